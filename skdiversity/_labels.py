@@ -1,0 +1,135 @@
+"""Check class labels of any type and turn them into codes."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import column_or_1d
+
+from ._typing import Array
+
+
+def show(values: Any, limit: int = 12) -> str:
+    """Format labels or names for a message, so that "1" and 1 look different."""
+    items = [v.item() if isinstance(v, np.generic) else v for v in values]
+    more = f", ... ({len(items)} in all)" if len(items) > limit else ""
+    return "[" + ", ".join(map(repr, items[:limit])) + more + "]"
+
+
+def is_text(labels: Array) -> bool:
+    """Tell whether labels that passed `clean_labels` are text."""
+    return labels.dtype.kind in "OUST"
+
+
+def code_dtype(n_classes: int) -> np.dtype[Any]:
+    """Return the smallest integer type that holds every code."""
+    return np.min_scalar_type(n_classes - 1)
+
+
+def as_label_array(values: Any) -> Array:
+    """Convert to an array without letting NumPy turn numbers into text."""
+    labels = np.asarray(values)
+    if isinstance(values, list | tuple) and labels.dtype.kind == "U":
+        as_objects = np.asarray(values, dtype=object)
+        if not all(isinstance(value, str) for value in as_objects.flat):
+            return as_objects
+    return labels
+
+
+def clean_labels(values: Any, name: str, known: Array | None = None) -> Array:
+    """Return labels that are all text or all whole numbers, with none missing."""
+    labels = as_label_array(values)
+    if labels.dtype.kind == "O":
+        distinct = set(labels.flat)
+        present = {value for value in distinct if not _is_missing(value)}
+        if len(present) < len(distinct):
+            raise _missing_labels(name, sorted(present, key=str), known)
+        if all(isinstance(value, str) for value in distinct):
+            return labels
+        if not all(isinstance(value, Real | np.bool_) for value in distinct):
+            raise ValueError(
+                f"Unknown label type: {name} mixes types in "
+                f"{show(sorted(distinct, key=str))}. Use only text or only numbers."
+            )
+        labels = np.array(labels.tolist())
+    if labels.dtype.kind == "f":
+        finite = np.isfinite(labels)
+        if not finite.all():
+            raise _missing_labels(name, np.unique(labels[finite]), known)
+        if (labels != np.floor(labels)).any():
+            raise ValueError(
+                f"Unknown label type: {name} is continuous, like a regression target "
+                "or a score. Pass class labels; only classifiers can be pruned."
+            )
+    if labels.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold class labels.")
+    return labels
+
+
+def clean_target(y: Any, name: str = "y", known: Array | None = None) -> Array:
+    """Return one clean label per row."""
+    labels = as_label_array(y)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = column_or_1d(labels, warn=True)
+    if labels.ndim != 1:
+        raise ValueError(
+            f"{name} should be a 1d array with one label per row, but has shape "
+            f"{labels.shape}. Prune one output at a time."
+        )
+    if not len(labels):
+        raise ValueError(f"{name} has 0 samples. Pass at least one row.")
+    return clean_labels(labels, name, known)
+
+
+def encode(labels: Array, classes: Array) -> Array:
+    """Return each label's position in `classes`, or -1 where it has none."""
+    if is_text(labels) != is_text(classes):
+        return np.full(labels.shape, -1)
+    if is_text(labels):
+        labels, classes = labels.astype(str, copy=False), classes.astype(str)
+    order = np.argsort(classes)
+    codes = order.take(np.searchsorted(classes[order], labels), mode="clip")
+    return np.where(classes[codes] == labels, codes, -1)
+
+
+def encode_known(labels: Array, classes: Array, name: str, owner: str) -> Array:
+    """Encode labels, and refuse any that `owner` does not know."""
+    codes = encode(labels, classes)
+    if (codes < 0).any():
+        raise ValueError(
+            f"{name} has the labels {show(np.unique(labels))}, but {owner} has "
+            f"{show(classes)}. Use the same labels, spelling and type in both."
+        )
+    return codes.astype(code_dtype(len(classes)))
+
+
+def look_unrelated(first: Array, second: Array) -> bool:
+    """Tell whether two sorted label sets are probably two spellings of one set."""
+    if is_text(first) != is_text(second):
+        return True
+    ones, others = set(first.tolist()), set(second.tolist())
+    if ones <= others or others <= ones:
+        return False
+    if is_text(first):
+        either = ones | others
+        if len({label.strip().lower() for label in either}) < len(either):
+            return True
+    if min(len(ones), len(others)) < 2:
+        return False
+    one_is_codes = len(ones) == len(others) and set(range(len(ones))) in (ones, others)
+    return one_is_codes or not ones & others
+
+
+def _is_missing(value: Any) -> bool:
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas.NA has no truth value
+        return True
+
+
+def _missing_labels(name: str, present: Any, known: Array | None) -> ValueError:
+    pool = "" if known is None else f", and the pool has {show(known)}"
+    return ValueError(
+        f"{name} has missing labels (None, NaN or infinity) beside "
+        f"{show(present)}{pool}. Drop those rows or fill them in."
+    )

@@ -1,0 +1,114 @@
+"""The vote of a subset, or of a run of subsets, from usable entries alone."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from ._blocks import blocks
+from ._typing import Array
+from ._votes import Votes
+from ._voting import vote_shares
+
+Change = list[tuple[int, float]]
+"""The members that enter or leave, each with its signed change of weight."""
+
+
+def tally(votes: Votes, weights: Array) -> tuple[Array, Array]:
+    """Return class shares, (classes, rows), and which rows got any vote."""
+    members = np.flatnonzero(weights)
+    amounts = weights[members]
+    totals = np.empty((votes.n_classes, votes.n_rows))
+    cast = np.full(votes.n_rows, amounts.sum())
+    for block in blocks(votes.n_rows, len(members) * votes.n_classes):
+        totals[:, block] = np.tensordot(
+            amounts, votes.usable_support(block, members), 1
+        )
+        if votes.masked:
+            cast[block] = amounts @ votes.usable(block, members)
+    return _shares(votes, totals, cast, cast > 0)
+
+
+def staged_tallies(
+    votes: Votes, subsets: Sequence[Array], weights: Array
+) -> Iterator[tuple[Array, Array]]:
+    """Yield `tally` for each subset, reading only the members that changed."""
+    totals = np.zeros((votes.n_classes, votes.n_rows))
+    cast, voters = np.zeros((2, votes.n_rows))
+    for change in _changes(subsets, votes.n_members):
+        for member, picks in change:
+            one = np.array([member])
+            usable = votes.usable(members=one)[0] if votes.masked else 1.0
+            totals += picks * weights[member] * votes.usable_support(members=one)[0]
+            cast += picks * weights[member] * usable
+            voters += picks * usable
+        yield _shares(votes, totals, cast, voters > 0)
+
+
+def staged_losses(
+    votes: Votes,
+    subsets: Sequence[Array],
+    weights: Array,
+    row_loss: Callable[[Array], Array],
+    row_weight: Array | None = None,
+) -> Array:
+    """Average a loss of the class shares for each subset; NaN if no row got a vote."""
+    row_weight = votes.row_weight if row_weight is None else row_weight
+    losses = np.full(len(subsets), np.nan)
+    for stage, (shares, voted) in enumerate(staged_tallies(votes, subsets, weights)):
+        if voted.any():
+            weight = row_weight * voted
+            losses[stage] = np.einsum("r,r", row_loss(shares), weight) / weight.sum()
+    return losses
+
+
+def staged_brier(votes: Votes, subsets: Sequence[Array], weights: Array) -> Array:
+    """Return the Brier loss of each subset's vote; NaN if no row got a vote."""
+    if votes.is_ballot:
+        return _staged_ballot_brier(votes, subsets, weights)
+    truth = votes.y == np.arange(votes.n_classes)[:, None]
+    return staged_losses(
+        votes, subsets, weights, lambda s: ((s - truth) ** 2).sum(axis=0)
+    )
+
+
+def _staged_ballot_brier(
+    votes: Votes, subsets: Sequence[Array], weights: Array
+) -> Array:
+    """Update the squared residual from the one class that each member votes for."""
+    changes = list(_changes(subsets, votes.n_members))
+    members = np.unique([member for change in changes for member, _ in change])
+    column = {member: at for at, member in enumerate(members.tolist())}
+    losses = np.zeros(len(subsets))
+    for block in blocks(votes.n_rows, 1, 2**13):
+        y, weight = votes.y[block], votes.row_weight[block]
+        labels = np.ascontiguousarray(votes.labels(block, members))
+        right = (labels == y) @ weight
+        first_cell = np.arange(len(y)) * votes.n_classes
+        totals = np.zeros(len(y) * votes.n_classes)
+        block_weight, squares, true, cast = weight.sum(), 0.0, 0.0, 0.0
+        for stage, change in enumerate(changes):
+            for member, picks in change:
+                amount = picks * weights[member]
+                cells = first_cell + labels[column[member]].astype(np.intp)
+                before = totals.take(cells)
+                squares += amount * (2 * (before @ weight) + amount * block_weight)
+                totals[cells] = before + amount
+                true += amount * right[column[member]]
+                cast += amount
+            losses[stage] += squares / cast**2 - 2 * true / cast + block_weight
+    return np.maximum(losses / votes.total_weight, 0.0)
+
+
+def _shares(
+    votes: Votes, totals: Array, cast: Array, voted: Array
+) -> tuple[Array, Array]:
+    return vote_shares(totals, np.where(voted, cast, 1.0), votes.voting, 0), voted
+
+
+def _changes(subsets: Sequence[Array], n_members: int) -> Iterator[Change]:
+    before = np.zeros(n_members, np.intp)
+    for subset in subsets:
+        counts = np.bincount(subset, minlength=n_members)
+        changed = (counts != before).nonzero()[0].tolist()
+        yield [(member, float(counts[member] - before[member])) for member in changed]
+        before = counts

@@ -1,0 +1,236 @@
+"""What every member said about every row: the input of all array-level work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ._blocks import CACHE_SIZED, blocks
+from ._labels import code_dtype
+from ._typing import Array, Rows
+from ._voting import log_floored
+
+Derived = TypeVar("Derived")
+ALL = slice(None)
+
+
+@dataclass(eq=False)
+class Votes:
+    """Checked, encoded predictions of a pool.
+
+    The stored arrays have members on the first axis and rows on the last. They may
+    be views of the caller's arrays or memory maps, so they are only read, in
+    blocks, through the methods below. Where the mask hides an entry, those methods
+    answer with the mean of the row's usable entries.
+    """
+
+    y: Array
+    classes: Array
+    voting: str
+    stored_labels: Array | None = None
+    """Codes plus `label_offset`, (members, rows). None: the likeliest classes."""
+    stored_proba: Array | None = None
+    """(members, classes, rows)."""
+    stored_mask: Array | None = None
+    sample_weight: Array | None = None
+    label_offset: int = 0
+    rows: Array | None = None
+    """The stored rows in use, ascending; `y` and `sample_weight` cover only these."""
+    parent: Votes | None = field(default=None, repr=False)
+    """The same votes on every stored row, which computes row means for all subsets."""
+    parts: list[Votes] = field(default_factory=list, init=False, repr=False)
+    """A partition of the rows, if one exists, whose sums can be reused."""
+    _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        stored = self.stored_proba if self.stored_labels is None else self.stored_labels
+        assert stored is not None
+        self.n_members = len(stored)
+        self.n_rows = len(self.y)
+        self.n_classes = len(self.classes)
+        self.masked = self.stored_mask is not None
+        weight = self.sample_weight
+        self.row_weight = np.ones(self.n_rows) if weight is None else weight
+        self.total_weight = float(self.row_weight.sum())
+
+    def derived(self, compute: Callable[[Votes], Derived]) -> Derived:
+        """Return ``compute(self)``, computed once for all criteria and metrics."""
+        if compute not in self._derived:
+            self._derived[compute] = compute(self)
+        return self._derived[compute]  # type: ignore[no-any-return]
+
+    @property
+    def is_ballot(self) -> bool:
+        """Whether each entry is one whole vote for one class."""
+        return self.voting == "hard" and not self.masked
+
+    @property
+    def hard(self) -> Votes:
+        """The same predictions under majority voting."""
+        return self if self.voting == "hard" else self.derived(_as_hard)
+
+    def take(self, rows: Array) -> Votes:
+        """Return the votes on some rows, given in ascending order, without copying."""
+        weight = self.sample_weight
+        return replace(
+            self,
+            y=self.y[rows],
+            sample_weight=None if weight is None else weight[rows],
+            rows=rows if self.rows is None else self.rows[rows],
+            parent=self.parent or self,
+        )
+
+    def informative(self) -> Votes:
+        """Drop the rows that have no weight or no usable entry."""
+        keep = self.row_weight > 0
+        if self.masked:
+            keep &= self.usable().any(axis=0)
+        if not keep.any():
+            raise ValueError("No row has both a usable prediction and a weight.")
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def against(self, y: Array) -> Votes:
+        """Return the same predictions, judged against other codes."""
+        return replace(self, y=y)
+
+    def usable(self, rows: Rows = ALL, members: Array | None = None) -> Array:
+        """Return the mask, (members, rows)."""
+        assert self.stored_mask is not None
+        return self._read(self.stored_mask, rows, members)
+
+    def labels(self, rows: Rows = ALL, members: Array | None = None) -> Array:
+        """Return predicted codes, (members, rows). Hidden entries are arbitrary."""
+        stored = self.stored_labels
+        if stored is None:
+            stored = (self.parent or self).derived(_likeliest_classes)
+        labels = self._read(stored, rows, members)
+        return labels - self.label_offset if self.label_offset else labels
+
+    def proba(self, rows: Rows = ALL, members: Array | None = None) -> Array:
+        """Return probabilities as stored, (members, classes, rows)."""
+        assert self.stored_proba is not None
+        return self._read(self.stored_proba, rows, members)
+
+    def wrong(self, rows: Rows = ALL, members: Array | None = None) -> Array:
+        """Mark the wrong predictions, (members, rows). Hidden entries are False."""
+        wrong = self.labels(rows, members) != self.y[rows]
+        return wrong & self.usable(rows, members) if self.masked else wrong
+
+    def errors(self, rows: Rows = ALL, members: Array | None = None) -> Array:
+        """Return 1.0 for wrong and 0.0 for right, (members, rows)."""
+        errors = self.wrong(rows, members).astype(np.float64)
+        if self.masked:
+            errors += ~self.usable(rows, members) * self._mean_errors[rows]
+        return errors
+
+    def usable_support(self, rows: Rows = ALL, members: Array | None = None) -> Array:
+        """Return `support` with zeros for the hidden entries."""
+        if self.voting == "hard":
+            codes = np.arange(self.n_classes, dtype=code_dtype(self.n_classes))
+            given = self.labels(rows, members)[:, None] == codes[:, None]
+        else:
+            given = self.proba(rows, members)
+        if self.voting == "product":
+            given = log_floored(given)
+        support = given.astype(np.float64, order="C")
+        if self.masked:
+            support *= self.usable(rows, members)[:, None]
+        return support
+
+    def support(self, rows: Rows = ALL, members: Array | None = None) -> Array:
+        """Return what members add to each class's total, (members, classes, rows).
+
+        That is a vote of 1, a probability or its logarithm, by the voting rule.
+        """
+        support = self.usable_support(rows, members)
+        if self.masked:
+            hidden = ~self.usable(rows, members)
+            for code, mean in enumerate(self._mean_support[:, rows]):
+                support[:, code] += hidden * mean
+        return support
+
+    def support_by_row(self, rows: Rows = ALL) -> Array:
+        """Return `support` as a new contiguous array, (rows, classes, members)."""
+        plain = self.voting == "soft" and not self.masked
+        support = self.proba(rows) if plain else self.support(rows)
+        return support.T.astype(np.float64, order="C")
+
+    def true_support(self, rows: Rows = ALL, members: Array | None = None) -> Array:
+        """Return the vote or probability given to the true class, (members, rows)."""
+        if self.voting == "hard":
+            return 1.0 - self.errors(rows, members)
+        y = self.y[rows]
+        columns = np.arange(len(y))
+        true = self.proba(rows, members)[:, y, columns].astype(np.float64, order="C")
+        if self.masked:
+            mean = self._mean_support[:, rows][y, columns]
+            return np.where(self.usable(rows, members), true, mean)
+        return true
+
+    @cached_property
+    def accuracies(self) -> Array:
+        """Each member's accuracy on its usable rows."""
+        wrong, seen = np.zeros((2, self.n_members))
+        for block in blocks(self.n_rows, self.n_members, CACHE_SIZED):
+            weight = self.row_weight[block]
+            wrong += self.wrong(block) @ weight
+            seen += self.usable(block) @ weight if self.masked else weight.sum()
+        return np.divide(seen - wrong, seen, out=np.zeros_like(seen), where=seen > 0)
+
+    @cached_property
+    def _mean_support(self) -> Array:
+        if self.parent is not None:
+            return self.parent._mean_support.take(self._stored_rows, axis=1)
+        mean = np.empty((self.n_classes, self.n_rows))
+        for block in blocks(self.n_rows, self.n_members * self.n_classes):
+            count = np.maximum(self.usable(block).sum(axis=0), 1)
+            mean[:, block] = self.usable_support(block).sum(axis=0) / count
+        return mean
+
+    @cached_property
+    def _mean_errors(self) -> Array:
+        mean = np.empty(self.n_rows)
+        for block in blocks(self.n_rows, self.n_members):
+            count = np.maximum(self.usable(block).sum(axis=0), 1)
+            mean[block] = self.wrong(block).sum(axis=0) / count
+        return mean
+
+    @property
+    def _stored_rows(self) -> Array:
+        return np.arange(self.n_rows) if self.rows is None else self.rows
+
+    def _read(self, stored: Array, rows: Rows, members: Array | None) -> Array:
+        if self.rows is not None:
+            rows = self.rows[rows]
+        if isinstance(rows, slice):
+            return stored[..., rows] if members is None else stored[members, ..., rows]
+        if not stored.flags.c_contiguous:  # Rows first in memory: copy whole rows.
+            if members is None:
+                return stored[..., rows]
+            if 8 * len(members) > len(stored):
+                return stored[..., rows][members]
+            return np.stack([stored[member][..., rows] for member in members])
+        if members is None:
+            return stored.take(rows, axis=-1)
+        return np.stack([stored[member].take(rows, axis=-1) for member in members])
+
+
+def _as_hard(votes: Votes) -> Votes:
+    parent = None if votes.parent is None else votes.parent.hard
+    labels = votes.stored_labels
+    if labels is None:
+        labels = (votes.parent or votes).derived(_likeliest_classes)
+    return replace(votes, voting="hard", stored_labels=labels, parent=parent)
+
+
+def _likeliest_classes(votes: Votes) -> Array:
+    assert votes.stored_proba is not None
+    n_members, n_classes, n_rows = votes.stored_proba.shape
+    labels = np.empty((n_members, n_rows), code_dtype(n_classes))
+    for block in blocks(n_rows, n_members * n_classes):
+        labels[:, block] = votes.stored_proba[..., block].argmax(axis=1)
+    return labels

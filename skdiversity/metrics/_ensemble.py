@@ -1,0 +1,207 @@
+"""One weighted subset of a pool, with the sums that its metrics share."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._blocks import CACHE_SIZED, blocks
+from .._gram import check_pairwise_size
+from .._tally import tally
+from .._typing import Array
+from .._validation import as_votes, check_option, check_weights
+from .._votes import Votes
+from .._voting import winners
+from ._formulas import (
+    MOMENT_MEASURES,
+    ROW_MEASURES,
+    Moments,
+    PairTable,
+    margins_of,
+    ratio,
+)
+
+MARGIN_KINDS = ("sum", "max")
+
+
+class Ensemble:
+    """Members with weights, judged on usable entries only: nothing is filled in."""
+
+    def __init__(self, votes: Votes, weights: Array) -> None:
+        self.votes = votes
+        self.pool_weights = weights / weights.sum()
+        self.members = np.flatnonzero(weights)
+        self.weights = self.pool_weights[self.members]
+        self.size = len(self.members)
+        # None reads all members without copying them.
+        self._columns = None if self.size == votes.n_members else self.members
+
+    @classmethod
+    def of(
+        cls,
+        y_true: Any,
+        predictions: Any,
+        weights: Any,
+        sample_weight: Any,
+        classes: Any,
+        mask: Any,
+        voting: str = "hard",
+    ) -> "Ensemble":
+        """Check a public metric's arguments."""
+        votes = as_votes(
+            y_true,
+            predictions,
+            voting=voting,
+            classes=classes,
+            mask=mask,
+            sample_weight=sample_weight,
+        )
+        if weights is None:
+            return cls(votes, np.ones(votes.n_members))
+        return cls(votes, check_weights(weights, "weights", votes.n_members, "member"))
+
+    def measure(self, name: str) -> float:
+        """Return a diversity measure by its name."""
+        if name in ROW_MEASURES:
+            terms, counts = ROW_MEASURES[name](*self._wrong_share_and_voters)
+            weight = self.row_weight * counts
+            return float(ratio(terms @ weight, weight.sum(), 0.0))
+        if name in MOMENT_MEASURES:
+            return float(MOMENT_MEASURES[name](self._moments))
+        return 1.0 if self.size == 1 else self._mean_over_pairs(name)
+
+    def margins(self, kind: str = "sum") -> Array:
+        """Return each row's margin; NaN where no member has a usable entry."""
+        check_option("kind", kind, MARGIN_KINDS)
+        shares, voted = self._tally
+        margins = margins_of(shares, self.votes.y, kind).clip(-1, 1)
+        return np.where(voted, margins, np.nan)
+
+    def mean(self, values: Array) -> float:
+        """Average over the rows that got a vote."""
+        return float(values @ self.row_weight / self.row_weight.sum())
+
+    @cached_property
+    def row_weight(self) -> Array:
+        """Row weights, zero where no member has a usable entry."""
+        return self.votes.row_weight * (self._wrong_share_and_voters[1] > 0)
+
+    @property
+    def shares(self) -> Array:
+        """The vote's class shares, (classes, rows)."""
+        return self._tally[0]
+
+    @property
+    def vote_is_right(self) -> Array:
+        """Whether the vote is right on each row."""
+        return winners(self.shares) == self.votes.y
+
+    @property
+    def wrong_share(self) -> Array:
+        """The weight of the members wrong on each row."""
+        return self._wrong_share_and_voters[0]
+
+    @property
+    def accuracies(self) -> Array:
+        """Each member's accuracy."""
+        return self.votes.accuracies[self.members]
+
+    def pair_table(self, first: slice = slice(None)) -> tuple[PairTable, Array]:
+        """Compare some members with all; also mark the pairs that share a row."""
+        both, wrong_and_usable, usable = self._pair_sums
+        if not self.votes.masked:
+            total = self.votes.total_weight
+            errors = both.diagonal() / total
+            table = PairTable(errors[first, None], errors, both[first] / total)
+            return table, np.ones(table.both.shape, dtype=bool)
+        shared = usable[first] > 0
+        total = np.where(shared, usable[first], 1.0)
+        sums = wrong_and_usable[first], wrong_and_usable.T[first], both[first]
+        return PairTable(*(part / total for part in sums)), shared
+
+    def pair_agreement(self) -> tuple[Array, Array]:
+        """Return how often two members give one label, and how often by chance."""
+        check_pairwise_size(self.size, "Cohen's kappa")
+        votes = self.votes
+        agree, chance = np.zeros((2, self.size, self.size))
+        for code in range(votes.n_classes):
+            said_and_usable = np.zeros((self.size, self.size if votes.masked else 1))
+            for block in blocks(votes.n_rows, self.size):
+                said = votes.labels(block, self._columns) == code
+                if votes.masked:
+                    usable = votes.usable(block, self._columns)
+                    said &= usable
+                else:
+                    usable = np.ones((1, said.shape[1]), dtype=bool)
+                agree += self._product(said, said, block)
+                said_and_usable += self._product(said, usable, block)
+            chance += said_and_usable * said_and_usable.T
+        total = self._pair_sums[2] if votes.masked else votes.total_weight
+        return ratio(agree, total, np.nan), ratio(chance, total**2, np.nan)
+
+    @cached_property
+    def _tally(self) -> tuple[Array, Array]:
+        return tally(self.votes, self.pool_weights)
+
+    @cached_property
+    def _wrong_share_and_voters(self) -> tuple[Array, Array]:
+        votes = self.votes
+        wrong, cast = np.empty(votes.n_rows), np.ones(votes.n_rows)
+        voters = np.full(votes.n_rows, self.size)
+        for block in blocks(votes.n_rows, self.size, CACHE_SIZED):
+            wrong[block] = self.weights @ votes.wrong(block, self._columns)
+            if votes.masked:
+                usable = votes.usable(block, self._columns)
+                cast[block], voters[block] = self.weights @ usable, usable.sum(axis=0)
+        return np.minimum(ratio(wrong, cast, 0.0), 1.0), voters
+
+    @cached_property
+    def _moments(self) -> Moments:
+        errors = 1 - self.accuracies
+        mean, self_weight = self.weights @ errors, self.weights @ self.weights
+        self_error = self.weights**2 @ errors
+        if not self.votes.masked:
+            mean_square = self.mean(self.wrong_share**2)
+        elif self.size == 1:
+            mean_square = mean
+        else:
+            # A row's few usable members would overstate the variance of the whole
+            # subset. Pairs estimate it without bias.
+            others = 1 - self_weight
+            mean_square = mean - self._mean_over_pairs("disagreement") * others / 2
+            self_error = mean_square - self._mean_over_pairs("double_fault") * others
+        return Moments(self.size, mean, mean_square, self_weight, self_error)
+
+    @cached_property
+    def _pair_sums(self) -> tuple[Array, Array, Array]:
+        check_pairwise_size(self.size, "A pairwise measure")
+        votes = self.votes
+        both = np.zeros((self.size, self.size))
+        wrong_and_usable, usable = np.zeros(
+            (2, *(both.shape if votes.masked else (0,)))
+        )
+        for block in blocks(votes.n_rows, min(self.size, 1024)):
+            wrong = votes.wrong(block, self._columns)
+            both += self._product(wrong, wrong, block)
+            if votes.masked:
+                seen = votes.usable(block, self._columns)
+                wrong_and_usable += self._product(wrong, seen, block)
+                usable += self._product(seen, seen, block)
+        return both, wrong_and_usable, usable
+
+    def _product(self, first: Array, second: Array, block: slice) -> Array:
+        """Return the row weight on which two sets of flags are both True."""
+        if self.votes.sample_weight is not None:
+            return (first * self.votes.sample_weight[block]) @ second.T
+        left = first.astype(np.float32)  # Exact, since a block has under 2**24 rows.
+        return left @ (left if second is first else second.astype(np.float32)).T
+
+    def _mean_over_pairs(self, name: str) -> float:
+        total = weight = 0.0
+        for first in blocks(self.size, self.size):
+            table, shared = self.pair_table(first)
+            pair_weight = np.outer(self.weights[first], self.weights) * shared
+            np.fill_diagonal(pair_weight[:, first], 0.0)
+            total += float(np.vdot(getattr(table, name)(), pair_weight))
+            weight += pair_weight.sum()
+        return float(total / weight) if weight else np.nan

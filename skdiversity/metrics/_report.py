@@ -1,0 +1,144 @@
+"""Every diagnostic of an ensemble in one object."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._docs import shared_docs
+from ._decompositions import split_error
+from ._ensemble import Ensemble
+from ._formulas import MOMENT_MEASURES, ROW_MEASURES
+
+MEASURES = (*MOMENT_MEASURES, *ROW_MEASURES, "q_statistic", "correlation")
+
+
+class DiversityReport(Mapping[str, Any]):
+    """Diagnostics of an ensemble, read by key or by attribute.
+
+    The keys are ``n_members``; ``ensemble_accuracy``, ``mean_accuracy``,
+    ``best_accuracy`` and ``worst_accuracy``; each diversity measure by its name;
+    ``good_diversity``, ``bad_diversity`` and ``net_diversity``; and ``min_margin``,
+    ``median_margin`` and ``mean_margin``.
+
+    Parameters
+    ----------
+    values : mapping of str to float
+        The diagnostics.
+    member_accuracies : mapping of str to float
+        Each member's accuracy, by its name.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import diversity_report
+    >>> report = diversity_report([0, 1], [[0, 0], [1, 0]], names=["tree", "svm"])
+    >>> report["disagreement"], report.mean_accuracy
+    (0.5, 0.75)
+    >>> report.member_accuracies
+    {'tree': 1.0, 'svm': 0.5}
+    """
+
+    def __init__(
+        self, values: Mapping[str, Any], member_accuracies: Mapping[str, float]
+    ) -> None:
+        self._values = dict(values)
+        self.member_accuracies = dict(member_accuracies)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._values[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in vars(self).get("_values", ()):
+            return self._values[name]
+        raise AttributeError(f"The report has no {name!r}.")
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._values]
+
+    def __repr__(self) -> str:
+        values = {key: value for key, value in self.items() if key != "n_members"}
+        members = list(self.member_accuracies.items())
+        shown = dict(members[:10])
+        width = max(map(len, [*values, *shown]))
+        lines = [f"DiversityReport of {self['n_members']} members"]
+        lines += [f"  {key:<{width}} {value:8.4f}" for key, value in values.items()]
+        lines += ["member_accuracies"]
+        lines += [f"  {name:<{width}} {value:8.4f}" for name, value in shown.items()]
+        if len(members) > len(shown):
+            lines += [f"  and {len(members) - len(shown)} more"]
+        return "\n".join(lines)
+
+
+def report_on(ensemble: Ensemble, names: Mapping[int, str]) -> DiversityReport:
+    """Report on an ensemble; `names` gives the members' names and their order."""
+    terms = split_error(ensemble)
+    counted = ensemble.row_weight > 0
+    row_margins, weight = ensemble.margins()[counted], ensemble.row_weight[counted]
+    median = np.quantile(row_margins, 0.5, weights=weight, method="inverted_cdf")
+    values = {
+        "n_members": ensemble.size,
+        "ensemble_accuracy": 1 - terms.ensemble_error,
+        "mean_accuracy": 1 - terms.individual_error,
+        "best_accuracy": float(ensemble.accuracies.max()),
+        "worst_accuracy": float(ensemble.accuracies.min()),
+        **{name: ensemble.measure(name) for name in MEASURES},
+        "good_diversity": terms.good,
+        "bad_diversity": terms.bad,
+        "net_diversity": terms.good - terms.bad,
+        "min_margin": float(row_margins.min()),
+        "median_margin": float(median),
+        "mean_margin": float(np.average(row_margins, weights=weight)),
+    }
+    accuracies = ensemble.votes.accuracies.tolist()
+    return DiversityReport(values, {name: accuracies[at] for at, name in names.items()})
+
+
+@shared_docs
+def diversity_report(
+    y_true: ArrayLike,
+    predictions: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    voting: str = "hard",
+    names: Sequence[str] | None = None,
+) -> DiversityReport:
+    """Compute every diagnostic of an ensemble of up to 10,000 members.
+
+    Parameters
+    ----------
+    $measure
+    $voting
+    names : sequence of str, default=None
+        The members' names. By default, their positions.
+
+    Returns
+    -------
+    DiversityReport
+        A mapping that prints as a table.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import diversity_report
+    >>> diversity_report([0, 1], [[0, 0, 1], [1, 0, 1]])
+    DiversityReport of 3 members
+      ensemble_accuracy       1.0000
+      mean_accuracy           0.6667
+    ...
+    """
+    options = weights, sample_weight, classes, mask, voting
+    ensemble = Ensemble.of(y_true, predictions, *options)
+    n_members = ensemble.votes.n_members
+    labels = list(map(str, range(n_members) if names is None else names))
+    if len(labels) != n_members or len(set(labels)) != n_members:
+        raise ValueError(f"names must hold {n_members} distinct names, one per member.")
+    return report_on(ensemble, dict(enumerate(labels)))
