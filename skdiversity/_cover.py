@@ -1,0 +1,170 @@
+"""The matrix cover problem."""
+
+from fractions import Fraction
+from math import ceil, floor
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.optimize import Bounds, LinearConstraint
+
+from ._docs import shared_docs
+from ._programs import check_program_size, check_time_limit, solve_integer_program
+from ._selection import Selection, describe_path
+from ._typing import Array
+from ._validation import as_votes
+from ._votes import Votes
+from .criteria import Criterion, MinMargin, SoftMargin
+from .exceptions import InfeasibleError
+from .search._greedy import forward
+
+
+@shared_docs
+def matrix_cover(
+    y_true: ArrayLike,
+    predictions: ArrayLike,
+    *,
+    margin: float = 0.0,
+    excuse: float = 0.0,
+    time_limit: float = 60.0,
+    classes: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> Selection:
+    """Find the fewest members whose majority vote exceeds a margin on every row.
+
+    The problem is NP-complete (Tang, section 4), so the integer program stops at a time
+    limit. The result is never larger than greedy search finds. Tang's threshold is on
+    the sum of the ±1 outputs; this one is on their mean, the margin of his eq. 14. The
+    two agree at 0. It handles up to 20 million rows x members.
+
+    Parameters
+    ----------
+    $predictions
+    margin : float, default=0.0
+        The margin to exceed, from -1 up to but not including 1.
+    excuse : float, default=0.0
+        The share of the row weight that may fall short.
+    time_limit : float, default=60.0
+        Seconds for the solver.
+    $classes
+    $sample_weight
+
+    Returns
+    -------
+    Selection
+        ``optimal`` tells whether no smaller cover exists, and ``gap`` how many members
+        smaller one could be. The path's one entry has the share of rows covered.
+
+    Raises
+    ------
+    InfeasibleError
+        If there is no cover, or none was found in time. The message says which.
+
+    Examples
+    --------
+    >>> from skdiversity import matrix_cover
+    >>> votes = [[0, 1, 1, 0], [1, 0, 1, 0], [1, 1, 0, 1]]
+    >>> cover = matrix_cover([1, 1, 1], votes)
+    >>> sorted(cover.indices.tolist()), cover.optimal
+    ([0, 1, 2], True)
+    """
+    if not isinstance(margin, Real) or not -1 <= margin < 1:
+        raise ValueError(f"margin must be at least -1 and below 1, but is {margin!r}.")
+    if not isinstance(excuse, Real) or not 0 <= excuse < 1:
+        raise ValueError(f"excuse must be at least 0 and below 1, but is {excuse!r}.")
+    check_time_limit(time_limit)
+    votes = as_votes(y_true, predictions, classes=classes, sample_weight=sample_weight)
+    check_program_size(votes.n_rows, votes.n_members, "matrix_cover")
+    problem = _Cover(votes.informative(), margin, excuse)
+    problem.check_hopeless_rows()
+
+    subset = problem.greedy()
+    smaller, least = problem.solve(
+        votes.n_members if subset is None else len(subset), time_limit
+    )
+    if smaller is not None and (subset is None or len(smaller) < len(subset)):
+        subset = smaller
+    if subset is None:
+        verdict = "was found within the time limit. Raise time_limit, lower"
+        if least == np.inf:
+            verdict = "exists: members that fix some rows spoil others. Lower"
+        raise InfeasibleError(
+            f"No subset with a margin above {margin:g} on {1 - excuse:.1%} of the rows "
+            f"{verdict} margin, or raise excuse."
+        )
+    size, equal = len(subset), np.ones(votes.n_members)
+    gap = size - ceil(np.clip(least, 1, size) - 1e-6)
+    path = describe_path(problem.votes, [subset], [problem.covered(subset)], equal)
+    return Selection(
+        subset, equal[:size] / size, path, "hard", size, gap == 0, float(gap)
+    )
+
+
+class _Cover:
+    """A subset covers a row if the sum of its columns of `gain` is positive."""
+
+    def __init__(self, votes: Votes, margin: float, excuse: float) -> None:
+        self.votes, self.excuse = votes, excuse
+        wrong, rows = np.unique(votes.wrong().T, axis=0, return_inverse=True)
+        self.mass = np.bincount(rows.ravel(), votes.row_weight) / votes.total_weight
+        # Margins are fractions of the size, so the nearest such fraction below is an
+        # equivalent threshold. It turns "exceeds" into a bound on small integers.
+        sizes = range(1, votes.n_members + 1)
+        threshold = max(Fraction(floor(margin * size + 1e-9), size) for size in sizes)
+        self.gain = np.where(wrong, -1, 1) * threshold.denominator - threshold.numerator
+
+    def covered(self, subset: Array) -> float:
+        return float(self.mass[self.gain[:, subset].sum(axis=1) > 0].sum())
+
+    def is_cover(self, subset: Array) -> bool:
+        return self.covered(subset) >= 1 - self.excuse - 1e-12
+
+    def check_hopeless_rows(self) -> None:
+        share = self.mass[(self.gain <= 0).all(axis=1)].sum()
+        if share > self.excuse + 1e-12:
+            rows = np.flatnonzero(self.votes.wrong().all(axis=0))
+            first = self.votes._stored_rows[rows[0]]
+            raise InfeasibleError(
+                f"Every member is wrong on {len(rows)} of {self.votes.n_rows} rows (the "
+                f"first is row {first}), so no subset covers them. Pass an excuse of at "
+                f"least {ceil(share * 1e4) / 1e4:g}, or add members."
+            )
+
+    def greedy(self) -> Array | None:
+        criteria: list[Criterion] = [MinMargin()]
+        if self.excuse:
+            criteria.append(SoftMargin(min(1.0, 2 * self.excuse)))
+        equal, covers = np.ones(self.votes.n_members), []
+        for criterion in criteria:
+            trace = forward(criterion._bind(self.votes, equal, 0), len(equal), False)
+            covers.append(next(filter(self.is_cover, trace.subsets), None))
+        return min(
+            (cover for cover in covers if cover is not None), key=len, default=None
+        )
+
+    def solve(self, largest: int, time_limit: float) -> tuple[Array | None, float]:
+        """Return the smallest cover found, and a proved floor on any cover's size."""
+        n_rows, n_members = self.gain.shape
+        # Variables: whether each member is picked, then whether each row is excused.
+        is_member = np.append(np.ones(n_members), np.zeros(n_rows))
+        deficit = 1 - np.sort(self.gain.clip(max=0), axis=1)[:, :largest].sum(axis=1)
+        # Scaled so that the solver's tolerance cannot excuse one more row.
+        mass = np.append(np.zeros(n_members), self.mass) * self.votes.n_rows
+        solution, least = solve_integer_program(
+            cost=is_member,
+            constraints=[
+                LinearConstraint(
+                    sparse.hstack([self.gain, sparse.diags(deficit * 1.0)]), lb=1
+                ),
+                LinearConstraint(is_member, 1, largest),
+                LinearConstraint(mass, ub=self.excuse * self.votes.n_rows + 1e-9),
+            ],
+            integrality=np.ones_like(is_member),
+            bounds=Bounds(0, 1 if self.excuse else is_member),
+            time_limit=time_limit,
+        )
+        if solution is None:
+            return None, least
+        subset = np.flatnonzero(solution[:n_members] > 0.5)
+        return (subset if self.is_cover(subset) else None), least

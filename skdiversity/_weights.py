@@ -1,0 +1,127 @@
+"""Voting weights: given or estimated before selection, or fitted after it."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog, nnls
+from sklearn.base import BaseEstimator
+
+from ._gram import ResidualGram
+from ._programs import check_program_size
+from ._typing import Array
+from ._validation import check_share, check_weights
+from ._votes import Votes
+
+
+class MaxMargin(BaseEstimator):
+    """Weight the chosen members to maximize the least margin, by linear programming.
+
+    Rows on which all chosen members agree are left out: no weights change them, and one
+    such wrong row would make all weights equally good. Members left with no weight are
+    dropped. It handles up to 20 million rows x chosen members.
+
+    Parameters
+    ----------
+    quantile : float, default=None
+        The soft option: maximize the mean of this worst share of the margins instead,
+        so that a few noisy rows do not decide.
+
+    Examples
+    --------
+    >>> from skdiversity import select_members
+    >>> votes = [[0, 1, 1], [1, 0, 1]]
+    >>> selection = select_members([0, 0], votes, n_estimators=3, weights="max_margin")
+    >>> selection.indices, selection.weights
+    (array([0, 1]), array([0.5, 0.5]))
+    """
+
+    def __init__(self, quantile: float | None = None) -> None:
+        self.quantile = quantile
+
+    def _check(self) -> None:
+        if self.quantile is not None:
+            check_share("quantile", self.quantile)
+
+    def _fit(self, votes: Votes, members: Array) -> Array:
+        check_program_size(votes.n_rows, len(members), "weights='max_margin'")
+        support = votes.true_support(members=members).T
+        support, rows = np.unique(support, axis=0, return_inverse=True)
+        mass = np.bincount(rows.ravel(), votes.row_weight) / votes.total_weight
+        movable = np.ptp(support, axis=1) > 0
+        if not movable.any():
+            return np.ones(len(members))
+        if self.quantile is None:
+            support, slack_cost, slack_limit = support[movable], mass[movable], 0.0
+        else:
+            slack_cost, slack_limit = mass / self.quantile, np.inf
+        # Variables: the weights, the margin's level, and each row's shortfall from it.
+        n_rows, n_members = support.shape
+        result = linprog(
+            np.concatenate([np.zeros(n_members), [-1.0], slack_cost]),
+            A_ub=sparse.hstack([-support, np.ones((n_rows, 1)), -sparse.eye(n_rows)]),
+            b_ub=np.zeros(n_rows),
+            A_eq=[np.arange(n_members + 1 + n_rows) < n_members],
+            b_eq=[1.0],
+            bounds=[(0, 1)] * (n_members + 1) + [(0, slack_limit)] * n_rows,
+        )
+        if not result.success:
+            raise RuntimeError(f"weights='max_margin' failed: {result.message}")
+        return result.x[:n_members]
+
+
+class LeastSquares(BaseEstimator):
+    """Weight the chosen members to minimize the Brier loss of their vote.
+
+    The weights are not negative and sum to 1. Members left with no weight are dropped.
+    It costs one Gram matrix of the chosen members.
+
+    Examples
+    --------
+    >>> from skdiversity import select_members
+    >>> votes = [[0, 1], [0, 1], [0, 1], [1, 0]]
+    >>> options = {"n_estimators": 2, "weights": "least_squares", "classes": [0, 1]}
+    >>> select_members([0, 0, 0, 0], votes, **options).weights
+    array([0.75, 0.25])
+    """
+
+    def _check(self) -> None:
+        """There are no parameters."""
+
+    def _fit(self, votes: Votes, members: Array) -> Array:
+        gram = votes.derived(ResidualGram).among(members) / votes.total_weight
+        values, vectors = np.linalg.eigh(gram)
+        root = np.sqrt(values.clip(min=0))[:, None] * vectors.T
+        # The loss is homogeneous, so a penalty on the sum only rescales the optimum.
+        system = np.vstack([root, np.ones(len(members))])
+        target = np.append(np.zeros(len(members)), 1.0)
+        return nnls(system, target, maxiter=100 * len(members))[0]
+
+
+FITTED_WEIGHTS = {"max_margin": MaxMargin, "least_squares": LeastSquares}
+SELECTION_WEIGHTS = ("auto", "uniform", "accuracy", "log_odds")
+
+
+def selection_weights(weights: Any, votes: Votes) -> Array:
+    """Return the weights that take part in selection, the largest being 1."""
+    if not isinstance(weights, str):
+        values = check_weights(weights, "weights", votes.n_members, "member")
+    elif weights == "accuracy":
+        values = votes.accuracies
+    elif weights == "log_odds":
+        # Half a row of doubt keeps a perfect member's weight finite.
+        doubt = 0.5 / max(votes.n_rows, 2)
+        accuracy = votes.accuracies.clip(doubt, 1 - doubt)
+        odds = accuracy / (1 - accuracy) * max(votes.n_classes - 1, 1)
+        values = np.log(odds) * (votes.accuracies > 1 / votes.n_classes + 1e-12)
+    else:
+        return np.ones(votes.n_members)
+    if values.max() <= 0:
+        warnings.warn(
+            f"weights={weights!r} leaves every member without weight, because none "
+            "beats chance. Equal weights are used instead.",
+            stacklevel=2,
+        )
+        return np.ones(votes.n_members)
+    return values.clip(min=0) / values.max()

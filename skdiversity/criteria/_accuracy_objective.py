@@ -1,0 +1,138 @@
+"""The accuracy of the vote after each step, from the rows that one vote can flip."""
+
+from functools import cached_property
+
+import numpy as np
+
+from .._blocks import BLAS_SIZED, CACHE_SIZED, BlockStream, blocks, fits_in_memory
+from .._typing import Array
+from .._votes import Votes
+from .._voting import TOLERANCE
+from ._objective import Objective
+
+
+class AccuracyObjective(Objective):
+    """A row is right if its true class beats every rival; ties go to the first."""
+
+    def __init__(self, votes: Votes, weights: Array, row_weight: Array | None) -> None:
+        super().__init__(votes, weights)
+        self._row_weight = row_weight
+        self._total = votes.n_rows if row_weight is None else row_weight.sum()
+        self._rows = np.arange(votes.n_rows)
+        self._true = np.zeros(votes.n_rows)
+        self._rivals = np.zeros((votes.n_classes, votes.n_rows))
+        self._rivals[votes.y, self._rows] = -np.inf
+        self._bounds: dict[int, tuple[Array, Array]] = {}
+
+    def winners(self) -> Array:
+        """Return the vote of the current subset."""
+        totals = self._rivals.copy()
+        totals[self.votes.y, self._rows] = self._true
+        return (totals >= totals.max(axis=0) - TOLERANCE * self.cast).argmax(axis=0)
+
+    def _update(self, member: int, amount: float) -> None:
+        one = np.array([member])
+        if self.votes.is_ballot:
+            labels = self.votes.labels(members=one)[0]
+            self._true += amount * (labels == self.votes.y)
+            cells = labels.astype(np.intp) * self.votes.n_rows + self._rows
+            self._rivals.reshape(-1)[cells] += amount
+        else:
+            support = amount * self.votes.support(members=one)[0]
+            self._true += support[self.votes.y, self._rows]
+            self._rivals += support
+
+    def _score(self, candidates: Array, step: int) -> Array:
+        if self.votes.is_ballot and step > 0:
+            right = self._right_after_ballot()
+        else:
+            right = np.sum(
+                [self._right_after(*part, step) for part in self._leads], axis=0
+            )
+        return right[candidates] / self._total
+
+    def _shortfall(self, rows: slice | Array) -> Array:
+        """Return the gain on each rival that the true class must exceed, (classes, rows)."""
+        loses_ties = np.arange(self.votes.n_classes)[:, None] < self.votes.y[rows]
+        tolerance = TOLERANCE * (self.cast + 1)
+        rivals = self._rivals[:, rows] - self._true[rows]
+        return rivals + np.where(loses_ties, tolerance, -tolerance)
+
+    def _weigh(self, rows: Array, flags: Array) -> Array:
+        """Sum (rows, members) flags over the rows."""
+        if self._row_weight is not None:
+            return self._row_weight[rows] @ flags
+        # Bytes add up many times faster than the 64-bit integers that sum() uses.
+        ones = flags.view(np.uint8)
+        whole = len(ones) - len(ones) % 255
+        runs = ones[:whole].reshape(-1, 255, ones.shape[1]).sum(axis=1, dtype=np.uint8)
+        return runs.sum(axis=0, dtype=float) + ones[whole:].sum(axis=0, dtype=np.uint8)
+
+    def _weight_of(self, rows: Array) -> float:
+        return len(rows) if self._row_weight is None else self._row_weight[rows].sum()
+
+    def _right_after_ballot(self) -> Array:
+        """One label per row: it rescues a losing row, or tips a winning one."""
+        votes, reach = self.votes, self.weights.max()
+        lead = self._true - self._rivals.max(axis=0)
+        near = np.abs(lead) <= reach + 1e-9
+        rows = np.flatnonzero(near)
+        shortfall = self._shortfall(rows)
+        worst = shortfall.max(axis=0)
+        sure = self._weight_of(np.flatnonzero(~near & (lead > 0)))
+        right = np.full(votes.n_members, float(sure + self._weight_of(rows[worst < 0])))
+
+        rescuable = (worst >= 0) & (worst < reach)
+        saved = rows[rescuable]
+        right += self._weigh_votes(saved, votes.y[saved], worst[rescuable])
+        at, rival = np.nonzero(((worst < 0) & (shortfall >= -reach)).T)
+        return right - self._weigh_votes(rows[at], rival, -shortfall[rival, at])
+
+    def _weigh_votes(self, rows: Array, codes: Array, needed: Array) -> Array:
+        """Sum, per member, the rows where it votes for a class with enough weight."""
+        total = np.zeros(self.votes.n_members)
+        for part in blocks(len(rows), self.votes.n_members, 4 * CACHE_SIZED):
+            labels = self.votes.labels(rows[part]).T
+            hits = labels == codes[part, None].astype(labels.dtype)
+            if not self.uniform:
+                hits &= self.weights > needed[part, None]
+            total += self._weigh(rows[part], hits)
+        return total
+
+    @cached_property
+    def _leads(self) -> BlockStream:
+        """Each member's weighted lead for the true class, (rows, classes, members)."""
+        votes = self.votes
+
+        def leads(block: slice) -> Array:
+            support = votes.support_by_row(block)
+            true = support[np.arange(len(support)), votes.y[block]]
+            np.subtract(true[:, None], support, out=support)
+            return support if self.uniform else support * self.weights
+
+        width = votes.n_members * votes.n_classes
+        return BlockStream(leads, votes.n_rows, width, BLAS_SIZED)
+
+    def _right_after(self, block: slice, leads: Array, step: int) -> Array:
+        bounds = self._bounds.get(block.start) or (leads.min(axis=2), leads.max(axis=2))
+        if fits_in_memory(2 * self._rivals.nbytes):
+            self._bounds[block.start] = bounds
+        least, most = bounds if step > 0 else (-bounds[1], -bounds[0])
+        shortfall = self._shortfall(block).T
+        possible = (most > shortfall).all(axis=1)
+        at, rival = np.nonzero((least <= shortfall) & possible[:, None])
+        right = self._weight_of(block.start + np.flatnonzero(possible))
+        n_members = leads.shape[2]
+        if not len(at):
+            return np.full(n_members, float(right))
+
+        fails = np.zeros((len(at), n_members + -n_members % 8), dtype=bool)
+        cells, needed = at * leads.shape[1] + rival, step * shortfall[at, rival, None]
+        falls_short = np.less_equal if step > 0 else np.greater_equal
+        for part in blocks(len(at), n_members, CACHE_SIZED // 2):
+            gains = leads.reshape(-1, n_members).take(cells[part], axis=0)
+            falls_short(gains, needed[part], out=fails[part, :n_members])
+        starts = np.flatnonzero(np.diff(at, prepend=-1))
+        if len(starts) < len(at):  # Eight members at a time, as one word.
+            fails = np.bitwise_or.reduceat(fails.view(np.uint64), starts).view(bool)
+        return right - self._weigh(block.start + at[starts], fails)[:n_members]

@@ -1,0 +1,123 @@
+"""Running sums for the diversity measures."""
+
+import numpy as np
+
+from .._blocks import CACHE_SIZED, BlockStream
+from .._gram import joint_errors
+from .._typing import Array
+from .._votes import Votes
+from ..metrics._formulas import (
+    MOMENT_MEASURES,
+    ROW_MEASURES,
+    Moments,
+    PairTable,
+    ratio,
+)
+from ._objective import Objective, QuadraticForm
+
+
+class _MeasureObjective(Objective):
+    first_pick = "accuracy"
+
+    def __init__(self, votes: Votes, weights: Array, measure: str, sign: int) -> None:
+        super().__init__(votes, weights)
+        self._measure, self._sign = measure, sign
+        self._start()
+
+    def _start(self) -> None:
+        raise NotImplementedError
+
+
+class MomentObjective(_MeasureObjective):
+    """Tang's measures, from the sums of l and of l squared."""
+
+    def _start(self) -> None:
+        self._squares = QuadraticForm(joint_errors(self.votes))
+        self._errors = self._squares.diagonal
+        self._wrong = self._self_weight = self._self_error = 0.0
+
+    def _update(self, member: int, amount: float) -> None:
+        self._squares.update(member, amount)
+        self._wrong += amount * self._errors[member]
+        self._self_weight += amount * self.weights[member]
+        self._self_error += amount * self.weights[member] * self._errors[member]
+
+    def _score(self, candidates: Array, step: int) -> Array:
+        amounts, errors = self._amounts(candidates, step), self._errors[candidates]
+        cast, own = self.cast + amounts, step * amounts**2
+        scale = cast**2 * self.votes.total_weight
+        moments = Moments(
+            size=self.size + step,
+            mean=(self._wrong + amounts * errors) / (cast * self.votes.total_weight),
+            mean_square=self._squares.after(candidates, amounts) / scale,
+            self_weight=(self._self_weight + own) / cast**2,
+            self_error=(self._self_error + own * errors) / scale,
+        )
+        return self._sign * MOMENT_MEASURES[self._measure](moments)
+
+    def _accuracies(self) -> Array:
+        if self.votes.masked:
+            return self.votes.accuracies
+        return 1 - self._errors / self.votes.total_weight  # Saves a pass.
+
+
+class _Associations:
+    """A pairwise measure on which a member scores 1 with itself."""
+
+    def __init__(self, votes: Votes, measure: str) -> None:
+        self._joint, self._total = joint_errors(votes), votes.total_weight
+        self._measure = measure
+        self.diagonal = np.ones(votes.n_members)
+
+    def row(self, member: int) -> Array:
+        errors = self._joint.diagonal / self._total
+        table = PairTable(errors[member], errors, self._joint.row(member) / self._total)
+        row = getattr(table, self._measure)()
+        row[member] = 1.0
+        return row
+
+
+class PairObjective(_MeasureObjective):
+    """The weighted mean over pairs of Q or the correlation."""
+
+    def _start(self) -> None:
+        self._pairs = QuadraticForm(_Associations(self.votes, self._measure))
+        self._self_weight = 0.0
+
+    def _update(self, member: int, amount: float) -> None:
+        self._pairs.update(member, amount)
+        self._self_weight += amount * self.weights[member]
+
+    def _score(self, candidates: Array, step: int) -> Array:
+        if self.size + step == 1:
+            return np.full(len(candidates), float(self._sign))
+        amounts = self._amounts(candidates, step)
+        own = self._self_weight + step * amounts**2
+        pairs = self._pairs.after(candidates, amounts) - own
+        return self._sign * ratio(pairs, (self.cast + amounts) ** 2 - own, 1.0)
+
+
+class RowObjective(_MeasureObjective):
+    """A measure that is a mean over rows of a function of l."""
+
+    def _start(self) -> None:
+        votes = self.votes
+        self._errors = BlockStream(
+            votes.errors, votes.n_rows, votes.n_members, CACHE_SIZED
+        )
+        self._wrong = np.zeros(votes.n_rows)
+
+    def _update(self, member: int, amount: float) -> None:
+        self._wrong += amount * self.votes.errors(members=np.array([member]))[0]
+
+    def _score(self, candidates: Array, step: int) -> Array:
+        amounts = step * self.weights[candidates, None]
+        total, counted = np.zeros((2, len(candidates)))
+        for block, errors in self._errors:
+            wrong = (self._wrong[block] + amounts * errors[candidates]) / (
+                self.cast + amounts
+            )
+            terms, counts = ROW_MEASURES[self._measure](wrong, self.size + step)
+            total += terms @ self.votes.row_weight[block]
+            counted += counts @ self.votes.row_weight[block]
+        return self._sign * ratio(total, counted, 0.0)

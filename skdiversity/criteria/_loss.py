@@ -1,0 +1,148 @@
+"""Criteria that minimize a loss of the vote's class shares."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._blocks import BLAS_SIZED, BlockStream, blocks
+from .._gram import ResidualGram
+from .._tally import staged_losses
+from .._typing import Array
+from .._votes import Votes
+from .._voting import PROBABILITY_FLOOR, log_floored
+from ._base import Criterion
+from ._objective import Objective, QuadraticForm, VoteObjective
+
+
+class Brier(Criterion):
+    """Minimize the squared loss of the vote. This is the default.
+
+    ``mean(sum((share - truth)**2))`` over rows and classes, between 0 and 2. It equals
+    the members' mean loss minus their ambiguity (Brown and Kuncheva, 2010), so it pays
+    for diversity exactly as far as diversity helps. One Gram matrix is computed; then a
+    step costs O(members).
+
+    Examples
+    --------
+    >>> from skdiversity import datasets, select_members
+    >>> y, votes = datasets.make_toy_votes()
+    >>> select_members(y, votes, criterion="brier", n_estimators=3).indices
+    array([0, 2, 3])
+    """
+
+    sign = -1
+    on_votes = False
+
+    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+        if votes.voting != "product":
+            return _LinearBrier(votes, weights)
+        truth = votes.y == np.arange(votes.n_classes)[:, None]
+        weight = votes.row_weight / votes.total_weight
+        return VoteObjective(
+            votes, weights, lambda s: -((s - truth) ** 2).sum(1) @ weight
+        )
+
+
+class LogLoss(Criterion):
+    """Minimize the log loss of the vote.
+
+    ``-mean(log(share of the true class))``, at least 0. With ``replace=True`` this is
+    the ensemble selection of Caruana and others (2004), without their bagging and
+    sorted start. It needs probabilities; a zero counts as machine epsilon. "auto" sizes
+    by log loss. A step costs O(rows x members), for any number of classes.
+
+    Examples
+    --------
+    >>> from skdiversity import select_members
+    >>> proba = [[[0.6, 0.4], [0.9, 0.1]], [[0.3, 0.7], [0.2, 0.8]]]
+    >>> select_members([0, 1], proba, criterion="log_loss", n_estimators=1).indices
+    array([1])
+    """
+
+    sign = -1
+    on_votes = False
+    voting_rules = ("soft", "product")
+
+    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+        if votes.voting == "soft":
+            return _LinearLogLoss(votes, weights)
+        weight = votes.row_weight / votes.total_weight
+        return VoteObjective(votes, weights, lambda s: _log_true(s, votes.y) @ weight)
+
+    def _losses(self, votes: Votes, subsets: Sequence[Array], weights: Array) -> Array:
+        return staged_losses(votes, subsets, weights, lambda s: -_log_true(s, votes.y))
+
+
+def _log_true(shares: Array, y: Array) -> Array:
+    return log_floored(shares[..., y, np.arange(len(y))])
+
+
+class _LinearBrier(Objective):
+    def __init__(self, votes: Votes, weights: Array) -> None:
+        super().__init__(votes, weights)
+        self._squares = QuadraticForm(votes.derived(ResidualGram))
+
+    def _update(self, member: int, amount: float) -> None:
+        self._squares.update(member, amount)
+
+    def _score(self, candidates: Array, step: int) -> Array:
+        amounts = self._amounts(candidates, step)
+        scale = (self.cast + amounts) ** 2 * self.votes.total_weight
+        return -self._squares.after(candidates, amounts) / scale
+
+
+class _LinearLogLoss(Objective):
+    _FACTORS = 16  # So many floored probabilities multiply without underflow.
+
+    def __init__(self, votes: Votes, weights: Array) -> None:
+        super().__init__(votes, weights)
+        self._proba = BlockStream(
+            self._true, votes.n_rows, votes.n_members, BLAS_SIZED // 8
+        )
+        self._totals = np.zeros(votes.n_rows)
+        self._stale = False
+
+    def _true(self, rows: slice, members: Array | None = None) -> Array:
+        """Return floored true-class probabilities, (rows, members)."""
+        true = self.votes.true_support(rows, members).T
+        return np.maximum(true, PROBABILITY_FLOOR, order="C")
+
+    def _update(self, member: int, amount: float) -> None:
+        # Subtracting would wipe out the tiny terms that dominate a logarithm.
+        self._stale |= amount < 0
+        if not self._stale:
+            self._totals += amount * self._true(slice(None), np.array([member]))[:, 0]
+
+    def _score(self, candidates: Array, step: int) -> Array:
+        logs = np.zeros(self.votes.n_members)
+        for block, proba in self._proba:
+            if self._stale:
+                self._totals[block] = proba @ (self.counts * self.weights)
+            if step > 0:
+                logs += self._logs_after_adding(block, proba)
+            else:
+                logs[self.counts > 0] += self._logs_after_removing(block, proba)
+        self._stale = False
+        cast = self.cast + self._amounts(candidates, step)
+        return logs[candidates] / self.votes.total_weight - np.log(cast)
+
+    def _logs_after_adding(self, block: slice, proba: Array) -> Array:
+        totals = self._totals[block, None]
+        if not self.uniform or self.votes.sample_weight is not None:
+            after = np.maximum(totals + proba * self.weights, np.finfo(float).tiny)
+            return self.votes.row_weight[block] @ np.log(after)
+        # Logarithms are the main cost, and one of a product stands for many.
+        first, *others = blocks(len(proba), 1, -(-len(proba) // self._FACTORS))
+        product = proba[first] + totals[first]
+        for part in others:
+            product[: part.stop - part.start] *= proba[part] + totals[part]
+        return np.log(product).sum(axis=0)
+
+    def _logs_after_removing(self, block: slice, proba: Array) -> Array:
+        chosen = self.counts > 0
+        once = proba[:, chosen] * self.weights[chosen]
+        terms = once * self.counts[chosen]
+        left = once * (self.counts[chosen] - 1)
+        left[:, 1:] += terms.cumsum(axis=1)[:, :-1]
+        left[:, :-1] += terms[:, ::-1].cumsum(axis=1)[:, -2::-1]
+        return self.votes.row_weight[block] @ np.log(left)

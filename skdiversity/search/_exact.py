@@ -1,0 +1,92 @@
+"""The subset with the largest minimum margin, by integer programming."""
+
+import numpy as np
+from scipy.optimize import Bounds, LinearConstraint
+
+from .._programs import check_program_size, check_time_limit, solve_integer_program
+from .._voting import beats
+from ..criteria import Criterion, MinMargin
+from ..criteria._objective import Objective
+from ..criteria._registry import describe
+from ._base import Search, Trace, counts_of
+from ._greedy import forward
+
+
+class Exact(Search):
+    """Find the subset with the largest minimum margin, by integer programming.
+
+    The problem is NP-complete (Tang, section 4), so the solver stops at a time limit.
+    The result says whether it is proved optimal, and is never worse than forward
+    search, which also chooses the size under "auto". It needs ``min_margin``, equal
+    weights, and at most 20 million rows x members.
+
+    Parameters
+    ----------
+    time_limit : float, default=60.0
+        Seconds for the solver.
+
+    Examples
+    --------
+    >>> from skdiversity import datasets, select_members
+    >>> y, votes = datasets.make_toy_votes()
+    >>> options = {"criterion": "min_margin", "search": "exact", "n_estimators": 3}
+    >>> selection = select_members(y, votes, **options)
+    >>> selection.optimal, selection.gap
+    (True, 0.0)
+    """
+
+    allows_repeats = True
+
+    def __init__(self, time_limit: float = 60.0) -> None:
+        self.time_limit = time_limit
+
+    def _check(self, criterion: Criterion) -> None:
+        check_time_limit(self.time_limit)
+        if not isinstance(criterion, MinMargin) or criterion.kind != "sum":
+            raise ValueError(
+                f"search='exact' cannot optimize criterion={describe(criterion)!r}. Use "
+                "criterion='min_margin', or search='floating'."
+            )
+
+    def _survey(self, objective: Objective, size: int, replace: bool) -> Trace:
+        self._check_problem(objective)
+        return forward(objective, size, replace)
+
+    def _check_problem(self, objective: Objective) -> None:
+        votes = objective.votes
+        check_program_size(votes.n_rows, votes.n_members, "search='exact'")
+        if not np.isin(objective.weights, (0, 1)).all():
+            raise ValueError(
+                "search='exact' cannot use the pool's unequal weights. Pass "
+                "weights='uniform', or weights='max_margin' to fit weights afterwards."
+            )
+
+    def _run(self, objective: Objective, size: int, replace: bool) -> Trace:
+        trace = self._survey(objective, size, replace)
+        votes = objective.votes
+        # Variables: the picks of each member, then the least support on any row.
+        support = np.unique(votes.true_support().T, axis=0)
+        is_pick = np.append(np.ones(votes.n_members), 0.0)
+        solution, bound = solve_integer_program(
+            cost=is_pick - 1,
+            constraints=[
+                LinearConstraint(
+                    np.column_stack([support, -np.ones(len(support))]), lb=0
+                ),
+                LinearConstraint(is_pick, size, size),
+            ],
+            integrality=np.ones_like(is_pick) if votes.is_ballot else is_pick,
+            bounds=Bounds(
+                0, np.append(objective.weights * (size if replace else 1), size)
+            ),
+            time_limit=self.time_limit,
+        )
+        if solution is not None:
+            picks = np.rint(solution[:-1]).astype(np.intp)
+            subset = np.repeat(np.arange(votes.n_members), picks)
+            trace.offer(subset, objective.value(counts_of(subset, objective)))
+        ceiling = min(1.0, -2 * bound / size - 1)
+        # The solver works to about a millionth.
+        proved = not beats(ceiling - 1e-5 / size, trace.values[-1])
+        trace.gap = 0.0 if proved else ceiling - trace.values[-1]
+        return trace
