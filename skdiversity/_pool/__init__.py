@@ -1,0 +1,1 @@
+"""From the models that users have to honest predictions of their members."""

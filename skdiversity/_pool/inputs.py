@@ -1,0 +1,142 @@
+"""Bring the user's X into the form that each member was trained on."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from .._labels import show
+from .._typing import Array
+
+
+@dataclass(frozen=True)
+class Route:
+    """The way from the user's X to a member's."""
+
+    steps: tuple[Any, ...] = ()
+    """Fitted transformers, shared with the parent's other members."""
+    form: str = "given"
+    """What follows the steps: "given", "array", "tree" or "finite_tree" (float32)."""
+    n_features: int | None = None
+    """The width after the steps."""
+    columns: tuple[str, ...] | None = None
+    """The column names before the steps, if their order matters."""
+    inner_columns: tuple[str, ...] | None = None
+    """The column names after the steps, which an export declares."""
+
+
+class Inputs:
+    """One X, checked, transformed and converted once for all members that share it."""
+
+    def __init__(self, X: Any) -> None:
+        self.X = X
+        self._checked: set[tuple[str, ...]] = set()
+        self._ready: dict[Any, Any] = {}
+
+    def along(self, route: Route) -> Any:
+        """Return X as the members on a route take it."""
+        if route.columns is not None and route.columns not in self._checked:
+            _check_columns(
+                self.X, route.columns, warn=route.form != "given" and not route.steps
+            )
+            self._checked.add(route.columns)
+        steps = tuple(map(id, route.steps))
+        if steps not in self._ready:
+            X = self.X
+            for step in route.steps:
+                X = step.transform(X)
+            self._ready[steps] = X
+        key = steps, route.form, route.n_features
+        if key not in self._ready:
+            self._ready[key] = _convert(self._ready[steps], route)
+        return self._ready[key]
+
+
+def column_names(X: Any) -> list[Any] | None:
+    """Return the column labels of a data frame or table, of any type."""
+    names = getattr(X, "column_names" if hasattr(X, "schema") else "columns", None)
+    names = getattr(X, "columns", None) if names is None else names
+    return None if names is None else list(names)
+
+
+def count_rows(X: Any) -> int:
+    """Return the number of rows of any kind of X."""
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def take_rows(X: Any, rows: Array | None) -> Any:
+    """Return some rows of any kind of X; None stands for all of them."""
+    if rows is None or X is None:
+        return X
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    if isinstance(X, list | tuple):
+        return [X[row] for row in rows]
+    return X.take(rows) if hasattr(X, "column_names") else X[rows]
+
+
+def trained_columns(estimator: Any) -> tuple[str, ...] | None:
+    """Return the names that an estimator saw, unless it made them up."""
+    names = getattr(estimator, "feature_names_in_", None)
+    # LightGBM and XGBoost number the columns of unnamed input.
+    if names is None or (
+        all(re.fullmatch(f"(Column_)?{at}", n) for at, n in enumerate(names))
+        and _is_booster(estimator)
+    ):
+        return None
+    return tuple(map(str, names))
+
+
+def _is_booster(estimator: Any) -> bool:
+    return type(estimator).__module__.startswith(("lightgbm", "xgboost"))
+
+
+def _check_columns(X: Any, expected: tuple[str, ...], warn: bool) -> None:
+    names = column_names(X)
+    if names is None:
+        if warn:  # Members that read X themselves give this warning on their own.
+            warnings.warn(
+                "X does not have valid feature names, but the pool was fitted with "
+                f"feature names. The columns are taken to be {show(expected)}.",
+                stacklevel=2,
+            )
+        return
+    given = tuple(map(str, names))
+    # LightGBM stores names with underscores for spaces.
+    if expected not in (given, tuple(name.replace(" ", "_") for name in given)):
+        problem = "in another order" if sorted(given) == sorted(expected) else "others"
+        raise ValueError(
+            f"The feature names should match those that were passed during fit: the "
+            f"model has the columns {show(expected)}, but X has {problem}: "
+            f"{show(given)}. Select and order the columns of X as in training."
+        )
+
+
+def _convert(X: Any, route: Route) -> Any:
+    if route.form == "given":
+        return X
+    if route.form == "array":
+        X = check_array(
+            X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False
+        )
+    else:
+        # Trees would silently send a sparse NaN another way than a dense one.
+        allow_nan = route.form == "tree" and not sparse.issparse(X)
+        X = check_array(
+            X,
+            accept_sparse="csr",
+            accept_large_sparse=False,
+            dtype=np.float32,
+            ensure_all_finite="allow-nan" if allow_nan else True,
+            input_name="X",
+        )
+    if X.shape[1] != route.n_features:  # A tree's own fast path never checks this.
+        raise ValueError(
+            f"X has {X.shape[1]} features, but the pool is expecting {route.n_features} "
+            "features as input."
+        )
+    return X

@@ -1,0 +1,161 @@
+"""Evidence that a fitted pool was trained on the rows at hand.
+
+Each test looks for something that fresh rows would almost never show, so that honest
+use stays silent. High accuracy alone is no evidence.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.stats import poisson
+from sklearn import ensemble
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC, NuSVC
+
+from .._typing import Array
+from .._votes import Votes
+from .inputs import Inputs, Route, take_rows
+from .member import PoolMember, is_plain_tree
+from .out_of_bag import leaf_counts, probes
+from .structure import BAGGED, GROWN, unwrap
+from .unpack import Pool, unpack
+
+_UNLIKELY = np.log(1e-9)
+_MOST_MEMBERS = 50
+
+
+def training_evidence(pool: Pool, inputs: Inputs, votes: Votes) -> str | None:
+    """Describe the evidence that the pool saw these rows, if there is any."""
+    if pool.parent is not None and isinstance(pool.parent.core, GROWN):
+        if pool.members[0]._is_tree:
+            return _tree_evidence(pool, inputs, votes)
+        positions = probes(len(pool.members))
+    else:
+        positions = list(range(min(len(pool.members), _MOST_MEMBERS)))
+    for at in positions:
+        if _saw_rows(pool.members[at], inputs, votes.accuracies[at], votes.n_rows):
+            return f"member {pool.members[at].name!r} has memorised them"
+    return None
+
+
+def _tree_evidence(pool: Pool, inputs: Inputs, votes: Votes) -> str | None:
+    assert pool.parent is not None
+    members, core = pool.members, pool.parent.core
+    if _cover_all_leaves(members, inputs):
+        return "they fill every leaf of its trees"
+    trees = [members[at].estimator for at in probes(len(members))]
+    lone_share = np.mean([_lone_share(tree) for tree in trees])
+    if (
+        len(members) >= 10
+        and votes.accuracies.min() == 1
+        and lone_share * votes.n_rows > 4
+    ):
+        return "every tree is right on every one of them"
+    is_bootstrap = isinstance(core, BAGGED) and core.bootstrap
+    if is_bootstrap and len(members) >= 50 and _errors_stop_at_the_bag(votes):
+        return "no row is ever missed by more trees than leave it out of their bag"
+    return None
+
+
+def _saw_rows(member: PoolMember, inputs: Inputs, accuracy: float, n_rows: int) -> bool:
+    inner = unwrap(member.estimator)
+    core = inner.core
+    readable = (
+        *GROWN,
+        ensemble.GradientBoostingClassifier,
+        KNeighborsClassifier,
+        SVC,
+        NuSVC,
+    )
+    if not (is_plain_tree(core) or isinstance(core, readable)):
+        return False
+    if is_plain_tree(core) and accuracy == 1 and _lone_share(core) * n_rows > 20:
+        return True
+    X = member._select(member._input(inputs))
+    for step in inner.steps:
+        X = step.transform(X)
+    if isinstance(core, KNeighborsClassifier):
+        return _are_stored_once(core, X, n_rows)
+    if isinstance(core, SVC | NuSVC):
+        return _hold_support_vectors(core, X)
+    if isinstance(core, GROWN):
+        members = unpack(core).members
+        return members[0]._is_tree and _cover_all_leaves(members, Inputs(X))
+    trees = [core] if is_plain_tree(core) else core.estimators_[:, 0]
+    route = Route(form="tree", n_features=core.n_features_in_)
+    members = [
+        PoolMember(tree, member.name, route, None, None, member.classes)
+        for tree in trees
+    ]
+    return _cover_all_leaves(members, Inputs(X))
+
+
+def _cover_all_leaves(members: list[PoolMember], inputs: Inputs) -> bool:
+    """The training rows, in any order and among others, refill every leaf."""
+    log_chances = {}
+    for at in probes(len(members)):
+        leaves = members[at]._leaves(members[at]._input(inputs))
+        now, then = leaf_counts(members[at].estimator, leaves)
+        if (now >= then).all():
+            expected = then * (now.sum() / then.sum())
+            if now.sum() == then.sum():  # Then the counts must match exactly.
+                chance = poisson.logpmf(then, then).sum() - poisson.logpmf(
+                    now.sum(), now.sum()
+                )
+            else:
+                chance = poisson.logsf(then - 1, expected).sum()
+            log_chances[then.tobytes()] = chance
+        else:
+            log_chances.setdefault(b"missed", 0.0)
+    if b"missed" in log_chances:  # A warm start may have grown those on other rows.
+        return bool(min(log_chances.values()) < _UNLIKELY)
+    return bool(sum(log_chances.values()) < _UNLIKELY)
+
+
+def _lone_share(tree: Any) -> float:
+    """Estimate the least error on fresh rows: leaves of one row fail without it."""
+    _, sizes = leaf_counts(tree, np.empty(0, np.intp))
+    return float(np.count_nonzero(sizes == 1) / sizes.sum())
+
+
+def _errors_stop_at_the_bag(votes: Votes) -> bool:
+    """A deep tree errs only out of bag, so at most about 37% miss a training row.
+
+    Fresh rows thin out gradually; training rows stay plentiful up to that edge and stop.
+    """
+    rows = slice(0, 20_000)
+    missed_by = votes.wrong(rows).mean(axis=0)
+    easy, middling, at_edge, _, beyond = np.histogram(
+        missed_by, [0, 0.18, 0.3, 0.42, 0.52, 1]
+    )[0]
+    plentiful = at_edge >= max(20, 0.4 * middling) and easy >= 2 * middling
+    return bool(plentiful and beyond <= 0.01 * at_edge)
+
+
+def _are_stored_once(neighbours: Any, X: Any, n_rows: int) -> bool:
+    """Chance duplicates give exactly one stored copy for at most 37% of fresh rows."""
+    if n_rows < 30 or neighbours.n_samples_fit_ < 2:
+        return False
+    sample = take_rows(X, np.unique(np.linspace(0, n_rows - 1, 200).astype(int)))
+    nearest, second = neighbours.kneighbors(sample, 2)[0].T
+    return bool(np.mean(nearest < 1e-4 * second) > 0.8)
+
+
+def _hold_support_vectors(svm: Any, X: Any) -> bool:
+    if (
+        sparse.issparse(X)
+        or sparse.issparse(svm.support_vectors_)
+        or svm.kernel == "precomputed"
+    ):
+        return False
+    given, stored = _distinct_rows(X), _distinct_rows(svm.support_vectors_)
+    # Where rows repeat often, fresh ones would contain the stored ones too.
+    if len(given) < 0.95 * len(X) or len(stored) < 0.95 * len(svm.support_vectors_):
+        return False
+    if_all_seen = len(stored) * min(1, len(given) / svm.shape_fit_[0])
+    return len(given & stored) > max(15, 0.7 * if_all_seen)
+
+
+def _distinct_rows(X: Array) -> set[bytes]:
+    return {row.tobytes() for row in np.asarray(X, dtype=np.float32)}

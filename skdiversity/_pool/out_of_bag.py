@@ -1,0 +1,126 @@
+"""Which rows each member of a bagged pool never saw."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._blocks import blocks
+from .._labels import show
+from .._typing import Array
+from .._votes import Votes
+from .inputs import Inputs
+from .member import PoolMember
+from .structure import BAGGED
+from .unpack import Pool
+
+N_PROBES = 8
+_LEAST_SHARE = 0.05
+
+
+def probes(n_members: int) -> list[int]:
+    """Return a few positions, the first and the last among them."""
+    return np.unique(np.linspace(0, n_members - 1, N_PROBES).astype(int)).tolist()
+
+
+class Bags:
+    """The rows that a pool says its members drew. They may be stale or resampled."""
+
+    def __init__(self, pool: Pool, n_rows: int) -> None:
+        self.pool = pool
+        drawn = _drawn_rows(pool)
+        self.in_bag = np.zeros((len(drawn), n_rows), dtype=bool)
+        """Warm-started bagging remembers only its last members."""
+        fits = True
+        for flags, rows in zip(self.in_bag, drawn, strict=True):
+            if rows.max() >= n_rows:
+                fits, rows = False, rows[rows < n_rows]
+            flags[rows] = True
+        resampled = pool.parent is not None and pool.parent.resampled
+        self.complete = fits and len(drawn) == len(pool.members) and not resampled
+        """Whether they could be positions in these rows, for every member."""
+
+    @property
+    def leaves_count_rows(self) -> bool:
+        """Whether each leaf counted exactly the distinct rows of its bag."""
+        assert self.pool.parent is not None
+        resamples = hasattr(self.pool.parent.core, "sampling_strategy")
+        return self.pool.members[0]._is_tree and not resamples
+
+    def match_leaves(self, inputs: Inputs, sample_weight: Array | None) -> bool:
+        """Tell whether these are the training rows, in order, by the leaves' counts."""
+        members = self.pool.members
+        grown_on = [member.estimator.tree_.n_node_samples[0] for member in members]
+        X = members[0]._input(inputs)
+        # Old scikit-learn draws rows of zero weight, then grows the tree without them.
+        for counted in [True] if sample_weight is None else [True, sample_weight > 0]:
+            bags = self.in_bag & counted
+            if np.array_equal(np.count_nonzero(bags, axis=1), grown_on):
+                return all(
+                    _fills_leaves(members[at], X, bags[at]) for at in probes(len(bags))
+                )
+        return False
+
+    def favour_their_rows(self, votes: Votes) -> bool:
+        """Tell whether members do better on the rows in their bag than chance allows.
+
+        Each row compares the members that drew it with those that did not. On other
+        rows than the training rows, the bags are unrelated to the predictions.
+        """
+        if not len(self.in_bag):
+            return False
+        members = np.arange(votes.n_members - len(self.in_bag), votes.n_members)
+        gains = []
+        for block in blocks(min(votes.n_rows, 5000), len(members)):
+            support = votes.true_support(block, members)
+            drew = self.in_bag[:, block]
+            gains.append(
+                ((drew - drew.mean(axis=0)) * (support - support.mean(axis=0))).sum(
+                    axis=0
+                )
+            )
+        gain = np.concatenate(gains)
+        return bool(gain.sum() > 5 * np.sqrt(gain @ gain) + 1e-9)
+
+    def shortage(self, y: Array) -> str | None:
+        """Say why the out-of-bag rows are too few to judge by, if they are."""
+        unseen = ~self.in_bag
+        if not unseen.any():
+            return "its members each saw every row"
+        if not unseen.any(axis=1).all():
+            return "some of its members saw every row"
+        classes, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
+        share = np.bincount(codes, unseen.mean(axis=0)) / counts
+        short = classes[(share < _LEAST_SHARE) & (counts > 1)]
+        if len(short):
+            return f"its members saw nearly every row of the classes {show(short)}"
+        return None
+
+
+def _drawn_rows(pool: Pool) -> list[Array]:
+    core = None if pool.parent is None else pool.parent.core
+    if core is None or not isinstance(core, BAGGED):
+        return []
+    if hasattr(core, "samplers_"):  # A balanced forest; a superset if it bootstraps.
+        return [sampler.sample_indices_ for sampler in core.samplers_]
+    drawn = list(core.estimators_samples_)
+    if hasattr(core, "sampling_strategy") and len(drawn) == len(core.estimators_):
+        for at, pipeline in enumerate(core.estimators_):
+            kept = getattr(pipeline.steps[0][1], "sample_indices_", None)
+            drawn[at] = drawn[at] if kept is None else drawn[at][kept]
+    return drawn
+
+
+def leaf_counts(tree: Any, leaves: Array) -> tuple[Array, Array]:
+    """Return how many rows reach each leaf now, and how many did in training."""
+    structure = tree.tree_
+    is_leaf = structure.children_left < 0
+    now = np.bincount(leaves, minlength=len(is_leaf))
+    return now[is_leaf], structure.n_node_samples[is_leaf]
+
+
+def _fills_leaves(member: PoolMember, X: Array, bag: Array) -> bool:
+    now, then = leaf_counts(member.estimator, member._leaves(X)[bag])
+    # Old scikit-learn sends a few rows with NaN another way than it did in training.
+    has_nan = not sparse.issparse(X) and np.isnan(X).any()
+    return bool(np.abs(now - then).sum() <= 0.04 * then.sum() * has_nan)

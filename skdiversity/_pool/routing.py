@@ -1,0 +1,90 @@
+"""Get row weights and other metadata to the members' training and to the splitter."""
+
+import inspect
+from typing import Any
+
+from sklearn import get_config
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
+
+from .structure import Entries, entries_of, is_list
+
+Routed = dict[str, dict[str, Any]]
+"""Keyword arguments of ``fit``, by the model's name; "pool" for a whole ensemble."""
+
+
+def routing_is_on() -> bool:
+    """Tell whether scikit-learn's metadata routing is enabled."""
+    return bool(get_config()["enable_metadata_routing"])
+
+
+def named_models(pool: Any) -> Entries:
+    """Return the models whose ``fit`` is called."""
+    return entries_of(pool) if is_list(pool) else [("pool", pool)]
+
+
+def make_router(owner: Any, pool: Any, cv: Any) -> MetadataRouter:
+    """Describe which metadata the estimator, its pool and its splitter take."""
+    router = MetadataRouter(owner=type(owner).__name__).add_self_request(owner)
+    to_fit = MethodMapping().add(caller="fit", callee="fit")
+    for name, model in named_models(pool):
+        if _requests(model) is not None:
+            router.add(method_mapping=to_fit, **{f"model_{name}": model})
+    to_split = MethodMapping().add(caller="fit", callee="split")
+    return router.add(method_mapping=to_split, splitter=cv)
+
+
+def route(owner: Any, pool: Any, params: dict[str, Any]) -> tuple[Routed, Any]:
+    """Split the extra arguments of ``fit`` into the models' own, and ``groups``."""
+    names = [name for name, _ in named_models(pool)]
+    if routing_is_on() and params:
+        routed = process_routing(owner, "fit", **params)
+        for_models = {
+            n: dict(routed.get(f"model_{n}", {}).get("fit", {})) for n in names
+        }
+        return for_models, routed["splitter"]["split"].get("groups")
+    others = {key: value for key, value in params.items() if key != "groups"}
+    return dict.fromkeys(names, others), params.get("groups")
+
+
+def weight_keyword(name: str, model: Any) -> str | None:
+    """Return the keyword by which a model's ``fit`` takes row weights.
+
+    None means that the user asked, by metadata routing, for it not to get them.
+    """
+    requests = _requests(model) if routing_is_on() else None
+    if isinstance(requests, MetadataRouter):
+        return "sample_weight"
+    if requests is not None and requests.fit.requests.get("sample_weight") not in (
+        None,
+        True,
+        "sample_weight",
+    ):
+        return None
+    if isinstance(model, Pipeline):
+        step, last = model.steps[-1]
+        return f"{step}__{weight_keyword(name, last)}"
+    if hasattr(model, "refit") and hasattr(model, "estimator"):
+        return weight_keyword(name, model.estimator)
+    parameters = inspect.signature(model.fit).parameters.values()
+    if any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters):
+        return "sample_weight"
+    raise ValueError(
+        f"Member {name!r} ({type(model).__name__}) cannot be trained with sample_weight "
+        "or class_weight. Remove it, or fit the pool yourself: then the weights apply to "
+        "selection alone."
+    )
+
+
+def _requests(model: Any) -> Any:
+    if not hasattr(model, "get_metadata_routing"):
+        return None
+    try:
+        return get_routing_for_object(model)
+    except NotImplementedError:  # AdaBoost has no routing.
+        return None

@@ -1,0 +1,198 @@
+"""Take a fitted pool apart into members."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+
+from .._labels import is_text, look_unrelated, show
+from .._typing import Array
+from .inputs import Route, trained_columns
+from .member import PoolMember, is_plain_tree
+from .structure import (
+    FORESTS,
+    LISTED,
+    Entries,
+    Unwrapped,
+    check_ensemble,
+    entries_of,
+    is_dropped,
+    is_list,
+    unwrap,
+)
+
+_NO_CLASSES = np.empty(0)
+
+
+@dataclass(eq=False)
+class Pool:
+    """Fitted members that share one list of classes."""
+
+    members: list[PoolMember]
+    weights: Array | None = None
+    """The parent's own voting weights."""
+    votes_hard: bool = False
+    parent: Unwrapped | None = None
+
+    @property
+    def classes(self) -> Array:
+        """The labels, sorted."""
+        return self.members[0].classes
+
+    @property
+    def lacks_proba(self) -> str | None:
+        """Why the pool cannot vote softly, if it cannot."""
+        return lacking_proba([m.name for m in self.members if not m._has_proba])
+
+    def with_classes(self, classes: Array) -> "Pool":
+        """Return the pool with its answers aligned to more classes."""
+        return replace(self, members=[m._with(classes=classes) for m in self.members])
+
+
+def lacking_proba(names: list[str]) -> str | None:
+    """Word the reason that `Plan.voting_rule` gives for refusing a soft vote."""
+    return f"the members {show(names)} have no predict_proba" if names else None
+
+
+def unpack(pool: Any, y: Array | None = None) -> Pool:
+    """Unpack a fitted ensemble or list. `y` adds classes if members declare none."""
+    if is_list(pool):
+        return unpack_entries(entries_of(pool), y)
+    check_ensemble(pool)
+    parent = unwrap(pool)
+    core = parent.core
+    if getattr(core, "n_outputs_", 1) > 1 or isinstance(core.classes_, list):
+        raise ValueError(
+            "The pool predicts several outputs. Prune one output at a time."
+        )
+    if isinstance(core, LISTED):
+        return _unpack_listed(parent)
+
+    is_boosted = isinstance(core, ensemble.AdaBoostClassifier)
+    n_members = len(core.estimators_)
+    features = (
+        [None] * n_members
+        if isinstance(core, FORESTS) or is_boosted
+        else core.estimators_features_
+    )
+    route = Route(
+        tuple(parent.steps),
+        "array",
+        core.n_features_in_,
+        _leading_columns(parent),
+        trained_columns(core),
+    )
+    estimators = [_without_samplers(estimator) for estimator in core.estimators_]
+    if all(map(is_plain_tree, estimators)):
+        route = replace(route, form=_tree_form(estimators[0]))
+    labels = None if is_boosted else core.classes_
+    members = [
+        PoolMember(
+            estimator, f"member_{at}", route, features[at], labels, core.classes_
+        )
+        for at, estimator in enumerate(estimators)
+    ]
+    # Boosting that stopped early has more weights than members.
+    weights = core.estimator_weights_[:n_members] if is_boosted else None
+    return Pool(members, weights, is_boosted, parent)
+
+
+def unpack_entries(entries: Entries, y: Array | None) -> Pool:
+    """Make each named model one member."""
+    members = [as_member(name, model) for name, model in entries]
+    return Pool(members).with_classes(_common_classes(members, y))
+
+
+def as_member(name: str, model: Any, steps: tuple[Any, ...] = ()) -> PoolMember:
+    """Wrap a model that takes the output of `steps` and answers in its own labels."""
+    while isinstance(model, FrozenEstimator):
+        model = model.estimator
+    if isinstance(model, PoolMember) and not steps:
+        return model._with(name=name)
+    names = _leading_columns(unwrap(model))
+    route = Route(steps, "given", None, None if steps else names, names)
+    if is_plain_tree(model):
+        route = replace(route, form=_tree_form(model), n_features=model.n_features_in_)
+    return PoolMember(model, name, route, None, None, _NO_CLASSES)
+
+
+def _unpack_listed(parent: Unwrapped) -> Pool:
+    core = parent.core
+    kept = [not is_dropped(model) for _, model in core.estimators]
+    names = [name for name, model in core.estimators if not is_dropped(model)]
+    members = []
+    for name, model in zip(names, core.estimators_, strict=True):
+        member = as_member(name, model, tuple(parent.steps))
+        if parent.steps:
+            member.route = replace(member.route, columns=_leading_columns(parent))
+        # The parent trains on codes, but leaves frozen and prefit members as they are.
+        is_prefit = isinstance(getattr(core, "cv", None), str) or unwrap(model).frozen
+        if not is_prefit and not isinstance(model, PoolMember):
+            member.labels = core.classes_
+        members.append(member)
+    weights = getattr(core, "weights", None)
+    weights = None if weights is None else np.array(weights, dtype=np.float64)[kept]
+    pool = Pool(members, weights, getattr(core, "voting", None) == "hard", parent)
+    return pool.with_classes(_common_classes(members, core.classes_, add_y=True))
+
+
+def _common_classes(
+    members: list[PoolMember], y: Array | None, add_y: bool = False
+) -> Array:
+    declared = {}
+    for member in members:
+        with member._blame():
+            declared[member.name] = member._own_classes
+    known = {name: np.unique(own) for name, own in declared.items() if own is not None}
+    if y is not None and (add_y or len(known) < len(members)):
+        known["y"] = np.unique(y)
+    if not known:
+        raise ValueError("No member has classes_, so y is needed to learn the labels.")
+    widest = max(known, key=lambda name: len(known[name]))
+    classes = known[widest]
+    for name, own in known.items():
+        if np.array_equal(own, classes):
+            continue
+        if look_unrelated(own, known[widest]):
+            raise ValueError(
+                f"{widest!r} has the labels {show(known[widest])}, but {name!r} has "
+                f"{show(own)}. Train all members on the same labels, spelling and type."
+            )
+        classes = np.union1d(classes, own)
+    if y is not None and not is_text(y) and not is_text(classes):
+        like_y = classes.astype(y.dtype)  # A forest's trees list 0.0 for 0.
+        return like_y if (like_y == classes).all() else classes
+    return classes
+
+
+def _leading_columns(model: Unwrapped) -> tuple[str, ...] | None:
+    """Return the columns that a model expects, unless it finds them by name."""
+    first = (model.steps or [model.core])[0]
+    while isinstance(first, Pipeline | FrozenEstimator):
+        first = first.steps[0][1] if isinstance(first, Pipeline) else first.estimator
+    if isinstance(first, LISTED):
+        columns = (_leading_columns(unwrap(inner)) for inner in first.estimators_)
+        return next(filter(None, columns), None)
+    return None if isinstance(first, ColumnTransformer) else trained_columns(first)
+
+
+def _without_samplers(estimator: Any) -> Any:
+    """Samplers act only in training, and would tie an export to their package."""
+    inner = unwrap(estimator)
+    if not inner.resampled or inner.searched:
+        return estimator
+    if not inner.steps:
+        return inner.core
+    return Pipeline(
+        [(f"step_{at}", s) for at, s in enumerate([*inner.steps, inner.core])]
+    )
+
+
+def _tree_form(tree: Any) -> str:
+    allows_nan = get_tags(tree).input_tags.allow_nan and tree.monotonic_cst is None
+    return "tree" if allows_nan else "finite_tree"
