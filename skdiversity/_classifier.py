@@ -38,7 +38,15 @@ from ._voting import vote_shares
 from .metrics._ensemble import Ensemble
 from .metrics._report import report_on
 
-_PRIVATE_STATE = ("_members", "_vote_weights", "_columns", "_seed", "_labels_hash")
+_PRIVATE_STATE = (
+    "_members",
+    "_vote_weights",
+    "_columns",
+    "_seed",
+    "_size",
+    "_pool_weights",
+    "_labels_hash",
+)
 
 
 @shared_docs
@@ -193,6 +201,14 @@ class DiversityPruningClassifier(ClassifierMixin, WholeCopies, PoolParameters):
             member.estimator if member._stands_alone else member
             for member in self._members
         ]
+
+    @property
+    def selection_(self) -> Selection:
+        """The result of the search, as :func:`select_members` gives it."""
+        check_is_fitted(self)
+        found = self.selected_indices_, self.estimator_weights_, self.selection_path_
+        proof = self.optimal_, self.optimality_gap_
+        return Selection(*found, self.voting_, self._size, self._pool_weights, *proof)
 
     def predict(self, X: Any) -> Array:
         """Return the class with the largest share of the vote; of equals, the first.
@@ -441,6 +457,7 @@ class DiversityPruningClassifier(ClassifierMixin, WholeCopies, PoolParameters):
             len(chosen_names),
         )
         self.selection_path_ = selection.path
+        self._size, self._pool_weights = selection.size, selection.pool_weights
         self.optimal_, self.optimality_gap_ = selection.optimal, selection.gap
         self.diversity_ = report_on(chosen, chosen_names)
         self.pool_diversity_ = report_on(whole, names)

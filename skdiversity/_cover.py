@@ -97,7 +97,7 @@ def matrix_cover(
     gap = size - ceil(np.clip(least, 1, size) - 1e-6)
     path = describe_path(problem.votes, [subset], [problem.covered(subset)], equal)
     return Selection(
-        subset, equal[:size] / size, path, "hard", size, gap == 0, float(gap)
+        subset, equal[:size] / size, path, "hard", size, equal, gap == 0, float(gap)
     )
 
 

@@ -43,7 +43,8 @@ criterion : str, Criterion, scorer or callable, default="brier"
 n_estimators : int, float or "auto", default="auto"
     The number of picks, or a fraction of the pool (1.0 keeps all). "auto" repeats
     the selection on folds of the predictions and takes the smallest size within
-    1% of the best held-out loss. Members without weight are never kept.
+    1% of the best held-out loss (out of bag: 2%, and at least the square root of the
+    pool's size). Members without weight are never kept.
 search : str or Search, default="forward"
     "forward", "backward", "floating", "cluster", "exact", or an object from
     :mod:`skdiversity.search`.

@@ -1,5 +1,6 @@
 """Hash inputs together with the code that they run, so that no cache goes stale."""
 
+import dis
 import inspect
 import io
 import pickle
@@ -14,6 +15,9 @@ import numpy as np
 from ._version import __version__
 
 _INSTALLED = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
+
+
+_MUTATORS = frozenset({"append", "extend", "add", "update", "setdefault", "clear"})
 
 
 class _Scanner(pickle.Pickler):
@@ -49,7 +53,7 @@ def fingerprint(settings: Any, data: Any) -> str | None:
         seen: set[Any] = set()
         code = [_identify(item, seen) for item in referenced_code(settings)]
         return str(joblib.hash([__version__, settings, code, data], coerce_mmap=True))
-    except (pickle.PicklingError, TypeError, AttributeError):
+    except (pickle.PicklingError, TypeError, AttributeError, ValueError):
         return None
 
 
@@ -67,8 +71,10 @@ def _identify(item: Any, seen: set[Any]) -> Any:
     seen.add(item)
     if isinstance(item, FunctionType):
         names = _names(item.__code__) & item.__globals__.keys()
-        values = [item.__globals__[key] for key in sorted(names)]
-        values += inspect.getclosurevars(item).nonlocals.values()
+        read = {key: item.__globals__[key] for key in sorted(names)}
+        read |= inspect.getclosurevars(item).nonlocals
+        written = _written(item)
+        values = [value for key, value in read.items() if key not in written]
         values += [*(item.__defaults__ or ()), item.__kwdefaults__]
         return _bytecode(item.__code__), [_identify(value, seen) for value in values]
     parts = [*getattr(item, "__bases__", ()), *_own_members(item)]
@@ -77,16 +83,37 @@ def _identify(item: Any, seen: set[Any]) -> Any:
 
 def _own_members(item: type | ModuleType) -> list[Any]:
     """Return the functions and plain constants that a class or module defines."""
-    members = []
+    functions, constants = [], {}
     for key, value in vars(item).items():
         for wrapped in ("__func__", "fget", "fn"):  # Class methods and properties.
             value = getattr(value, wrapped, value)
-        is_constant = isinstance(value, int | float | str | tuple | list | dict)
-        if isinstance(value, FunctionType) or (
-            is_constant and not key.startswith("__")
+        if isinstance(value, FunctionType):
+            functions.append(value)
+        elif (
+            isinstance(value, int | float | str | tuple | list | dict)
+            and key[:2] != "__"
         ):
-            members.append(value)
-    return members
+            constants[key] = value
+    written = set().union(*map(_written, functions))
+    return functions + [value for key, value in constants.items() if key not in written]
+
+
+def _written(function: FunctionType) -> set[str]:
+    """Return the names that a function updates: counters and logs, not settings."""
+    steps, written = list(dis.get_instructions(function)), set()
+    for step, following, third in zip(steps, steps[1:], steps[2:], strict=False):
+        is_stored = step.opname in ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF")
+        is_mutated = (
+            following.argval in _MUTATORS
+            if isinstance(following.argval, str)
+            else False
+        )
+        is_indexed = following.opname in ("LOAD_CONST", "LOAD_FAST") and (
+            third.opname == "STORE_SUBSCR" or (third.opname, third.arg) == ("COPY", 2)
+        )
+        if isinstance(step.argval, str) and (is_stored or is_mutated or is_indexed):
+            written.add(step.argval)
+    return written
 
 
 def _names(code: CodeType) -> set[str]:

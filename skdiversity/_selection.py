@@ -38,6 +38,8 @@ class Selection:
         The rule under which the members were chosen.
     size : int
         The size on the path that was chosen.
+    pool_weights : ndarray of shape (n_members,)
+        The weights with which all members took part in the search.
     optimal : bool or None
         For an exact method, whether the result is proved optimal.
     gap : float or None
@@ -57,6 +59,7 @@ class Selection:
     path: dict[str, Any]
     voting: str
     size: int
+    pool_weights: Array
     optimal: bool | None = None
     gap: float | None = None
 
@@ -99,11 +102,11 @@ def select(votes: Votes, plan: Plan, seed: int) -> Selection:
         size = min(size, int(np.count_nonzero(weights)))
 
     objective = plan.criterion._bind(votes, weights, seed)
-    trace = plan.search._run(objective, size, plan.replace)
-    if cv_losses is not None:  # Show the sizes that were passed over, too.
-        longer = plan.search._survey(objective, len(cv_losses), plan.replace)
-        trace.subsets += longer.subsets[size:]
-        trace.values += longer.values[size:]
+    if cv_losses is None:
+        trace = plan.search._run(objective, size, plan.replace)
+    else:  # Show the sizes that were passed over, too.
+        trace = plan.search._survey(objective, len(cv_losses), plan.replace)
+        plan.search._refine(objective, trace, size, plan.replace)
     path = describe_path(votes, trace.subsets, trace.values, weights)
     if cv_losses is not None:
         path["cv_loss"] = cv_losses[: len(trace.subsets)]
@@ -117,7 +120,9 @@ def select(votes: Votes, plan: Plan, seed: int) -> Selection:
         indices, shares = indices[kept], shares[kept]
     optimal = None if trace.gap is None else trace.gap == 0
     shares = shares / shares.sum()
-    return Selection(indices, shares, path, votes.voting, size, optimal, trace.gap)
+    return Selection(
+        indices, shares, path, votes.voting, size, weights, optimal, trace.gap
+    )
 
 
 def check_labels_optional(plan: Plan, owner: str) -> None:

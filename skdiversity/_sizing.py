@@ -39,14 +39,12 @@ def cross_validate_sizes(votes: Votes, plan: Plan, weights: Array, seed: int) ->
 
 def choose_size(losses: Array, plan: Plan, masked: bool) -> int:
     """Return the smallest size whose loss is close to the best."""
-    best = int(losses.argmin())
-    close = losses <= losses[best] + plan.criterion._slack(losses[best]) + TOLERANCE
-    if not masked:
-        return int(close.argmax()) + 1
-    # Few members leave few out-of-bag votes per row, so their losses are noisy. Ask
-    # that the curve stays close from there to the best size, and keep a floor.
-    far = np.flatnonzero(~close[:best])
-    return max(int(far[-1]) + 2 if len(far) else 1, isqrt(len(losses)))
+    # Out of bag, only about a third of a subset votes on each row. That makes the
+    # losses of tiny subsets too noisy to trust, and overstates what pruning costs.
+    smallest, lenience = (isqrt(len(losses)), 2) if masked else (1, 1)
+    losses = losses[smallest - 1 :]
+    limit = losses.min() + lenience * plan.criterion._slack(losses.min()) + TOLERANCE
+    return smallest + int((losses <= limit).argmax())
 
 
 def _folds(votes: Votes) -> list[tuple[Votes, Votes]]:

@@ -107,8 +107,11 @@ def _check_columns(X: Any, expected: tuple[str, ...], warn: bool) -> None:
         return
     given = tuple(map(str, names))
     # LightGBM stores names with underscores for spaces.
-    if expected not in (given, tuple(name.replace(" ", "_") for name in given)):
-        problem = "in another order" if sorted(given) == sorted(expected) else "others"
+    spellings = given, tuple(name.replace(" ", "_") for name in given)
+    if expected not in spellings:
+        problem = (
+            "another order" if sorted(expected) in map(sorted, spellings) else "others"
+        )
         raise ValueError(
             f"The feature names should match those that were passed during fit: the "
             f"model has the columns {show(expected)}, but X has {problem}: "

@@ -93,24 +93,27 @@ def _saw_rows(member: PoolMember, inputs: Inputs, accuracy: float, n_rows: int) 
 
 def _cover_all_leaves(members: list[PoolMember], inputs: Inputs) -> bool:
     """The training rows, in any order and among others, refill every leaf."""
-    log_chances = {}
-    for at in probes(len(members)):
+    log_chances: dict[bytes, float] = {}
+    missed = 0
+    for at in dict.fromkeys([len(members) - 1, *probes(len(members), 32)]):
         leaves = members[at]._leaves(members[at]._input(inputs))
         now, then = leaf_counts(members[at].estimator, leaves)
         if (now >= then).all():
-            expected = then * (now.sum() / then.sum())
-            if now.sum() == then.sum():  # Then the counts must match exactly.
-                chance = poisson.logpmf(then, then).sum() - poisson.logpmf(
-                    now.sum(), now.sum()
-                )
-            else:
-                chance = poisson.logsf(then - 1, expected).sum()
-            log_chances[then.tobytes()] = chance
-        else:
-            log_chances.setdefault(b"missed", 0.0)
-    if b"missed" in log_chances:  # A warm start may have grown those on other rows.
-        return bool(min(log_chances.values()) < _UNLIKELY)
-    return bool(sum(log_chances.values()) < _UNLIKELY)
+            log_chances[then.tobytes()] = _log_chance_of_cover(then, len(leaves))
+        elif (missed := missed + 1) == 2:
+            break
+    # A warm start may have grown only some of the trees on these rows.
+    chances = list(log_chances.values())
+    return (min(chances, default=0.0) if missed else sum(chances)) < _UNLIKELY
+
+
+def _log_chance_of_cover(sizes: Array, n_rows: int) -> float:
+    """Return the chance that fresh rows fill each leaf at least as training did."""
+    if n_rows == sizes.sum():  # Then the counts must match exactly.
+        return float(
+            poisson.logpmf(sizes, sizes).sum() - poisson.logpmf(n_rows, n_rows)
+        )
+    return float(poisson.logsf(sizes - 1, sizes * (n_rows / sizes.sum())).sum())
 
 
 def _lone_share(tree: Any) -> float:

@@ -14,13 +14,12 @@ from .member import PoolMember
 from .structure import BAGGED
 from .unpack import Pool
 
-N_PROBES = 8
 _LEAST_SHARE = 0.05
 
 
-def probes(n_members: int) -> list[int]:
+def probes(n_members: int, count: int = 8) -> list[int]:
     """Return a few positions, the first and the last among them."""
-    return np.unique(np.linspace(0, n_members - 1, N_PROBES).astype(int)).tolist()
+    return np.unique(np.linspace(0, n_members - 1, count).astype(int)).tolist()
 
 
 class Bags:

@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -79,6 +79,13 @@ def weight_keyword(name: str, model: Any) -> str | None:
         "or class_weight. Remove it, or fit the pool yourself: then the weights apply to "
         "selection alone."
     )
+
+
+def fit_model(model: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
+    """Fit a model. One that does not support routing gets its arguments directly."""
+    routes = routing_is_on() and _requests(model) is not None
+    with config_context(enable_metadata_routing=routes):
+        model.fit(X, y, **params)
 
 
 def _requests(model: Any) -> Any:

@@ -14,7 +14,7 @@ from .._parallel import Progress, retrying, run_tasks
 from .._typing import Array
 from .inputs import count_rows, take_rows
 from .member import PoolMember, blaming
-from .routing import Routed, named_models, weight_keyword
+from .routing import Routed, fit_model, named_models, weight_keyword
 from .structure import (
     FORESTS,
     LISTED,
@@ -184,7 +184,7 @@ class Trainer:
             if self.verbose and grows:
                 return _grow_in_stages(model, X, y, params)
             progress = Progress("training", 1, self.verbose)
-            model.fit(X, y, **params)
+            fit_model(model, X, y, params)
             progress.advance()
         return model
 
@@ -227,5 +227,5 @@ def _fit_member(
     if any(type(part).__module__.startswith("xgboost") for part in parts):
         labels, y = np.unique(y, return_inverse=True)  # It accepts only 0, 1, 2, ...
     with blaming(f"Member {name!r} ({type(model).__name__})"):
-        model.fit(X, y, **params)
+        fit_model(model, X, y, params)
     return as_member(name, model)._with(labels=labels)

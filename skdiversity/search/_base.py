@@ -19,7 +19,7 @@ class Trace:
     subsets: list[Array] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
     gap: float | None = None
-    """For an exact search, how much better the last subset could at most be."""
+    """For an exact search, how much better the refined subset could at most be."""
 
     def offer(self, subset: Array, value: float) -> bool:
         """Keep a subset if it is the first of its size, or better than the last."""
@@ -62,6 +62,11 @@ class Search(BaseEstimator):
     def _survey(self, objective: Objective, size: int, replace: bool) -> Trace:
         """Find subsets for choosing a size: the trace may stop short of `size`."""
         return self._run(objective, size, replace)
+
+    def _refine(
+        self, objective: Objective, trace: Trace, size: int, replace: bool
+    ) -> None:
+        """Improve the subset of one size in a survey's trace."""
 
 
 def counts_of(subset: Array, objective: Objective) -> Array:

@@ -63,6 +63,12 @@ class Exact(Search):
 
     def _run(self, objective: Objective, size: int, replace: bool) -> Trace:
         trace = self._survey(objective, size, replace)
+        self._refine(objective, trace, size, replace)
+        return trace
+
+    def _refine(
+        self, objective: Objective, trace: Trace, size: int, replace: bool
+    ) -> None:
         votes = objective.votes
         # Variables: the picks of each member, then the least support on any row.
         support = np.unique(votes.true_support().T, axis=0)
@@ -87,6 +93,5 @@ class Exact(Search):
             trace.offer(subset, objective.value(counts_of(subset, objective)))
         ceiling = min(1.0, -2 * bound / size - 1)
         # The solver works to about a millionth.
-        proved = not beats(ceiling - 1e-5 / size, trace.values[-1])
-        trace.gap = 0.0 if proved else ceiling - trace.values[-1]
-        return trace
+        proved = not beats(ceiling - 1e-5 / size, trace.values[size - 1])
+        trace.gap = 0.0 if proved else ceiling - trace.values[size - 1]
