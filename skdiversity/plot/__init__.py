@@ -1,0 +1,15 @@
+"""Displays in scikit-learn's style. matplotlib is imported only when one is drawn."""
+
+from ._margins import MarginDistributionDisplay
+from ._pairs import KappaErrorDisplay, PairwiseDiversityDisplay
+from ._path import GoodBadDiversityDisplay, SelectionPathDisplay
+from ._ranks import CriticalDifferenceDisplay
+
+__all__ = [
+    "CriticalDifferenceDisplay",
+    "GoodBadDiversityDisplay",
+    "KappaErrorDisplay",
+    "MarginDistributionDisplay",
+    "PairwiseDiversityDisplay",
+    "SelectionPathDisplay",
+]

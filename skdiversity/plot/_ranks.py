@@ -1,0 +1,144 @@
+"""The critical-difference diagram."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+from scipy.stats import studentized_range
+
+from .._comparison import Comparison
+from .._validation import check_option, check_share
+from ._base import CHOSEN, POOL, new_axes
+
+
+@dataclass(eq=False, repr=False)
+class CriticalDifferenceDisplay:
+    """Average ranks, with bars joining the methods that a test cannot tell apart.
+
+    Parameters
+    ----------
+    ranks : dict of str to float
+        Each method's average rank, the best first.
+    groups : list of (int, int)
+        The first and last position in `ranks` of each bar.
+    critical_difference : float, default=None
+        The least significant gap in rank, if the test has one.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.ensemble import BaggingClassifier
+    >>> from skdiversity import compare_criteria
+    >>> from skdiversity.plot import CriticalDifferenceDisplay
+    >>> X, y = load_iris(return_X_y=True)
+    >>> result = compare_criteria(X, y, pool=BaggingClassifier(), criteria=["brier"])
+    >>> round(CriticalDifferenceDisplay.from_comparison(result).critical_difference, 2)
+    2.73
+    """
+
+    ranks: dict[str, float]
+    groups: list[tuple[int, int]]
+    critical_difference: float | None = None
+
+    @classmethod
+    def from_comparison(
+        cls,
+        comparison: Comparison,
+        *,
+        test: str = "nemenyi",
+        alpha: float = 0.05,
+        ax: Any = None,
+    ) -> Self:
+        """Draw the result of :func:`~skdiversity.compare_criteria`.
+
+        Parameters
+        ----------
+        comparison : Comparison
+            Its methods without failures are drawn.
+        test : {"nemenyi", "wilcoxon"}, default="nemenyi"
+            Nemenyi's test on ranks, or Holm-corrected Wilcoxon tests of all pairs.
+        alpha : float, default=0.05
+            The significance level.
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        display
+            With the numbers, ``ax_`` and ``figure_``.
+        """
+        check_option("test", test, ("nemenyi", "wilcoxon"))
+        check_share("alpha", alpha)
+        ranks = comparison.ranks()
+        names, count, gap = list(ranks), len(ranks), None
+        if count < 2:
+            raise ValueError("The diagram needs two methods without failures.")
+        if test == "nemenyi":
+            error = np.sqrt(
+                count * (count + 1) / (12 * len(comparison.scores()[names[0]]))
+            )
+            gap = float(studentized_range.ppf(1 - alpha, count, np.inf) * error)
+            pairs = [
+                (a, b) for a, b in combinations(names, 2) if ranks[b] - ranks[a] > gap
+            ]
+        else:
+            pairs = [
+                (t["first"], t["second"])
+                for t in comparison.wilcoxon()
+                if t["holm"] < alpha
+            ]
+        differ = set(map(frozenset, pairs))
+        groups: list[tuple[int, int]] = []
+        for first in range(count):
+            last = first
+            while last + 1 < count and not any(
+                {name, names[last + 1]} in differ for name in names[first : last + 1]
+            ):
+                last += 1
+            if last > max(first, groups[-1][1] if groups else 0):
+                groups.append((first, last))
+        return cls(ranks, groups, gap).plot(ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on an Axes, or on a new figure."""
+        count, values = len(self.ranks), list(self.ranks.values())
+        on_left, first_label = (count + 1) // 2, 1 + 0.5 * len(self.groups)
+        depth = first_label + on_left + 0.8
+        ax = new_axes(ax, figsize=(9, 1 + 0.27 * depth))
+        ax.set(xlim=(1, count), ylim=(depth, 0), yticks=[], xticks=range(1, count + 1))
+        ax.xaxis.tick_top()
+        ax.set_xlabel("Average rank (lower is better)")
+        ax.xaxis.set_label_position("top")
+        ax.spines[["left", "right", "bottom"]].set_visible(False)
+        for at, (name, rank) in enumerate(self.ranks.items()):
+            is_left = at < on_left
+            row, edge = (
+                first_label + (at if is_left else count - 1 - at),
+                1 if is_left else count,
+            )
+            ax.plot(
+                [rank, rank, edge],
+                [0, row, row],
+                color=POOL,
+                linewidth=1,
+                clip_on=False,
+            )
+            text = f"{name}  {rank:.2f} " if is_left else f" {rank:.2f}  {name}"
+            ax.text(edge, row, text, ha="right" if is_left else "left", va="center")
+        for at, (first, last) in enumerate(self.groups):
+            bar = {
+                "color": CHOSEN,
+                "linewidth": 4,
+                "solid_capstyle": "round",
+                "clip_on": False,
+            }
+            ax.plot([values[first], values[last]], [0.5 + 0.5 * at] * 2, **bar)
+        note = "Bars join methods that do not differ significantly"
+        if self.critical_difference is not None:
+            note += f" (critical difference {self.critical_difference:.2f})"
+        ax.text(
+            (1 + count) / 2, depth, note, ha="center", va="bottom", fontsize="small"
+        )
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
