@@ -30,7 +30,7 @@ def twonorm(rng, n_rows):
 
 
 def ringnorm(rng, n_rows):
-    """Breiman's Gaussian of variance 4 around a unit one at 2 / sqrt(20), as published."""
+    """A Gaussian of variance 4 around a unit one at 2 / sqrt(20) on every axis."""
     y, noise = rng.choice([-1, 1], n_rows), rng.normal(size=(n_rows, 20))
     return np.where(y[:, None] > 0, 2 * noise, noise + 2 / np.sqrt(20)), y
 
@@ -54,7 +54,9 @@ def read(path, n_features):
             path, "rt", encoding="utf-8-sig"
         ) as file:
             header = file.readline().replace('"', "").lower().split(",")
-            table = np.loadtxt(file, delimiter=",", quotechar='"', ndmin=2)
+            table = np.loadtxt(
+                file, delimiter=",", quotechar='"', comments=None, ndmin=2
+            )
         if header[-1].strip() != "class" or table.shape[1] != n_features + 1:
             raise ValueError(
                 f"expected a header and {n_features} features, then 'class'"

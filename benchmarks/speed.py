@@ -129,7 +129,7 @@ def autogluon():
                 y, proba, criterion=name, n_estimators=50, replace=True
             )
         )
-        work = f"`{name}`, 50 picks with replacement from 300 members, 10,000 rows, 10 classes"
+        work = f"`{name}`, 50 picks with replacement of 300, 10,000 rows, 10 classes"
         yield faster(work, ours, "AutoGluon", theirs, target)
 
 
@@ -231,7 +231,7 @@ def fitted_forest():
         for kind, rows, labels in [("fresh", X_new, y_new), ("training", X, y)]:
             theirs = seconds(lambda: forest.predict_proba(rows), 2)
             ours = seconds(lambda: model.fit(rows, labels), 2)
-            work = f"Default `fit`, fitted 500-tree forest, 50,000 {kind} rows, {n_classes} classes"
+            work = f"`fit`, 500 fitted trees, 50,000 {kind} rows, {n_classes} classes"
             yield within(work, ours, "its `predict_proba`", theirs, 3)
 
 

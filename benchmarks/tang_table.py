@@ -118,7 +118,8 @@ def main():
         rows.append([name, *cells(mean, PAPER[name], spread)])
     rows.append(["**mean**", *cells(np.mean(means, axis=0), np.mean(paper, axis=0))])
     print(
-        "\nTest error (%) ± standard deviation (the paper's). Bold: over 2 points apart."
+        "\nTest error (%) ± standard deviation (the paper's). Bold: over 2 points "
+        "apart."
     )
     print_table(["Data set", *MEASURES, "LS-SVM", "SVM", "default", "its size"], rows)
 

@@ -1,27 +1,23 @@
 """The scikit-learn estimator."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 
 import joblib
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import GroupKFold
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ._chosen_vote import ChosenVote
 from ._docs import shared_docs
-from ._export import export
 from ._fitting import Collected, as_rows, collect, fit_to_pool, rule_for, vote_weights
-from ._labels import show
 from ._parallel import Progress
 from ._parameters import PoolParameters
 from ._persistence import POOL_NOT_SAVED, WholeCopies, from_plain, to_plain
 from ._plan import Plan, make_plan
-from ._pool.inputs import column_names, count_rows
-from ._pool.predict import supports
+from ._pool.inputs import column_names
 from ._pool.routing import make_router
 from ._pool.splits import check_cv_option
 from ._pool.structure import is_kept
@@ -32,9 +28,7 @@ from ._selection import (
     label_by_pool_vote,
     select,
 )
-from ._typing import Array
 from ._votes import Votes
-from ._voting import vote_shares
 from .metrics._ensemble import Ensemble
 from .metrics._report import report_on
 
@@ -50,7 +44,7 @@ _PRIVATE_STATE = (
 
 
 @shared_docs
-class DiversityPruningClassifier(ClassifierMixin, WholeCopies, PoolParameters):
+class DiversityPruningClassifier(ChosenVote, WholeCopies, PoolParameters):
     """Keep the members of a pool that vote best together.
 
     Every member predicts once, on rows that it was not trained on. A search then picks
@@ -178,7 +172,8 @@ class DiversityPruningClassifier(ClassifierMixin, WholeCopies, PoolParameters):
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights, for the pool's training and for selection.
         **params : dict
-            ``groups`` keeps related rows in one fold. The rest go to the pool's ``fit``.
+            ``groups`` keeps related rows in one fold. The rest go to the pool's
+            ``fit``.
 
         Returns
         -------
@@ -194,98 +189,12 @@ class DiversityPruningClassifier(ClassifierMixin, WholeCopies, PoolParameters):
         return self
 
     @property
-    def estimators_(self) -> list[Any]:
-        """The chosen members. Each takes the user's X and answers in the user's labels."""
-        check_is_fitted(self)
-        return [
-            member.estimator if member._stands_alone else member
-            for member in self._members
-        ]
-
-    @property
     def selection_(self) -> Selection:
         """The result of the search, as :func:`select_members` gives it."""
         check_is_fitted(self)
         found = self.selected_indices_, self.estimator_weights_, self.selection_path_
         proof = self.optimal_, self.optimality_gap_
         return Selection(*found, self.voting_, self._size, self._pool_weights, *proof)
-
-    def predict(self, X: Any) -> Array:
-        """Return the class with the largest share of the vote; of equals, the first.
-
-        Parameters
-        ----------
-        X : array-like, data frame, sparse matrix or list
-            As in ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The labels.
-        """
-        codes = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[codes]
-
-    def predict_proba(self, X: Any) -> Array:
-        """Return each class's share of the vote.
-
-        Parameters
-        ----------
-        X : array-like, data frame, sparse matrix or list
-            As in ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            Mean probabilities, or under hard voting the shares of the votes.
-        """
-        X = self._check_input(X)
-        members, weights = self._in_pool_order()
-        return self._combine(supports(members, X, self.voting_, self.n_jobs), weights)
-
-    def staged_predict(self, X: Any) -> Iterator[Array]:
-        """Yield the prediction of the first 1, 2, ... chosen members.
-
-        Parameters
-        ----------
-        X : array-like, data frame, sparse matrix or list
-            As in ``fit``.
-
-        Yields
-        ------
-        ndarray of shape (n_samples,)
-            The labels. The last stage equals ``predict``.
-        """
-        X = self._check_input(X)
-        seen = list(supports(self._members, X, self.voting_, self.n_jobs))
-        totals = np.zeros_like(seen[0])
-        for support, weight in zip(seen[:-1], self._vote_weights, strict=False):
-            totals += weight * support
-            yield self.classes_[totals.argmax(axis=1)]
-        order = np.argsort(self.selected_indices_)
-        last = self._combine((seen[at] for at in order), self._vote_weights[order])
-        yield self.classes_[last.argmax(axis=1)]
-
-    def member_predictions(self, X: Any) -> Array:
-        """Return what each chosen member predicts, for :mod:`skdiversity.metrics`.
-
-        Parameters
-        ----------
-        X : array-like, data frame, sparse matrix or list
-            As in ``fit``.
-
-        Returns
-        -------
-        ndarray
-            In order of selection: labels of shape (n_samples, n_estimators_) under hard
-            voting, else probabilities of shape (n_samples, n_estimators_, n_classes).
-        """
-        X = self._check_input(X)
-        rule = "hard" if self.voting_ == "hard" else "soft"
-        answers = list(supports(self._members, X, rule, self.n_jobs))
-        if rule == "soft":
-            return np.stack(answers, axis=1)
-        return self.classes_[np.stack([one.argmax(axis=1) for one in answers], axis=1)]
 
     def pool_predictions(
         self, X: Any, y: Any, sample_weight: Any = None, **params: Any
@@ -310,8 +219,8 @@ class DiversityPruningClassifier(ClassifierMixin, WholeCopies, PoolParameters):
         plan = self._plan()
         if not self._can_predict_pool(y):
             raise ValueError(
-                "The pool was trained in fit and only the chosen members were kept. Pass "
-                "the rows that fit got, or fit the pool yourself to use any rows."
+                "The pool was trained in fit and only the chosen members were kept. "
+                "Pass the rows that fit got, or fit the pool yourself to use any rows."
             )
         collected = collect(self, plan, X, y, sample_weight, params, self._seed)
         votes = collected.gathered.votes(
@@ -320,8 +229,8 @@ class DiversityPruningClassifier(ClassifierMixin, WholeCopies, PoolParameters):
         before = list(self.pool_diversity_.member_accuracies.values())
         if collected.trainer and not np.allclose(votes.accuracies, before):
             raise ValueError(
-                "Training the pool again gave other members than in fit. Pass the same X, "
-                "weights and groups, and seed any splitter."
+                "Training the pool again gave other members than in fit. Pass the "
+                "same X, weights and groups, and seed any splitter."
             )
         is_hard = self.voting_ == "hard"
         return Bunch(
@@ -333,25 +242,6 @@ class DiversityPruningClassifier(ClassifierMixin, WholeCopies, PoolParameters):
             mask=votes.usable().T if votes.masked else None,
             sample_weight=votes.sample_weight,
         )
-
-    def to_sklearn(self) -> Any:
-        """Return a plain scikit-learn model with copies of the chosen members.
-
-        It predicts the same labels and loads without skdiversity. Refitting it would
-        discard the pruning.
-
-        Returns
-        -------
-        classifier
-            A forest, bagging or voting ensemble, in a pipeline if needed.
-
-        Raises
-        ------
-        ValueError
-            If no plain model gives exactly this vote, as for ``voting="product"``.
-        """
-        check_is_fitted(self)
-        return export(*self._in_pool_order(), self.voting_)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe the metadata that ``fit`` passes to the pool and the splitter.
@@ -476,37 +366,6 @@ class DiversityPruningClassifier(ClassifierMixin, WholeCopies, PoolParameters):
         if self._labels_hash is not None:
             return bool(self._labels_hash == _hash_labels(y))
         return not isinstance(self.pool, str) and is_kept(self.pool, self.prefit)
-
-    def _check_input(self, X: Any) -> Any:
-        check_is_fitted(self)
-        X = as_rows(X)
-        if "n_features_in_" in vars(self) and len(getattr(X, "shape", "  ")) == 1:
-            raise ValueError(
-                f"X is one-dimensional, but fit got {self.n_features_in_} columns. Reshape "
-                "your data with X.reshape(1, -1) if it is a single row."
-            )
-        validate_data(self, X, skip_check_array=True, reset=False)
-        # scikit-learn compares only names that are text.
-        columns = column_names(X)
-        if None not in (columns, self._columns) and columns != self._columns:
-            raise ValueError(
-                f"X has the columns {show(columns)}, but fit got {show(self._columns)}. "
-                "Select and order them as in fit."
-            )
-        if count_rows(X) == 0:
-            raise ValueError("X has 0 samples. Pass at least one row.")
-        return X
-
-    def _in_pool_order(self) -> tuple[list[Any], Array]:
-        """Sums in this order round as the parent's and the export's do."""
-        order = np.argsort(self.selected_indices_)
-        return [self._members[at] for at in order], self._vote_weights[order]
-
-    def _combine(self, answers: Iterator[Array], weights: Array) -> Array:
-        totals = weights[0] * next(answers)
-        for support, weight in zip(answers, weights[1:].tolist(), strict=True):
-            totals += support if weight == 1 else weight * support
-        return vote_shares(totals, weights.sum(), self.voting_, axis=1)
 
 
 def _hash_labels(y: Any) -> str:

@@ -61,7 +61,8 @@ def compare_criteria(
     Parameters
     ----------
     X : array-like, or dict
-        The rows; or many data sets, as ``{name: (X, y)}`` or ``{name: (X, y, groups)}``.
+        The rows; or many data sets, as ``{name: (X, y)}`` or ``{name: (X, y,
+        groups)}``.
     y : array-like of shape (n_samples,), default=None
         The labels of a single data set.
     pool : ensemble, list or None, default=None
@@ -219,8 +220,8 @@ def _check_pool(design: Design, data_sets: dict[str, DataSet]) -> Any:
             gathered = predict_rows(unpack(pool, y), inputs, len(y), None, None)
             if gather_from_fitted(gathered, inputs, y, None, "auto").source == "oob":
                 raise ValueError(
-                    f"The frozen pool was trained on {name!r}, so no split of it is a fair "
-                    "test. Pass other rows, or the pool unfrozen."
+                    f"The frozen pool was trained on {name!r}, so no split of it is a "
+                    "fair test. Pass other rows, or the pool unfrozen."
                 )
     else:
         pool = without_speed_settings(Template(pool, 0).pool)
@@ -259,8 +260,8 @@ def _report_failures(result: Comparison) -> None:
     if failures:
         first = failures[0]
         text = (
-            f"{len(failures)} of {len(result.records)} combinations failed. The first is "
-            f"{first['method']!r} on {first['dataset']!r}: {first['error']}"
+            f"{len(failures)} of {len(result.records)} combinations failed. The first "
+            f"is {first['method']!r} on {first['dataset']!r}: {first['error']}"
         )
         if len(failures) == len(result.records):
             raise ValueError(text)

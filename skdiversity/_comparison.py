@@ -3,8 +3,9 @@
 import html
 import json
 import os
-from collections import defaultdict
-from itertools import combinations
+from collections import Counter, defaultdict
+from itertools import combinations, product
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +33,9 @@ class Comparison:
     ----------
     records : list of dict
         One per data set, split, method and size: ``dataset``, ``split``, ``method``,
-        ``n_estimators``, ``score``, ``n_members``, ``disagreement`` and ``double_fault``
-        on the test rows, ``seconds`` spent selecting, and ``error`` (None if it worked).
+        ``n_estimators``, ``score``, ``n_members``, ``disagreement`` and
+        ``double_fault`` on the test rows, ``seconds`` spent selecting, and ``error``
+        (None if it worked).
     scoring : str
         The name of the score.
 
@@ -50,6 +52,7 @@ class Comparison:
     """
 
     def __init__(self, records: list[dict[str, Any]], scoring: str) -> None:
+        _check_records(records)
         self.records = records
         self.scoring = scoring
 
@@ -110,12 +113,15 @@ class Comparison:
             raise ValueError(
                 f"control must be one of {list(table)}, but is {control!r}."
             )
-        pairs = [(control, other) for other in table if other != control]
-        tests = []
+        pairs = [(str(control), other) for other in table if other != control]
+        tests: list[dict[str, Any]] = []
         for first, second in combinations(table, 2) if control is None else pairs:
-            assert first is not None
             gaps = (table[first] - table[second]).round(12)
-            test = {"first": first, "second": second, "difference": float(gaps.mean())}
+            test: dict[str, Any] = {
+                "first": first,
+                "second": second,
+                "difference": float(gaps.mean()),
+            }
             tests.append(test | {"pvalue": _signed_rank_pvalue(gaps)})
         adjusted = 0.0
         for place, test in enumerate(sorted(tests, key=lambda test: test["pvalue"])):
@@ -126,8 +132,8 @@ class Comparison:
     def summary(self) -> list[dict[str, Any]]:
         """Return the printed table: one row per method, the best rank first.
 
-        Values are averaged within each data set, then over the data sets. ``std`` is the
-        spread of the score between splits, and ``p_vs_best`` is the Holm-corrected
+        Values are averaged within each data set, then over the data sets. ``std`` is
+        the spread of the score between splits, and ``p_vs_best`` is the Holm-corrected
         Wilcoxon p-value against the first row.
         """
         ranks = self.ranks()
@@ -181,8 +187,6 @@ class Comparison:
             stored = json.loads(Path(path).read_bytes())
             if stored[_FORMAT_KEY] > FORMAT:
                 raise ValueError("it has a newer format, so upgrade skdiversity")
-            for at, record in enumerate(stored["records"]):
-                _check_record(at, record)
             return cls(stored["records"], stored["scoring"])
         except (ValueError, TypeError, KeyError) as error:
             problem = f"it lacks {error}" if isinstance(error, KeyError) else error
@@ -213,7 +217,8 @@ class Comparison:
         n_splits = len(
             {(record["dataset"], record["split"]) for record in self.records}
         )
-        text = f"Test {self.scoring} on {n_splits} splits of {n_sets} data set{'s' * (n_sets > 1)}"
+        sets = "1 data set" if n_sets == 1 else f"{n_sets} data sets"
+        text = f"Test {self.scoring} on {n_splits} splits of {sets}"
         if len(self.scores()) < 3:
             return text
         return f"{text}; Friedman p = {self.friedman().pvalue:.3g}"
@@ -233,11 +238,8 @@ class Comparison:
         """Group the records by method and data set, in one order for every method."""
         groups: dict[str, Any] = {}
         for record in sorted(self.records, key=lambda r: (r["dataset"], r["split"])):
-            size = record["n_estimators"]
-            label = record["method"] + ("" if size is None else f" ({size})")
-            groups.setdefault(label, defaultdict(list))[record["dataset"]].append(
-                record
-            )
+            by_data = groups.setdefault(_label(record), defaultdict(list))
+            by_data[record["dataset"]].append(record)
         return groups
 
 
@@ -248,13 +250,36 @@ def write_json(path: str | os.PathLike[str], value: Any) -> None:
     partial.replace(path)
 
 
-def _check_record(at: int, record: dict[str, Any]) -> None:
-    if missing := _FIELDS - set(record):
-        raise ValueError(f"record {at} lacks {sorted(missing)}")
-    numbers = ["split", *(("score", *_AVERAGED) if record["error"] is None else ())]
-    for name in numbers:
-        if not isinstance(record[name], int | float):
-            raise ValueError(f"record {at} has {name}={record[name]!r}, not a number")
+def _label(record: dict[str, Any]) -> str:
+    size = record["n_estimators"]
+    return str(record["method"]) + ("" if size is None else f" ({size})")
+
+
+def _check_records(records: list[dict[str, Any]]) -> None:
+    if not records:
+        raise ValueError("there are no records")
+    for at, record in enumerate(records):
+        if missing := _FIELDS - set(record):
+            raise ValueError(f"record {at} lacks {sorted(missing)}")
+        for name in [
+            "split",
+            *(("score", *_AVERAGED) if record["error"] is None else ()),
+        ]:
+            if not isinstance(record[name], Real) or not np.isfinite(record[name]):
+                raise ValueError(
+                    f"record {at} has {name}={record[name]!r}, not a number"
+                )
+        if isinstance(size := record["n_estimators"], float) and size > 1:
+            raise ValueError(
+                f"record {at} has n_estimators={size}, not a count or a fraction"
+            )
+    # The tests pair scores by position, so a gap or a repeat would mislead them.
+    found = Counter((_label(r), (r["dataset"], r["split"])) for r in records)
+    for label, place in product(*map(dict.fromkeys, zip(*found, strict=True))):
+        if found[label, place] != 1:
+            raise ValueError(
+                f"{label!r} has {found[label, place]} records for {place}, not 1"
+            )
 
 
 def _signed_rank_pvalue(gaps: Array) -> float:

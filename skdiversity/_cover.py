@@ -126,9 +126,9 @@ class _Cover:
             rows = np.flatnonzero(self.votes.wrong().all(axis=0))
             first = self.votes._stored_rows[rows[0]]
             raise InfeasibleError(
-                f"Every member is wrong on {len(rows)} of {self.votes.n_rows} rows (the "
-                f"first is row {first}), so no subset covers them. Pass an excuse of at "
-                f"least {ceil(share * 1e4) / 1e4:g}, or add members."
+                f"Every member is wrong on {len(rows)} of {self.votes.n_rows} rows "
+                f"(the first is row {first}), so no subset covers them. Pass an excuse "
+                f"of at least {ceil(share * 1e4) / 1e4:g}, or add members."
             )
 
     def greedy(self) -> Array | None:

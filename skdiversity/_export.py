@@ -98,9 +98,7 @@ def _as_one_ensemble(members: list[PoolMember], voting: str) -> Any:
     first = members[0]
     if len({(m.route.n_features, m.route.inner_columns) for m in members}) > 1:
         return None
-    if all(
-        m.features is not None and np.array_equal(m.labels, m.classes) for m in members
-    ):
+    if all(m.features is not None and _codes_are_the_pools(m) for m in members):
         # Bagging counts labels only for members without probabilities.
         if voting == "soft" or not any(member._has_proba for member in members):
             return _bagging(members, first.classes)
@@ -182,11 +180,15 @@ def _soft_voter(member: PoolMember) -> Any:
     return _after(tuple(inner.steps), _bagging([padded], member.classes))
 
 
+def _codes_are_the_pools(member: PoolMember) -> bool:
+    return member.labels is not None and np.array_equal(member.labels, member.classes)
+
+
 def _can_answer_in_codes(member: PoolMember) -> bool:
     if member._is_tree or member.features is not None:
         return True
     if member.labels is not None:
-        return np.array_equal(member.labels, member.classes)
+        return _codes_are_the_pools(member)
     own = np.asarray(getattr(member.estimator, "classes_", ()))
     return own.dtype.kind in "iu" and np.array_equal(
         member.classes, np.arange(len(member.classes))

@@ -16,7 +16,7 @@ from ._pool.costs import measure_costs
 from ._pool.gather import Gathered, Sourcing, gather_from_fitted, predict_rows
 from ._pool.inputs import Inputs, count_rows
 from ._pool.routing import route
-from ._pool.structure import is_kept, is_list
+from ._pool.structure import is_kept, models_of
 from ._pool.train import Template, Trainer
 from ._pool.unpack import Pool, unpack
 from ._typing import Array
@@ -46,7 +46,8 @@ def check_lengths(X: Any, y: Array) -> None:
     """Refuse X and y of different lengths."""
     if count_rows(X) != len(y):
         raise ValueError(
-            f"X and y have inconsistent numbers of samples: {count_rows(X)} and {len(y)}."
+            f"X and y have inconsistent numbers of samples: {count_rows(X)} and "
+            f"{len(y)}."
         )
 
 
@@ -124,19 +125,19 @@ def _collect_from_fitted(
 ) -> Collected:
     if not isinstance(owner.cv, str):
         raise ValueError(
-            f"cv={owner.cv!r} cannot be used with a fitted pool, which is never retrained. "
-            "Pass rows that it never saw with cv='auto', or use prefit=False."
+            f"cv={owner.cv!r} cannot be used with a fitted pool, which is never "
+            "retrained. Pass rows that it never saw with cv='auto', or use "
+            "prefit=False."
         )
     if unused := sorted(set(params) - {"groups"}):
         raise TypeError(
             f"fit got {unused}, but a fitted pool is not trained with them."
         )
-    pool, has_labels = None, y is not None
-    if not is_list(owner.pool) or not has_labels:
-        pool = unpack(owner.pool)
+    has_labels = y is not None
     if has_labels:
-        y = _clean_for(owner.pool, pool, y)
-    pool = pool or unpack(owner.pool, y)
+        declared = (getattr(m, "classes_", None) for m in models_of(owner.pool))
+        y = clean_target(y, known=next((c for c in declared if c is not None), None))
+    pool = unpack(owner.pool, y)
     y = y if has_labels else np.repeat(pool.classes[:1], count_rows(X))
     encode_known(y, pool.classes, "y", "the pool")
     _check_size(plan, len(pool.members))
@@ -150,19 +151,6 @@ def _collect_from_fitted(
     if has_labels:
         gathered = gather_from_fitted(gathered, inputs, y, weight, owner.cv)
     return Collected(gathered, y, weight)
-
-
-def _clean_for(given: Any, pool: Pool | None, y: Any) -> Array:
-    """Check y, showing the pool's labels beside any that are missing."""
-    models = (
-        [pool.members[0]]
-        if pool
-        else [e[-1] if isinstance(e, tuple) else e for e in given]
-    )
-    known = next(
-        (model.classes_ for model in models if hasattr(model, "classes_")), None
-    )
-    return clean_target(y, known=known)
 
 
 def _check_size(plan: Plan, n_members: int) -> None:

@@ -18,11 +18,11 @@ class PoolParameters(BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         # Cloning a shell without the pool keeps the base class's handling of the rest.
-        shell = object.__new__(type(self))
+        shell: Any = object.__new__(type(self))
         vars(shell).update(vars(self), pool=None)
         twin = super(PoolParameters, shell).__sklearn_clone__()
         twin.pool = self._clone_pool(self.pool)
-        return twin  # type: ignore[no-any-return]
+        return twin
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -99,8 +99,8 @@ class PoolParameters(BaseEstimator):
                 continue
             if not hasattr(model, "set_params"):
                 raise ValueError(
-                    f"Cannot set {key}: the {owner} is not an estimator. Pass an ensemble, "
-                    "or (name, classifier) pairs and set name__parameter."
+                    f"Cannot set {key}: the {owner} is not an estimator. Pass an "
+                    "ensemble, or (name, classifier) pairs and set name__parameter."
                 )
             if is_fitted(model):
                 self._check_retrained(key)
@@ -122,8 +122,9 @@ class PoolParameters(BaseEstimator):
     def _check_retrained(self, key: str) -> None:
         if self.prefit is not False:
             raise ValueError(
-                f"Cannot set {key}: the pool is fitted and is used as it is, so this would "
-                "have no effect. Pass an unfitted pool, or prefit=False to retrain it."
+                f"Cannot set {key}: the pool is fitted and is used as it is, so this "
+                "would have no effect. Pass an unfitted pool, or prefit=False to "
+                "retrain it."
             )
 
     def _check_member_names(self) -> None:

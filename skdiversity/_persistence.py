@@ -40,7 +40,7 @@ class WholeCopies:
 
 def to_plain(attributes: dict[str, Any]) -> dict[str, Any]:
     """Return an estimator's attributes in the form that is pickled."""
-    state = attributes | {_FORMAT_KEY: FORMAT}
+    state: dict[str, Any] = attributes | {_FORMAT_KEY: FORMAT}
     if "_members" not in state:
         return state
     if any(map(is_fitted, models_of(state["pool"]))):  # It holds the unchosen members.

@@ -34,7 +34,7 @@ def cross_validate_sizes(votes: Votes, plan: Plan, weights: Array, seed: int) ->
         fold_weights.append(test.total_weight)
     n_sizes = min(map(len, curves))
     losses = np.ma.masked_invalid([curve[:n_sizes] for curve in curves])
-    return np.ma.average(losses, axis=0, weights=fold_weights).filled(np.inf)
+    return np.ma.filled(np.ma.average(losses, axis=0, weights=fold_weights), np.inf)
 
 
 def choose_size(losses: Array, plan: Plan, masked: bool) -> int:

@@ -62,7 +62,7 @@ class Design:
         return is_whole and isinstance(unwrap(self.pool).core, GROWN)
 
     def combinations(self) -> list[tuple[str, Any]]:
-        """Return each method with its size, the baselines that depend on others last."""
+        """Return each method with its size. Baselines that match a size come last."""
         sized = [*self.plans, RANDOM, *([FRESH] if self.can_grow else [])]
         return [
             (WHOLE, None),
@@ -178,7 +178,7 @@ class _Trial:
         return self._kept[repr(size)]
 
     def _test_fresh(self, size: int) -> Record:
-        # The first members of a new ensemble are a new ensemble, so one serves all sizes.
+        # A new ensemble's first members are a new ensemble, so one serves all sizes.
         if self._fresh is None:
             template = Template(self.design.pool, self.seed)
             assert template.inner is not None

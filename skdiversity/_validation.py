@@ -70,7 +70,7 @@ def check_weights(values: Any, name: str, length: int, unit: str) -> Array:
 
 def relative_row_weights(weights: Array | None) -> Array | None:
     """Scale row weights to at most about 1; equal ones become None, which is faster."""
-    if weights is None or (weights == weights[0]).all():
+    if weights is None or (weights[0] > 0 and (weights == weights[0]).all()):
         return None
     return np.ldexp(weights, -np.frexp(weights.max())[1])  # A power of 2 is exact.
 

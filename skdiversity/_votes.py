@@ -61,7 +61,7 @@ class Votes:
         """Return ``compute(self)``, computed once for all criteria and metrics."""
         if compute not in self._derived:
             self._derived[compute] = compute(self)
-        return self._derived[compute]  # type: ignore[no-any-return]
+        return self._derived[compute]
 
     @property
     def is_ballot(self) -> bool:

@@ -392,3 +392,18 @@ def test_a_failed_fit_leaves_no_model():
     assert vars(model).keys() == vars(Pruner()).keys()
     with pytest.raises(NotFittedError):
         model.predict(X)
+
+
+@pytest.mark.parametrize("pool", [None, FOREST, [Counted(), Counted(C=0.1)]])
+def test_a_search_routes_weights_to_the_estimator(pool):
+    weight = 1.0 + np.arange(200) % 3
+    with config_context(enable_metadata_routing=True):
+        model = Pruner(pool, n_estimators=2, random_state=0)
+        model.set_fit_request(sample_weight=True).set_score_request(sample_weight=False)
+        search = GridSearchCV(
+            model, {"criterion": ["brier"]}, cv=2, error_score="raise"
+        )
+        found = search.fit(X_new, y_new, sample_weight=weight).best_estimator_
+    assert (
+        found.diversity_ == prune(pool, X_new, y_new, weight, n_estimators=2).diversity_
+    )

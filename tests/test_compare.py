@@ -182,6 +182,13 @@ def test_ranks_and_tests_equal_scipy():
     assert tied.friedman().pvalue == tied.wilcoxon()[0]["holm"] == 1
 
 
+def test_unpaired_scores_are_refused():
+    with pytest.raises(ValueError, match=r"'b' has 0 records for \('set 01', 0\)"):
+        from_table({"a": [0.5, 0.6], "b": [0.5]})
+    with pytest.raises(ValueError, match="score=nan, not a number"):
+        from_table({"a": [np.nan]})
+
+
 def test_tables_and_files(tmp_path):
     result = compare_criteria(
         X, y, pool=library(), criteria={"a<b": "brier"}, n_estimators=[1, 1.0], cv=2

@@ -122,7 +122,8 @@ def test_exports_load_without_skdiversity(tmp_path):
         import pickle, sys, joblib
         sys.modules["skdiversity"] = None
         for X, pairs in pickle.load(open("pickled", "rb")), joblib.load("dumped"):
-            print(sum((model.predict(X) == expected).all() for model, expected in pairs))
+            print(sum((model.predict(X) == expected).all() for model, expected in
+            pairs))
     """
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True

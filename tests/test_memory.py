@@ -87,7 +87,8 @@ def test_edited_code_and_new_versions_miss(trainings, monkeypatch):
     monkeypatch.setitem(sys.modules, "users_code", module)
 
     def pool(factor=2, body="X * FACTOR"):
-        source = f"FACTOR = {factor}\ndef helper(X): return {body}\ndef scale(X): return helper(X)"
+        source = f"FACTOR = {factor}\ndef helper(X): return {body}\n"
+        source += "def scale(X): return helper(X)"
         exec(source, vars(module))
         return [make_pipeline(FunctionTransformer(module.scale), Counted())]
 

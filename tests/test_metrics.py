@@ -167,7 +167,7 @@ def test_the_patterns_attain_the_bounds(n_members, error):
         y, votes = make(300, n_members, individual_error=error)
         assert_allclose((votes == -1).mean(axis=0), error)
         assert (votes.sum(axis=1) < 0).mean() == pytest.approx(bound)
-    y, votes = datasets.make_oracle_votes(
+    _, votes = datasets.make_oracle_votes(
         300, n_members, accuracy=1 - error, random_state=0
     )
     assert bounds[0] - 1e-12 <= (votes.sum(axis=1) < 0).mean() <= bounds[1] + 1e-12

@@ -71,7 +71,6 @@ def test_stacking_and_frozen_members_are_decoded(labels):
         ens.StackingClassifier([("gone", "drop"), *library()], cv=2),
         ens.StackingClassifier(library(), cv=2).fit(X, labels[y]),
         ens.StackingClassifier(members, cv="prefit").fit(X_new, labels[y_new]),
-        ens.StackingClassifier(members, cv="prefit"),
         ens.VotingClassifier(frozen, voting="soft").fit(X, labels[y]),
         ens.VotingClassifier(frozen, voting="soft"),
         frozen,
@@ -174,6 +173,7 @@ def test_make_pool_flattens_and_expands():
         ([LinearRegression()], "regressor"),
         (GridSearchCV(forest(), {}, refit=False), "refit=False"),
         (forest().fit(X, np.c_[y, y]), "several outputs"),
+        (ens.StackingClassifier(fitted_library(X, y), cv="prefit"), "its estimators"),
         ([SVC], "not a classifier instance"),
         (
             [GaussianNB().fit(X, y), GaussianNB().fit(X, WORDS[y])],

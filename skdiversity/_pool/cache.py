@@ -24,7 +24,7 @@ def gather_with_memory(
         return sourcing.gather(rule, refit_all)
     key = None
     if sourcing.trainer.template.was_seeded and not is_seeded:
-        problem = "the pool is random, and a cache would replay its first draw. Set random_state to an integer"
+        problem = "it would replay its first draw. Set an integer random_state"
     else:
         key = _key(sourcing)
         problem = "the pool cannot be pickled. Replace lambdas with named functions"

@@ -102,8 +102,8 @@ def gather_from_fitted(
             shortage or "these are not recognisably its bagged training rows, in order"
         )
         raise ValueError(
-            f"cv='oob' finds no out-of-bag rows for this pool: {reason}. Pass rows that "
-            "it never saw, with cv='auto'."
+            f"cv='oob' finds no out-of-bag rows for this pool: {reason}. Pass rows "
+            "that it never saw, with cv='auto'."
         )
     evidence = shortage or training_evidence(pool, inputs, votes)
     if evidence is None and bags.favour_their_rows(votes):
@@ -112,10 +112,10 @@ def gather_from_fitted(
         warnings.warn(
             f"The pool seems to have been trained on these rows ({evidence}), and no "
             "out-of-bag rows can stand in. Selection will favour members that overfit. "
-            "Pass rows that the pool never saw, or an unfitted pool; cv='train' accepts "
-            "the bias.",
+            "Pass rows that the pool never saw, or an unfitted pool; cv='train' "
+            "accepts the bias.",
             LeakageWarning,
-            stacklevel=2,
+            stacklevel=6,  # The caller of fit.
         )
     return gathered
 

@@ -139,7 +139,7 @@ def _convert(X: Any, route: Route) -> Any:
         )
     if X.shape[1] != route.n_features:  # A tree's own fast path never checks this.
         raise ValueError(
-            f"X has {X.shape[1]} features, but the pool is expecting {route.n_features} "
-            "features as input."
+            f"X has {X.shape[1]} features, but the pool is expecting "
+            f"{route.n_features} features as input."
         )
     return X

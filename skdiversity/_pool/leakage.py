@@ -92,7 +92,7 @@ def _saw_rows(member: PoolMember, inputs: Inputs, accuracy: float, n_rows: int) 
 
 
 def _cover_all_leaves(members: list[PoolMember], inputs: Inputs) -> bool:
-    """The training rows, in any order and among others, refill every leaf."""
+    """Tell whether the rows refill every leaf, as training rows do in any order."""
     log_chances: dict[bytes, float] = {}
     missed = 0
     for at in dict.fromkeys([len(members) - 1, *probes(len(members), 32)]):
@@ -123,9 +123,10 @@ def _lone_share(tree: Any) -> float:
 
 
 def _errors_stop_at_the_bag(votes: Votes) -> bool:
-    """A deep tree errs only out of bag, so at most about 37% miss a training row.
+    """Tell whether no row is missed by more than about 37% of the trees.
 
-    Fresh rows thin out gradually; training rows stay plentiful up to that edge and stop.
+    A deep tree errs on a training row only out of bag. Fresh rows thin out gradually;
+    training rows stay plentiful up to that edge, and stop.
     """
     rows = slice(0, 20_000)
     missed_by = votes.wrong(rows).mean(axis=0)

@@ -227,7 +227,7 @@ class PoolMember(ClassifierMixin, BaseEstimator):
                 )
             if not are_probabilities(proba):
                 raise ValueError(
-                    "predict_proba gave NaN, or rows that do not sum to 1. Fix or remove "
-                    "this member, or use voting='hard'."
+                    "predict_proba gave NaN, or rows that do not sum to 1. Fix or "
+                    "remove this member, or use voting='hard'."
                 )
             return self._align(proba)

@@ -44,13 +44,12 @@ class Answers:
         verbose: int = 0,
     ) -> None:
         """Fill some rows with the members' answers to one X."""
-        progress, at = Progress("predicting", len(members), verbose), 0
+        progress = Progress("predicting", len(members), verbose)
         wants = self.asks_labels, self.proba is not None
-        for codes, proba in _ask(members, inputs, wants, n_jobs):
+        for at, (codes, proba) in enumerate(_ask(members, inputs, wants, n_jobs)):
             self.labels[at, rows] = codes
             if self.proba is not None:
                 self.proba[at, :, rows] = proba.T
-            at += 1
             progress.advance()
 
 

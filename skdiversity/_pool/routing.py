@@ -75,9 +75,9 @@ def weight_keyword(name: str, model: Any) -> str | None:
     if any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters):
         return "sample_weight"
     raise ValueError(
-        f"Member {name!r} ({type(model).__name__}) cannot be trained with sample_weight "
-        "or class_weight. Remove it, or fit the pool yourself: then the weights apply to "
-        "selection alone."
+        f"Member {name!r} ({type(model).__name__}) cannot be trained with "
+        "sample_weight or class_weight. Remove it, or fit the pool yourself: then the "
+        "weights apply to selection alone."
     )
 
 

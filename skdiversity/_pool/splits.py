@@ -57,7 +57,7 @@ def _positions(rows: Any) -> Array:
 def _hold_out(share: float, y: Array, groups: Any, seed: int) -> Split:
     if groups is not None:
         splitter = GroupShuffleSplit(1, test_size=share, random_state=seed)
-        return next(splitter.split(y, y, groups))  # type: ignore[no-any-return]
+        return next(splitter.split(y, y, groups))
     # scikit-learn's stratified split refuses a class with one row.
     rng, held = np.random.RandomState(seed), np.zeros(len(y), dtype=bool)
     for label in np.unique(y):

@@ -54,7 +54,8 @@ def unwrap(model: Any) -> Unwrapped:
             if not core.refit:
                 raise ValueError(
                     f"{type(core).__name__} has refit=False, so it holds no model. Use "
-                    "refit=True, or make_pool(estimator, param_grid) for its candidates."
+                    "refit=True, or make_pool(estimator, param_grid) for its "
+                    "candidates."
                 )
             if not hasattr(core, "best_estimator_") and hasattr(core, "estimator_"):
                 return found  # Tuned, but not a parameter search.
@@ -104,8 +105,8 @@ def entries_of(pool: Any) -> Entries:
         name = name or f"{kind.lower()}_{position}"
         if isinstance(model, type) or not hasattr(model, "predict"):
             raise TypeError(
-                f"Member {name!r} is {model!r}, not a classifier instance. Every member "
-                "needs a predict method."
+                f"Member {name!r} is {model!r}, not a classifier instance. Every "
+                "member needs a predict method."
             )
         if isinstance(model, BaseEstimator) and is_regressor(model):
             raise ValueError(
@@ -172,7 +173,8 @@ def is_kept(pool: Any, prefit: Any) -> bool:
     if unfitted and prefit is True:
         raise NotFittedError(
             f"prefit=True needs a fitted pool, but {show(unfitted)} is not fitted. Fit "
-            "it first. In a parameter grid, wrap it in FrozenEstimator, or clone unfits it."
+            "it first. In a parameter grid, wrap it in FrozenEstimator, or clone "
+            "unfits it."
         )
     if 0 < len(unfitted) < len(named):
         raise ValueError(

@@ -21,6 +21,7 @@ from .structure import (
     Entries,
     check_ensemble,
     entries_of,
+    is_fitted,
     is_list,
     unwrap,
 )
@@ -48,6 +49,12 @@ class Template:
         else:
             pool = ensemble.RandomForestClassifier() if pool is None else pool
             check_ensemble(pool)
+            core = unwrap(pool).core
+            if getattr(core, "cv", None) == "prefit" and not is_fitted(core):
+                raise ValueError(
+                    "This stack holds fitted members (cv='prefit'), which training it "
+                    "would replace. Pass its estimators as the pool, or fit it first."
+                )
             self.pool = self._copy("pool", pool)
         self.inner = None if is_list(pool) else unwrap(self.pool)
 

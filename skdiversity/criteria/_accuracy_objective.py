@@ -52,7 +52,7 @@ class AccuracyObjective(Objective):
         return right[candidates] / self._total
 
     def _shortfall(self, rows: slice | Array) -> Array:
-        """Return the gain on each rival that the true class must exceed, (classes, rows)."""
+        """Return the gain that the true class needs on each rival, (classes, rows)."""
         loses_ties = np.arange(self.votes.n_classes)[:, None] < self.votes.y[rows]
         tolerance = TOLERANCE * (self.cast + 1)
         rivals = self._rivals[:, rows] - self._true[rows]
@@ -119,7 +119,7 @@ class AccuracyObjective(Objective):
             self._bounds[block.start] = bounds
         least, most = bounds if step > 0 else (-bounds[1], -bounds[0])
         shortfall = self._shortfall(block).T
-        possible = (most > shortfall).all(axis=1)
+        possible = np.all(most > shortfall, axis=1)
         at, rival = np.nonzero((least <= shortfall) & possible[:, None])
         right = self._weight_of(block.start + np.flatnonzero(possible))
         n_members = leads.shape[2]

@@ -88,7 +88,8 @@ class InterraterAgreement(_Measure):
     --------
     >>> from skdiversity import datasets, select_members
     >>> y, votes = datasets.make_toy_votes()
-    >>> select_members(y, votes, criterion="interrater_agreement", n_estimators=3).indices
+    >>> criterion = "interrater_agreement"
+    >>> select_members(y, votes, criterion=criterion, n_estimators=3).indices
     array([0, 4, 3])
     """
 
@@ -108,7 +109,8 @@ class GeneralizedDiversity(_Measure):
     --------
     >>> from skdiversity import datasets, select_members
     >>> y, votes = datasets.make_toy_votes()
-    >>> select_members(y, votes, criterion="generalized_diversity", n_estimators=3).indices
+    >>> criterion = "generalized_diversity"
+    >>> select_members(y, votes, criterion=criterion, n_estimators=3).indices
     array([0, 2, 3])
     """
 

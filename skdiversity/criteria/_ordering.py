@@ -39,9 +39,10 @@ class MarginDistance(Criterion):
     """Minimize the distance from the summed signatures to a small positive target.
 
     A member's signature is +1 on the rows where it is right and -1 elsewhere. The
-    chosen signatures are summed and divided by the size of the whole pool, and the value
-    is their root mean squared distance from `target` (Martínez-Muñoz, Hernández-Lobato
-    and Suárez, 2009). A step costs one pass over the bit-packed errors.
+    chosen signatures are summed and divided by the size of the whole pool, and the
+    value is their root mean squared distance from `target` (Martínez-Muñoz,
+    Hernández-Lobato and Suárez, 2009). A step costs one pass over the bit-packed
+    errors.
 
     Parameters
     ----------

@@ -42,7 +42,8 @@ class IndividualAccuracy(_Ranking):
     --------
     >>> from skdiversity import datasets, select_members
     >>> y, votes = datasets.make_toy_votes()
-    >>> select_members(y, votes, criterion="individual_accuracy", n_estimators=3).indices
+    >>> criterion = "individual_accuracy"
+    >>> select_members(y, votes, criterion=criterion, n_estimators=3).indices
     array([0, 1, 2])
     """
 
@@ -55,8 +56,8 @@ class IndividualAccuracy(_Ranking):
 class IndividualContribution(_Ranking):
     """Take the members that contribute most to the whole pool's vote.
 
-    With v the pool's vote shares on a row, a member earns ``2 max(v) - v[own]`` if it is
-    right in the minority, the second largest share if right in the majority, and
+    With v the pool's vote shares on a row, a member earns ``2 max(v) - v[own]`` if it
+    is right in the minority, the second largest share if right in the majority, and
     ``v[true] - v[own] - max(v)`` if wrong (Lu, Wu, Zhu and Bongard, 2010). The value is
     the mean over rows and members, between -2 and 2; the paper's sums of counts give
     the same order. It costs two passes.

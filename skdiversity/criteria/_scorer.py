@@ -55,8 +55,8 @@ class Scorer(Criterion):
             scores = np.array([score_vote(scorer, votes, vote) for vote in shares])
             if np.isnan(scores).any():
                 raise ValueError(
-                    f"The scorer {self.scoring!r} returned NaN. Check that it is defined "
-                    "for these rows; most scorers need every class to occur."
+                    f"The scorer {self.scoring!r} returned NaN. Check that it is "
+                    "defined for these rows; most scorers need every class to occur."
                 )
             return scores
 

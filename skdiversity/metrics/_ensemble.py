@@ -115,9 +115,9 @@ class Ensemble:
             table = PairTable(errors[first, None], errors, both[first] / total)
             return table, np.ones(table.both.shape, dtype=bool)
         shared = usable[first] > 0
-        total = np.where(shared, usable[first], 1.0)
+        common = np.where(shared, usable[first], 1.0)
         sums = wrong_and_usable[first], wrong_and_usable.T[first], both[first]
-        return PairTable(*(part / total for part in sums)), shared
+        return PairTable(*(part / common for part in sums)), shared
 
     def pair_agreement(self) -> tuple[Array, Array]:
         """Return how often two members give one label, and how often by chance."""
@@ -158,8 +158,9 @@ class Ensemble:
     @cached_property
     def _moments(self) -> Moments:
         errors = 1 - self.accuracies
-        mean, self_weight = self.weights @ errors, self.weights @ self.weights
-        self_error = self.weights**2 @ errors
+        mean = float(self.weights @ errors)
+        self_weight = float(self.weights @ self.weights)
+        self_error = float(self.weights**2 @ errors)
         if not self.votes.masked:
             mean_square = self.mean(self.wrong_share**2)
         elif self.size == 1:

@@ -113,7 +113,8 @@ class PredictionDisplay:
         model = inner.core
         if not isinstance(model, DiversityPruningClassifier):
             raise TypeError(
-                f"estimator must be a fitted DiversityPruningClassifier, not {type(model).__name__}."
+                "estimator must be a fitted DiversityPruningClassifier, not "
+                f"{type(model).__name__}."
             )
         found = model.selection_
         for step in inner.steps:
@@ -125,11 +126,15 @@ class PredictionDisplay:
                 **stored, selection=found, names=names, ax=ax, **options
             )
         warnings.warn(
-            "Only the chosen members are drawn, since the rest of the pool was not kept. "
-            "To see the whole pool, pass the rows that fit got, or prune a fitted pool.",
+            "Only the chosen members are drawn, since the rest of the pool was not "
+            "kept. To see the whole pool, pass the rows that fit got, or prune a "
+            "fitted pool.",
             stacklevel=2,
         )
-        arrays = {"y_true": y, "predictions": model.member_predictions(X)}
+        arrays: dict[str, Any] = {
+            "y_true": y,
+            "predictions": model.member_predictions(X),
+        }
         arrays |= {"classes": model.classes_, "sample_weight": sample_weight}
         whole = _keeping_all(found.weights, found.voting)
         scene = _scene(arrays, whole, model.selected_names_, has_pool=False)
@@ -182,8 +187,8 @@ class PredictionDisplay:
         if not len(found.pool_weights) == len(labels) == n_members:
             raise ValueError(
                 f"predictions has {n_members} members, but the selection was made from "
-                f"{len(found.pool_weights)} and there are {len(labels)} names. Pass the "
-                "predictions of the whole pool."
+                f"{len(found.pool_weights)} and there are {len(labels)} names. Pass "
+                "the predictions of the whole pool."
             )
         scene = _scene(arrays, found, labels, has_pool=selection is not None)
         return cls._from_scene(scene, **options).plot(ax)

@@ -34,9 +34,9 @@ class PairwiseDiversityDisplay(PredictionDisplay):
     >>> from skdiversity import datasets
     >>> from skdiversity.plot import PairwiseDiversityDisplay
     >>> y, votes = datasets.make_toy_votes()
-    >>> display = PairwiseDiversityDisplay.from_predictions(y, votes, measure="double_fault")
+    >>> display = PairwiseDiversityDisplay.from_predictions(y, votes)
     >>> display.matrix[0]
-    array([0.125, 0.125, 0.   , 0.   , 0.   ])
+    array([0.   , 0.125, 0.375, 0.5  , 0.625])
     """
 
     matrix: Array
@@ -59,7 +59,9 @@ class PairwiseDiversityDisplay(PredictionDisplay):
         """Draw on an Axes, or on a new figure."""
         ax, size = new_axes(ax, figsize=(6.8, 5.8)), len(self.names)
         # The diagonal compares a member with itself, and would flatten the colours.
-        image = ax.imshow(np.ma.masked_where(np.eye(size), self.matrix), cmap="cividis")
+        image = ax.imshow(
+            np.ma.masked_where(np.eye(size, dtype=bool), self.matrix), cmap="cividis"
+        )
         ax.figure.colorbar(
             image, ax=ax, label=self.measure.replace("_", " ").capitalize()
         )

@@ -77,8 +77,8 @@ class Budget(Search):
     def _survey(self, objective: Objective, size: int, replace: bool) -> Trace:
         if isinstance(self.cost, str):
             raise ValueError(
-                f"cost={self.cost!r} is measured on fitted members, which select_members "
-                "never sees. Pass one number per member."
+                f"cost={self.cost!r} is measured on fitted members, which "
+                "select_members never sees. Pass one number per member."
             )
         cost = np.where(objective.weights > 0, np.asarray(self.cost, float), np.inf)
         total = min(self.total * (1 + 1e-12), np.finfo(float).max)

@@ -44,8 +44,8 @@ class Exact(Search):
         check_time_limit(self.time_limit)
         if not isinstance(criterion, MinMargin) or criterion.kind != "sum":
             raise ValueError(
-                f"search='exact' cannot optimize criterion={describe(criterion)!r}. Use "
-                "criterion='min_margin', or search='floating'."
+                f"search='exact' cannot optimize criterion={describe(criterion)!r}. "
+                "Use criterion='min_margin', or search='floating'."
             )
 
     def _survey(self, objective: Objective, size: int, replace: bool) -> Trace:
