@@ -30,6 +30,19 @@ def subsample(X, y, limit, seed):
     return X[rows], y[rows]
 
 
+def run_splits(run_split, data_sets, n_seeds, *arguments):
+    """Return each method's errors and its sizes, as (data sets, seeds) arrays."""
+    splits = [(name, seed) for name in data_sets for seed in range(n_seeds)]
+    runs = joblib.Parallel(-1)(
+        joblib.delayed(run_split)(*s, *arguments) for s in splits
+    )
+    errors, sizes = {}, {}
+    for method in runs[0]:
+        both = np.array([run[method] for run in runs]).T
+        errors[method], sizes[method] = both.reshape(2, -1, n_seeds)
+    return errors, sizes
+
+
 def mean_and_error(values):
     """Average (data sets, seeds); the standard error is over seeds, sets held fixed."""
     by_seed = np.mean(values, axis=0)

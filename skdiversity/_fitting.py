@@ -1,5 +1,6 @@
 """The steps of ``fit``, which ``compare_criteria`` shares."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +23,7 @@ from ._pool.unpack import Pool, unpack
 from ._typing import Array
 from ._validation import check_weights, is_count
 from ._voting import summable_weights
+from .exceptions import LeakageWarning
 from .search import Budget
 
 
@@ -150,6 +152,14 @@ def _collect_from_fitted(
     )
     if has_labels:
         gathered = gather_from_fitted(gathered, inputs, y, weight, owner.cv)
+    if gathered.source == "oob" and params.get("groups") is not None:
+        warnings.warn(
+            "The pool was trained on these rows, and its bags split the groups, so a "
+            "member is judged on relatives of its training rows. Pass groups that the "
+            "pool never saw, or an unfitted pool.",
+            LeakageWarning,
+            stacklevel=5,  # The caller of fit.
+        )
     return Collected(gathered, y, weight)
 
 

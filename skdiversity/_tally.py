@@ -38,8 +38,12 @@ def staged_tallies(
         for member, picks in change:
             one = np.array([member])
             usable = votes.usable(members=one)[0] if votes.masked else 1.0
-            totals += picks * weights[member] * votes.usable_support(members=one)[0]
-            cast += picks * weights[member] * usable
+            amount, support = (
+                picks * weights[member],
+                votes.usable_support(members=one)[0],
+            )
+            totals += support if amount == 1 else amount * support
+            cast += amount * usable
             voters += picks * usable
         yield _shares(votes, totals, cast, voters > 0)
 
@@ -65,10 +69,13 @@ def staged_brier(votes: Votes, subsets: Sequence[Array], weights: Array) -> Arra
     """Return the Brier loss of each subset's vote; NaN if no row got a vote."""
     if votes.is_ballot:
         return _staged_ballot_brier(votes, subsets, weights)
-    truth = votes.y == np.arange(votes.n_classes)[:, None]
-    return staged_losses(
-        votes, subsets, weights, lambda s: ((s - truth) ** 2).sum(axis=0)
-    )
+    truth = 1.0 * (votes.y == np.arange(votes.n_classes)[:, None])
+
+    def squared_residual(shares: Array) -> Array:
+        shares -= truth
+        return np.einsum("kr,kr->r", shares, shares)
+
+    return staged_losses(votes, subsets, weights, squared_residual)
 
 
 def _staged_ballot_brier(

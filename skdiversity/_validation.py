@@ -120,10 +120,10 @@ def as_votes(
         classes = clean_target(classes, "classes")
         if len(np.unique(classes)) < len(classes):
             raise ValueError(f"classes repeats a label: {show(classes)}.")
-    if mask is not None:
-        mask = _check_mask(mask, array.shape[:2])
     if sample_weight is not None:
         sample_weight = check_weights(sample_weight, "sample_weight", len(y), "row")
+    if mask is not None:
+        mask = _check_mask(mask, array.shape[:2], sample_weight)
 
     labels, proba, offset = None, None, 0
     if array.ndim == 3:
@@ -151,18 +151,21 @@ def as_votes(
     )
 
 
-def _check_mask(values: Any, shape: tuple[int, ...]) -> Array | None:
+def _check_mask(
+    values: Any, shape: tuple[int, ...], sample_weight: Array | None
+) -> Array | None:
     mask = np.asarray(values)
     if mask.shape != shape or not (mask.dtype == bool or np.isin(mask, (0, 1)).all()):
         raise ValueError(
             f"mask must be boolean of shape {shape}, True where a prediction may be "
             f"used, but is {mask.dtype} of shape {mask.shape}."
         )
-    unjudged = np.flatnonzero(~mask.any(axis=0))
+    counted = mask if sample_weight is None else mask[sample_weight > 0]
+    unjudged = np.flatnonzero(~counted.any(axis=0))
     if len(unjudged):
         raise ValueError(
-            f"mask hides every prediction of the members {show(unjudged)}, so they "
-            "cannot be judged. Remove them; True marks the entries to use."
+            f"mask hides every prediction of the members {show(unjudged)} on the rows "
+            "that have weight. Remove those members; True marks the entries to use."
         )
     return None if mask.all() else mask.astype(bool, copy=False)
 

@@ -136,10 +136,10 @@ class Votes:
             given = self.proba(rows, members)
         if self.voting == "product":
             given = log_floored(given)
-        support = given.astype(np.float64, order="C")
         if self.masked:
-            support *= self.usable(rows, members)[:, None]
-        return support
+            usable = self.usable(rows, members)[:, None]
+            return np.multiply(given, usable, dtype=np.float64, order="C")
+        return given.astype(np.float64, order="C")
 
     def support(self, rows: Rows = ALL, members: Array | None = None) -> Array:
         """Return what members add to each class's total, (members, classes, rows).
@@ -215,7 +215,9 @@ class Votes:
                 return stored[..., rows][members]
             return np.stack([stored[member][..., rows] for member in members])
         if members is None:
-            return stored.take(rows, axis=-1)
+            return stored.take(rows, axis=-1, mode="clip")  # Faster than checking.
+        if len(members) == 1:
+            return stored[members[0]].take(rows, axis=-1, mode="clip")[None]
         return np.stack([stored[member].take(rows, axis=-1) for member in members])
 
 

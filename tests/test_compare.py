@@ -223,7 +223,10 @@ def test_format_1_still_opens(encoding, tmp_path):
         ("{", "not a comparison"),
         ("{}", "lacks 'skdiversity_comparison'"),
         ('{"skdiversity_comparison": 2}', "upgrade skdiversity"),
-        ('{"skdiversity_comparison": 1, "records": [{}]}', "record 0 lacks"),
+        (
+            '{"skdiversity_comparison": 1, "scoring": "", "records": [{}]}',
+            "record 0 lacks",
+        ),
     ],
 )
 def test_bad_files_are_explained(text, message, tmp_path):

@@ -26,6 +26,7 @@ from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
+from skdiversity import DiversityPruningClassifier as Pruner
 from skdiversity import select_members
 from skdiversity.exceptions import LeakageWarning
 
@@ -97,6 +98,14 @@ def test_balanced_class_weights_never_leave_the_minority_unjudged():
     # Only newer scikit-learn draws rows by weight, which empties the minority's bag.
     assert (model.cv_ == "given") == any(w.category is LeakageWarning for w in caught)
     assert rare[model.margin_rows_].sum() >= 3
+
+
+def test_bags_that_split_groups_are_not_trusted():
+    groups = np.arange(300) // 3
+    assert Pruner(forest()).fit(X, y, groups=groups).cv_ == "holdout"
+    with pytest.warns(LeakageWarning, match="split the groups") as caught:
+        Pruner(forest().fit(X, y)).fit(X, y, groups=groups)
+    assert caught[0].filename == __file__
 
 
 def test_warm_starts():

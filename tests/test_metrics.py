@@ -164,7 +164,7 @@ def test_the_patterns_attain_the_bounds(n_members, error):
     bounds = metrics.majority_vote_bounds(error, n_members)
     patterns = datasets.make_pattern_of_success, datasets.make_pattern_of_failure
     for make, bound in zip(patterns, bounds, strict=True):
-        y, votes = make(300, n_members, individual_error=error)
+        _, votes = make(300, n_members, individual_error=error)
         assert_allclose((votes == -1).mean(axis=0), error)
         assert (votes.sum(axis=1) < 0).mean() == pytest.approx(bound)
     _, votes = datasets.make_oracle_votes(
@@ -236,6 +236,12 @@ def test_a_masked_report_reads_only_usable_entries_and_estimates_the_whole():
         ([0, 1], [[0], [1]], {"weights": [1, 1]}, "there are 1 members"),
         ([0, 1], [[0], [1]], {"sample_weight": [1, -1]}, "not negative"),
         ([0, 1], [[0], [1]], {"mask": [[False], [False]]}, "hides every prediction"),
+        (
+            [0, 1],
+            [[0], [1]],
+            {"mask": [[1], [0]], "sample_weight": [0, 1]},
+            "have weight",
+        ),
         ([0, 1], np.zeros((2, 10_001), int), {}, "limited to 10,000 members"),
     ],
 )

@@ -384,3 +384,14 @@ def test_oversized_programs_and_empty_pools_are_refused():
         matrix_cover(np.zeros(30_000, int), np.zeros((30_000, 700), np.uint8))
     with pytest.raises(ValueError, match="pool is empty"):
         select_members([0, 1], np.empty((2, 0)))
+
+
+@pytest.mark.parametrize("search", ["floating", Budget(9, np.arange(12) % 4 + 1)])
+def test_log_loss_keeps_exact_sums_when_a_search_backtracks(search):
+    y, proba = noisy_members(np.linspace(0.2, 1, 12))
+    path = select_members(y, proba, criterion="log_loss", search=search).path
+    expected = [
+        np.log(proba[range(400), :, y][:, m].mean(axis=1)).mean()
+        for m in path["members"]
+    ]
+    assert_allclose(path["criterion"], expected)

@@ -94,7 +94,7 @@ def gather_from_fitted(
         recognised = not bags.in_bag.all() and bags.match_leaves(inputs, sample_weight)
     else:
         recognised = bags.complete and bags.favour_their_rows(votes)
-    shortage = bags.shortage(y) if recognised else None
+    shortage = bags.shortage(y, sample_weight) if recognised else None
     if recognised and shortage is None:
         return replace(gathered, source="oob", mask=~bags.in_bag)
     if cv == "oob":
@@ -182,7 +182,7 @@ class Sourcing:
             return "it does not sample rows (bootstrap=False)"
         pool, inputs = trainer.fit(), Inputs(trainer.X)
         bags = Bags(pool, len(trainer.y))
-        if shortage := bags.shortage(trainer.y):
+        if shortage := bags.shortage(trainer.y, trainer.sample_weight):
             return shortage
         # A target encoder, for one, leaks the labels when it transforms its own rows.
         checkable = inner.steps and bags.leaves_count_rows

@@ -81,9 +81,10 @@ class Bags:
         gain = np.concatenate(gains)
         return bool(gain.sum() > 5 * np.sqrt(gain @ gain) + 1e-9)
 
-    def shortage(self, y: Array) -> str | None:
+    def shortage(self, y: Array, sample_weight: Array | None) -> str | None:
         """Say why the out-of-bag rows are too few to judge by, if they are."""
-        unseen = ~self.in_bag
+        counted = slice(None) if sample_weight is None else sample_weight > 0
+        unseen, y = ~self.in_bag[:, counted], y[counted]
         if not unseen.any():
             return "its members each saw every row"
         if not unseen.any(axis=1).all():

@@ -1,6 +1,7 @@
 """Criteria that minimize a loss of the vote's class shares."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -96,13 +97,17 @@ class _LinearLogLoss(Objective):
 
     def __init__(self, votes: Votes, weights: Array) -> None:
         super().__init__(votes, weights)
-        self._proba = BlockStream(
-            self._true, votes.n_rows, votes.n_members, BLAS_SIZED // 8
-        )
         self._totals = np.zeros(votes.n_rows)
-        self._stale = False
+        self._stale = self._removes = False
+        self._hold(np.ones(votes.n_members, dtype=bool))
 
-    def _true(self, rows: slice, members: Array | None = None) -> Array:
+    def _hold(self, held: Array) -> None:
+        """Keep the probabilities of some members at hand."""
+        self._held = held
+        read = partial(self._true, members=None if held.all() else np.flatnonzero(held))
+        self._proba = BlockStream(read, self.votes.n_rows, held.sum(), BLAS_SIZED // 8)
+
+    def _true(self, rows: slice, members: Array | None) -> Array:
         """Return floored true-class probabilities, (rows, members)."""
         true = self.votes.true_support(rows, members).T
         return np.maximum(true, PROBABILITY_FLOOR, order="C")
@@ -114,12 +119,18 @@ class _LinearLogLoss(Objective):
             self._totals += amount * self._true(slice(None), np.array([member]))[:, 0]
 
     def _score(self, candidates: Array, step: int) -> Array:
+        self._removes |= self._stale or step < 0
+        if self._removes or not self._held[candidates].all():
+            if not self._held.all():
+                self._hold(np.ones_like(self._held))
+        elif len(candidates) < 0.7 * self._held.sum():  # Forward search has moved on.
+            self._hold(np.isin(np.arange(len(self._held)), candidates))
         logs = np.zeros(self.votes.n_members)
         for block, proba in self._proba:
             if self._stale:
                 self._totals[block] = proba @ (self.counts * self.weights)
             if step > 0:
-                logs += self._logs_after_adding(block, proba)
+                logs[self._held] += self._logs_after_adding(block, proba)
             else:
                 logs[self.counts > 0] += self._logs_after_removing(block, proba)
         self._stale = False
@@ -129,8 +140,10 @@ class _LinearLogLoss(Objective):
     def _logs_after_adding(self, block: slice, proba: Array) -> Array:
         totals = self._totals[block, None]
         if not self.uniform or self.votes.sample_weight is not None:
-            after = np.maximum(totals + proba * self.weights, np.finfo(float).tiny)
-            return self.votes.row_weight[block] @ np.log(after)
+            after = totals + proba * self.weights[self._held]
+            return self.votes.row_weight[block] @ np.log(
+                after.clip(min=np.finfo(float).tiny)
+            )
         # Logarithms are the main cost, and one of a product stands for many.
         first, *others = blocks(len(proba), 1, -(-len(proba) // self._FACTORS))
         product = proba[first] + totals[first]

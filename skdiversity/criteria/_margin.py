@@ -166,6 +166,8 @@ class LinearMinMargin(_LinearMargins):
         return np.min(least, axis=0)
 
     def _break_tie(self, tied: Array, step: int) -> int:
+        if len(tied) == 1:
+            return int(tied[0])
         order, n_worst = np.argsort(self._true), 64
         while len(tied) > 1:
             rows = np.sort(order[:n_worst])
