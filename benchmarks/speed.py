@@ -191,19 +191,22 @@ def pairwise():
         lambda: [metrics.pairwise_diversity(y, labels, name) for name in names]
     )
     work = "Four pairwise measures, 100 members, 10,000 rows"
-    for module, beside in [
-        (diversity, "DESlib"),
-        (diversity_batch, "DESlib's batch module"),
-    ]:
-        functions = [getattr(module, name) for name in names.values()]
-        theirs = seconds(
-            lambda: [
-                module.compute_pairwise_diversity(y, labels, f) for f in functions
-            ],
-            1,
-        )
-        row = faster(work, ours, beside, theirs, 200)
-        yield row if module is diversity else (*row[:-1], "none")
+    functions = [getattr(diversity, name) for name in names.values()]
+    theirs = seconds(
+        lambda: [diversity.compute_pairwise_diversity(y, labels, f) for f in functions],
+        1,
+    )
+    yield faster(work, ours, "DESlib", theirs, 200)
+
+    # Its batch functions compare one member with many, and are much faster.
+    rows, functions = (
+        labels.T.copy(),
+        [getattr(diversity_batch, name) for name in names.values()],
+    )
+    theirs = seconds(
+        lambda: [f(y, rows[j], rows[j + 1 :]) for f in functions for j in range(99)]
+    )
+    yield (*faster(work, ours, "DESlib's batch functions", theirs, 200)[:-1], "none")
 
 
 def million_rows():
@@ -218,7 +221,7 @@ def million_rows():
         if name in TANG:
             title += f" ({peak_megabytes(work):.0f} MB at peak; target 400)"
         yield within(
-            title, seconds(work, 1), "one pass", one_pass, 6 if name in TANG else 30
+            title, seconds(work), "one pass", one_pass, 6 if name in TANG else 30
         )
 
 

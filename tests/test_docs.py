@@ -1,0 +1,64 @@
+"""The docs run, and agree with the code."""
+
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import skdiversity
+from skdiversity.criteria import CRITERIA
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCKS = {
+    page.name: blocks
+    for page in PAGES
+    if (
+        blocks := re.findall(
+            r"^```python\n(.*?)^```", page.read_text("utf-8"), re.S | re.M
+        )
+    )
+}
+
+
+@pytest.mark.parametrize("page", BLOCKS)
+def test_python_blocks_run_and_show_something(page, capsys):
+    for block in BLOCKS[page]:
+        exec(block, {"__name__": "example"})
+        assert capsys.readouterr().out or "assert" in block
+
+
+def test_the_readme_example_needs_only_the_core_install():
+    optional = "matplotlib", "pandas", "polars", "dask", "distributed", "imblearn"
+    hide = f"import sys\nsys.modules.update(dict.fromkeys({optional}))\n"
+    script = hide + BLOCKS["README.md"][0]
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True
+    )
+    assert "of 300 trees" in done.stdout, done.stderr
+
+
+def test_the_table_of_criteria_follows_the_registry():
+    text = (
+        (ROOT / "docs" / "criteria.md")
+        .read_text("utf-8")
+        .partition("## All criteria")[2]
+    )
+    rows = re.findall(r"^\| `(\w+)` \| (min|max)imizes .* \| (\w+) \|$", text, re.M)
+    assert rows == [
+        (name, "max" if kind.sign > 0 else "min", "hard" if kind.on_votes else "either")
+        for name, kind in CRITERIA.items()
+    ]
+
+
+def test_every_public_object_has_an_example():
+    public = [getattr(skdiversity, name) for name in skdiversity.__all__]
+    public += [
+        getattr(m, name) for m in public if inspect.ismodule(m) for name in m.__all__
+    ]
+    documented = [item for item in public if callable(item)]
+    assert len(documented) > 70
+    assert [item for item in documented if ">>> " not in (item.__doc__ or "")] == []
