@@ -104,8 +104,8 @@ class ChosenVote(ClassifierMixin):
         Returns
         -------
         ndarray
-            In order of selection: labels of shape (n_samples, n_estimators_) under hard
-            voting, else probabilities of shape (n_samples, n_estimators_, n_classes).
+            In order of selection: labels of shape (n_samples, n_chosen) under hard
+            voting, else probabilities of shape (n_samples, n_chosen, n_classes).
         """
         X = self._check_input(X)
         rule = "hard" if self.voting_ == "hard" else "soft"

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import joblib
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import GroupKFold
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import MetadataRouter
@@ -20,7 +19,7 @@ from ._plan import Plan, make_plan
 from ._pool.inputs import column_names
 from ._pool.routing import make_router
 from ._pool.splits import check_cv_option
-from ._pool.structure import is_kept
+from ._pool.structure import default_pool, is_kept
 from ._selection import (
     Selection,
     check_labels_optional,
@@ -86,11 +85,11 @@ class DiversityPruningClassifier(ChosenVote, WholeCopies, PoolParameters):
         The number of columns of X, if it has any.
     feature_names_in_ : ndarray of str
         Their names, if X has any.
-    selected_indices_ : ndarray of shape (n_estimators_,)
+    selected_indices_ : ndarray of shape (n_chosen,)
         Distinct pool positions, in order of selection. Dropped members have none.
     selected_names_ : list of str
         Their names.
-    estimator_weights_ : ndarray of shape (n_estimators_,)
+    estimator_weights_ : ndarray of shape (n_chosen,)
         Their voting weights, which sum to 1.
     n_estimators_ : int
         The number of members kept.
@@ -252,7 +251,7 @@ class DiversityPruningClassifier(ChosenVote, WholeCopies, PoolParameters):
             The routing.
         """
         pool = (
-            RandomForestClassifier()
+            default_pool()
             if self.pool is None or isinstance(self.pool, str)
             else self.pool
         )

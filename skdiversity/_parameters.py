@@ -3,11 +3,10 @@
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, clone
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.utils import Tags, get_tags
 
 from ._labels import show
-from ._pool.structure import is_fitted, is_list, is_named, models_of
+from ._pool.structure import default_pool, is_fitted, is_list, is_named, models_of
 
 
 class PoolParameters(BaseEstimator):
@@ -26,9 +25,7 @@ class PoolParameters(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        models = (
-            [RandomForestClassifier()] if self.pool is None else models_of(self.pool)
-        )
+        models = [default_pool()] if self.pool is None else models_of(self.pool)
         # One model of each class is enough, and keeps long lists of trees fast.
         kinds = (
             {type(model): model for model in models}

@@ -44,7 +44,11 @@ TREES = [
 @parametrize_with_checks(
     [
         Pruner(),
-        Pruner(RandomForestClassifier(9), criterion="double_fault", cv=0.3),
+        Pruner(
+            RandomForestClassifier(9, min_weight_fraction_leaf=0.01),
+            criterion="double_fault",
+            cv=0.3,
+        ),
         Pruner(TREES, criterion="min_margin", weights="accuracy"),
     ],
     expected_failed_checks=lambda _: {

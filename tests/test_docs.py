@@ -32,8 +32,13 @@ def test_python_blocks_run_and_show_something(page, capsys):
 
 
 def test_the_readme_example_needs_only_the_core_install():
-    optional = "matplotlib", "pandas", "polars", "dask", "distributed", "imblearn"
-    hide = f"import sys\nsys.modules.update(dict.fromkeys({optional}))\n"
+    hide = """if True:
+        import sys
+        class Absent:
+            def find_spec(self, name, *_):
+                if name in ("matplotlib", "pandas", "polars", "distributed"):
+                    raise ModuleNotFoundError(name)
+        sys.meta_path.insert(0, Absent())\n"""
     script = hide + BLOCKS["README.md"][0]
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True

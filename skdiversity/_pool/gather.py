@@ -91,7 +91,9 @@ def gather_from_fitted(
     bags = Bags(pool, len(y))
     if bags.complete and bags.leaves_count_rows:
         # Without sampling, small trees could match other rows of the same number.
-        recognised = not bags.in_bag.all() and bags.match_leaves(inputs, sample_weight)
+        recognised = not bags.in_bag.all() and bags.match_leaves(
+            inputs, sample_weight, votes
+        )
     else:
         recognised = bags.complete and bags.favour_their_rows(votes)
     shortage = bags.shortage(y, sample_weight) if recognised else None

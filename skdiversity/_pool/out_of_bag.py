@@ -46,7 +46,9 @@ class Bags:
         resamples = hasattr(self.pool.parent.core, "sampling_strategy")
         return self.pool.members[0]._is_tree and not resamples
 
-    def match_leaves(self, inputs: Inputs, sample_weight: Array | None) -> bool:
+    def match_leaves(
+        self, inputs: Inputs, sample_weight: Array | None, votes: Votes | None = None
+    ) -> bool:
         """Tell whether these are the training rows, in order, by the leaves' counts."""
         members = self.pool.members
         grown_on = [member.estimator.tree_.n_node_samples[0] for member in members]
@@ -55,8 +57,14 @@ class Bags:
         for counted in [True] if sample_weight is None else [True, sample_weight > 0]:
             bags = self.in_bag & counted
             if np.array_equal(np.count_nonzero(bags, axis=1), grown_on):
-                return all(
-                    _fills_leaves(members[at], X, bags[at]) for at in probes(len(bags))
+                miss = max(
+                    _mismatch(members[at], X, bags[at]) for at in probes(len(bags))
+                )
+                if miss == 0 or sparse.issparse(X) or not np.isnan(X).any():
+                    return miss == 0
+                # It also sends some rows with NaN another way than it did in training.
+                return miss < 0.02 or (
+                    votes is not None and self.favour_their_rows(votes)
                 )
         return False
 
@@ -119,8 +127,7 @@ def leaf_counts(tree: Any, leaves: Array) -> tuple[Array, Array]:
     return now[is_leaf], structure.n_node_samples[is_leaf]
 
 
-def _fills_leaves(member: PoolMember, X: Array, bag: Array) -> bool:
+def _mismatch(member: PoolMember, X: Array, bag: Array) -> float:
+    """Return the share of a bag that would have to move to refill the leaves."""
     now, then = leaf_counts(member.estimator, member._leaves(X)[bag])
-    # Old scikit-learn sends a few rows with NaN another way than it did in training.
-    has_nan = not sparse.issparse(X) and np.isnan(X).any()
-    return bool(np.abs(now - then).sum() <= 0.04 * then.sum() * has_nan)
+    return float(np.abs(now - then).sum() / (2 * then.sum()))

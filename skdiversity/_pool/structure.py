@@ -23,6 +23,12 @@ LISTED = (ensemble.VotingClassifier, ensemble.StackingClassifier)
 Entries = list[tuple[str, Any]]
 
 
+def default_pool() -> ensemble.RandomForestClassifier:
+    """Return what ``pool=None`` stands for."""
+    # Old scikit-learn otherwise gives a row its own leaf however little it weighs.
+    return ensemble.RandomForestClassifier(min_weight_fraction_leaf=1e-7)
+
+
 @dataclass
 class Unwrapped:
     """A model without the pipelines, searches and freezing around it."""

@@ -20,6 +20,7 @@ from .structure import (
     LISTED,
     Entries,
     check_ensemble,
+    default_pool,
     entries_of,
     is_fitted,
     is_list,
@@ -47,7 +48,7 @@ class Template:
                 (name, self._copy(name, model)) for name, model in entries_of(pool)
             ]
         else:
-            pool = ensemble.RandomForestClassifier() if pool is None else pool
+            pool = default_pool() if pool is None else pool
             check_ensemble(pool)
             core = unwrap(pool).core
             if getattr(core, "cv", None) == "prefit" and not is_fitted(core):
