@@ -178,6 +178,14 @@ def test_part_of_the_training_rows_and_a_superset_warn():
         prune(deep, np.r_[X_new, X], np.r_[y_new, y], n_estimators=1)
 
 
+def test_a_validation_split_cut_from_the_training_rows_warns():
+    X, y = load_breast_cancer(return_X_y=True)
+    parent = forest(n_estimators=100).fit(X, y)
+    _, X_part, _, y_part = train_test_split(X, y, random_state=0)
+    with leak():
+        prune(parent, X_part, y_part, n_estimators=1)
+
+
 def few_patterns(return_X_y):
     X = np.random.default_rng(0).integers(3, size=(900, 4))
     return X, (X[:, 0] + X[:, 1] > 2).astype(int)

@@ -110,6 +110,8 @@ def gather_from_fitted(
     evidence = shortage or training_evidence(pool, inputs, votes)
     if evidence is None and bags.favour_their_rows(votes):
         evidence = "its members do better on the rows that they drew"
+    if evidence is None and bags.explain_errors(votes):
+        evidence = "its members miss a row only when their bags lack it"
     if evidence is not None:
         warnings.warn(
             f"The pool seems to have been trained on these rows ({evidence}), and no "

@@ -18,7 +18,7 @@ from .._votes import Votes
 from .inputs import Inputs, Route, take_rows
 from .member import PoolMember, is_plain_tree
 from .out_of_bag import leaf_counts, probes
-from .structure import BAGGED, GROWN, unwrap
+from .structure import GROWN, unwrap
 from .unpack import Pool, unpack
 
 _UNLIKELY = np.log(1e-9)
@@ -40,8 +40,7 @@ def training_evidence(pool: Pool, inputs: Inputs, votes: Votes) -> str | None:
 
 
 def _tree_evidence(pool: Pool, inputs: Inputs, votes: Votes) -> str | None:
-    assert pool.parent is not None
-    members, core = pool.members, pool.parent.core
+    members = pool.members
     if _cover_all_leaves(members, inputs):
         return "they fill every leaf of its trees"
     trees = [members[at].estimator for at in probes(len(members))]
@@ -52,9 +51,6 @@ def _tree_evidence(pool: Pool, inputs: Inputs, votes: Votes) -> str | None:
         and lone_share * votes.n_rows > 4
     ):
         return "every tree is right on every one of them"
-    is_bootstrap = isinstance(core, BAGGED) and core.bootstrap
-    if is_bootstrap and len(members) >= 50 and _errors_stop_at_the_bag(votes):
-        return "no row is ever missed by more trees than leave it out of their bag"
     return None
 
 
@@ -120,21 +116,6 @@ def _lone_share(tree: Any) -> float:
     """Estimate the least error on fresh rows: leaves of one row fail without it."""
     _, sizes = leaf_counts(tree, np.empty(0, np.intp))
     return float(np.count_nonzero(sizes == 1) / sizes.sum())
-
-
-def _errors_stop_at_the_bag(votes: Votes) -> bool:
-    """Tell whether no row is missed by more than about 37% of the trees.
-
-    A deep tree errs on a training row only out of bag. Fresh rows thin out gradually;
-    training rows stay plentiful up to that edge, and stop.
-    """
-    rows = slice(0, 20_000)
-    missed_by = votes.wrong(rows).mean(axis=0)
-    easy, middling, at_edge, _, beyond = np.histogram(
-        missed_by, [0, 0.18, 0.3, 0.42, 0.52, 1]
-    )[0]
-    plentiful = at_edge >= max(20, 0.4 * middling) and easy >= 2 * middling
-    return bool(plentiful and beyond <= 0.01 * at_edge)
 
 
 def _are_stored_once(neighbours: Any, X: Any, n_rows: int) -> bool:

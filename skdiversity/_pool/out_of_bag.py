@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import poisson
 
 from .._blocks import blocks
 from .._labels import show
@@ -28,13 +29,12 @@ class Bags:
     def __init__(self, pool: Pool, n_rows: int) -> None:
         self.pool = pool
         drawn = _drawn_rows(pool)
-        self.in_bag = np.zeros((len(drawn), n_rows), dtype=bool)
-        """Warm-started bagging remembers only its last members."""
-        fits = True
-        for flags, rows in zip(self.in_bag, drawn, strict=True):
-            if rows.max() >= n_rows:
-                fits, rows = False, rows[rows < n_rows]
+        width = max([n_rows, *(rows.max() + 1 for rows in drawn)])
+        self._drew = np.zeros((len(drawn), width), dtype=bool)
+        for flags, rows in zip(self._drew, drawn, strict=True):
             flags[rows] = True
+        self.in_bag, fits = self._drew[:, :n_rows], width == n_rows
+        """Warm-started bagging remembers only its last members."""
         resampled = pool.parent is not None and pool.parent.resampled
         self.complete = fits and len(drawn) == len(pool.members) and not resampled
         """Whether they could be positions in these rows, for every member."""
@@ -88,6 +88,32 @@ class Bags:
             )
         gain = np.concatenate(gains)
         return bool(gain.sum() > 5 * np.sqrt(gain @ gain) + 1e-9)
+
+    def explain_errors(self, votes: Votes) -> bool:
+        """Tell whether hard rows are missed only by members that left one row out.
+
+        A deep tree errs on a training row only out of bag. So the trees that miss such
+        a row, wherever it now stands, all lack one and the same training row. For a
+        fresh row, that gets unlikely fast as more trees miss it.
+        """
+        if len(self._drew) != votes.n_members:
+            return False
+        left_out = 1 - self._drew.mean(axis=0)
+        ordinary = np.flatnonzero(
+            left_out < 0.6
+        )  # A row never drawn explains anything.
+        shares, counts = np.unique(left_out[ordinary], return_counts=True)
+        wrong = votes.wrong(slice(0, 20_000)).T
+        chance = shares ** wrong.sum(axis=1, keepdims=True) @ counts
+        telling = np.flatnonzero(chance < 0.1)[:200]
+        missed_by = wrong[telling].astype(np.float32)
+        explained = np.zeros(len(telling), dtype=bool)
+        for block in blocks(len(ordinary), votes.n_members):
+            clashes = missed_by @ self._drew[:, ordinary[block]].astype(np.float32)
+            explained |= (clashes == 0).any(axis=1)
+        # Honest data repeats a few training rows, so most hard rows must be explained.
+        found, expected = explained.sum(), chance[telling].sum()
+        return bool(found > len(telling) / 2 and poisson.sf(found - 1, expected) < 1e-5)
 
     def shortage(self, y: Array, sample_weight: Array | None) -> str | None:
         """Say why the out-of-bag rows are too few to judge by, if they are."""
