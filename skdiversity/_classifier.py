@@ -328,23 +328,16 @@ class DiversityPruningClassifier(ChosenVote, WholeCopies, PoolParameters):
         pool = collected.gathered.pool
         names = dict(enumerate(member.name for member in pool.members))
         chosen_names = {at: names[at] for at in selection.indices.tolist()}
-        weights = np.bincount(selection.indices, selection.weights, len(names))
-        chosen = Ensemble(votes, weights)
-        whole = Ensemble(
-            votes, np.ones(len(names)) if pool.weights is None else pool.weights
-        )
+        chosen = Ensemble(votes, selection._weights_by_position)
+        whole = Ensemble(votes, pool.whole_weights)
         voted = chosen.row_weight > 0
 
         self.classes_ = pool.classes.copy()
         self.voting_, self.cv_ = selection.voting, collected.gathered.source
-        self.selected_indices_, self.selected_names_ = (
-            selection.indices,
-            [*chosen_names.values()],
-        )
-        self.estimator_weights_, self.n_estimators_ = (
-            selection.weights,
-            len(chosen_names),
-        )
+        self.selected_indices_ = selection.indices
+        self.selected_names_ = list(chosen_names.values())
+        self.estimator_weights_ = selection.weights
+        self.n_estimators_ = len(chosen_names)
         self.selection_path_ = selection.path
         self._size, self._pool_weights = selection.size, selection.pool_weights
         self.optimal_, self.optimality_gap_ = selection.optimal, selection.gap

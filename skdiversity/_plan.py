@@ -24,6 +24,14 @@ class Plan:
     """A name or an array; these weights take part in selection."""
     weight_fitter: MaxMargin | LeastSquares | None
 
+    @property
+    def estimates_weights(self) -> bool:
+        """Whether the weights are estimated from the labels."""
+        return isinstance(self.weights, str) and self.weights in (
+            "accuracy",
+            "log_odds",
+        )
+
     def size(self, n_members: int) -> int | None:
         """Return the number of picks, or None for "auto"."""
         if isinstance(self.n_estimators, str):
@@ -108,10 +116,6 @@ def _check_combinations(plan: Plan) -> None:
         names = {kind: name for name, kind in FITTED_WEIGHTS.items()}
         its_weights = f"weights={names.get(type(plan.weight_fitter))!r}"
     is_exact, is_product = isinstance(search, Exact), plan.voting == "product"
-    is_estimated = isinstance(plan.weights, str) and plan.weights in (
-        "accuracy",
-        "log_odds",
-    )
     not_linear = "it needs a vote that is linear in the weights. Use 'hard' or 'soft'"
     for clash, first, second, reason in [
         (
@@ -139,7 +143,7 @@ def _check_combinations(plan: Plan) -> None:
             "it holds each member at most once. Use search='forward'",
         ),
         (
-            is_exact and is_estimated,
+            is_exact and plan.estimates_weights,
             its_search,
             its_weights,
             "it needs equal weights. Use 'uniform' or 'max_margin'",

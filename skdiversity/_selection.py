@@ -63,6 +63,11 @@ class Selection:
     optimal: bool | None = None
     gap: float | None = None
 
+    @property
+    def _weights_by_position(self) -> Array:
+        """One voting weight per member of the pool; zero for those left out."""
+        return np.bincount(self.indices, self.weights, len(self.pool_weights))
+
     def __repr__(self) -> str:
         proof = (
             "" if self.gap is None else f", optimal={self.optimal}, gap={self.gap:g}"
@@ -136,7 +141,7 @@ def check_labels_optional(plan: Plan, owner: str) -> None:
 
 def label_by_pool_vote(votes: Votes, plan: Plan) -> Votes:
     """Stand the whole pool's vote in for labels that were not given."""
-    if isinstance(plan.weights, str) and plan.weights in ("accuracy", "log_odds"):
+    if plan.estimates_weights:
         raise ValueError(f"weights={plan.weights!r} needs labels, but y is None.")
     return against_pool_vote(votes, selection_weights(plan.weights, votes))
 

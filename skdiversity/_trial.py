@@ -10,7 +10,7 @@ from sklearn.metrics import get_scorer
 
 from ._fitting import fit_to_pool, rule_for
 from ._plan import Plan, make_plan
-from ._pool.gather import Gathered, Sourcing, gather_from_fitted, predict_rows
+from ._pool.gather import Gathered, Sourcing, predict_rows
 from ._pool.inputs import Inputs, take_rows
 from ._pool.member import PoolMember
 from ._pool.structure import GROWN, is_list, models_of, unwrap
@@ -128,11 +128,8 @@ class _Trial:
         self.X, self.y = take_rows(X, train), y[train]
         self.X_test, self.y_test = take_rows(X, test), y[test]
         if design.is_frozen:
-            inputs = Inputs(self.X)
-            gathered = predict_rows(
-                unpack(design.pool, y), inputs, len(train), None, None
-            )
-            gathered = gather_from_fitted(gathered, inputs, self.y, None, "train")
+            pool = unpack(design.pool, y)
+            gathered = predict_rows(pool, Inputs(self.X), len(train), None, None)
         else:
             trainer = Trainer(Template(design.pool, seed), self.X, self.y)
             sourcing = Sourcing(
@@ -148,7 +145,7 @@ class _Trial:
     def run(self, method: str, size: Any) -> Record:
         """Choose one method's members, and test them."""
         if method == WHOLE:
-            return self._test(self.unseen, self.rule, _own_weights(self.pool), 0.0)
+            return self._test(self.unseen, self.rule, self.pool.whole_weights, 0.0)
         if method == FRESH:
             return self._test_fresh(self._matching(size))
         if method == SINGLE:
@@ -166,8 +163,9 @@ class _Trial:
         seconds = perf_counter() - start
         if method in self.design.plans:
             self._kept.setdefault(repr(size), len(found.indices))
-        weights = np.bincount(found.indices, found.weights, len(self.pool.members))
-        return self._test(self.unseen, found.voting, weights, seconds)
+        return self._test(
+            self.unseen, found.voting, found._weights_by_position, seconds
+        )
 
     def _matching(self, size: Any) -> int:
         """Return a baseline's size: that of the first criterion that worked."""
@@ -189,7 +187,7 @@ class _Trial:
             self._fresh = self._predict_test_rows(
                 Trainer(template, self.X, self.y).fit()
             )
-        weights = _own_weights(self._fresh.gathered.pool)
+        weights = self._fresh.gathered.pool.whole_weights
         return self._test(
             self._fresh, self.rule, weights * (np.arange(len(weights)) < size), 0.0
         )
@@ -217,7 +215,3 @@ class _Trial:
         return dict(
             zip(MEASURED, [score, ensemble.size, *diversity, seconds], strict=True)
         )
-
-
-def _own_weights(pool: Pool) -> Array:
-    return np.ones(len(pool.members)) if pool.weights is None else pool.weights

@@ -204,10 +204,8 @@ class Sourcing:
         for train, test in splits:
             pool = trainer.fit(train)
             answers = answers or new_answers(pool, len(rows), rule)
-            inputs, part = (
-                Inputs(take_rows(trainer.X, test)),
-                slice(start, start + len(test)),
-            )
+            inputs = Inputs(take_rows(trainer.X, test))
+            part = slice(start, start + len(test))
             answers.collect(pool.members, inputs, part, trainer.n_jobs, trainer.verbose)
             start = part.stop
         assert answers is not None

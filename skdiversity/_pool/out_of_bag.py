@@ -99,9 +99,8 @@ class Bags:
         if len(self._drew) != votes.n_members:
             return False
         left_out = 1 - self._drew.mean(axis=0)
-        ordinary = np.flatnonzero(
-            left_out < 0.6
-        )  # A row never drawn explains anything.
+        # A row that was never drawn would explain anything.
+        ordinary = np.flatnonzero(left_out < 0.6)
         shares, counts = np.unique(left_out[ordinary], return_counts=True)
         wrong = votes.wrong(slice(0, 20_000)).T
         chance = shares ** wrong.sum(axis=1, keepdims=True) @ counts

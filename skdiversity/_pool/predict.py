@@ -80,7 +80,7 @@ def _allocate(shape: tuple[int, int, int]) -> Array:
     if fits_in_memory(size * dtype.itemsize):
         return np.empty(shape, dtype)
     with tempfile.TemporaryFile() as file:  # The mapping keeps the space until freed.
-        return np.asarray(np.memmap(file, dtype, "w+", shape=shape)).view(np.ndarray)
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
 
 
 def _ask(

@@ -45,6 +45,11 @@ class Pool:
         return self.members[0].classes
 
     @property
+    def whole_weights(self) -> Array:
+        """The weights with which the whole pool votes."""
+        return np.ones(len(self.members)) if self.weights is None else self.weights
+
+    @property
     def lacks_proba(self) -> str | None:
         """Why the pool cannot vote softly, if it cannot."""
         return lacking_proba([m.name for m in self.members if not m._has_proba])

@@ -45,12 +45,6 @@ class Scene:
     has_pool: bool
     """False if there is nothing but the chosen members."""
 
-    @property
-    def chosen_weights(self) -> Array:
-        """One weight per member of the pool; zero for those left out."""
-        found = self.selection
-        return np.bincount(found.indices, found.weights, self.votes.n_members)
-
     def random_orders(self, count: int = 10) -> list[list[Array]]:
         """Return growing subsets of shuffled pools, as long as the path."""
         rng, voters = (

@@ -187,7 +187,11 @@ class GoodBadDiversityDisplay(PredictionDisplay):
         )
         pool = point(found.pool_weights) if scene.has_pool else None
         return cls(
-            found.path["size"][shown], good, bad, point(scene.chosen_weights), pool
+            found.path["size"][shown],
+            good,
+            bad,
+            point(scene.selection._weights_by_position),
+            pool,
         )
 
     def plot(self, ax: Any = None) -> Self:
