@@ -1,0 +1,145 @@
+"""What users wrote against, or stored with, release daeab2d keeps working.
+
+The files in data/release-1 were written by that commit and are never regenerated.
+"""
+
+import inspect
+import json
+import lzma
+import pickle
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+import skdiversity
+from skdiversity import DiversityPruningClassifier, select_members
+
+FOLDER = Path(__file__).parent / "data" / "release-1"
+SIGNATURES = json.loads((FOLDER / "signatures.json").read_text())
+MODELS = [
+    "forest",
+    "fitted forest",
+    "pipeline",
+    "bagging",
+    "boosting",
+    "list",
+    "product",
+    "margin weights",
+    "in a pipeline",
+]
+
+
+@pytest.fixture
+def release():
+    """Return the stored objects, and the answers that the release gave."""
+    path = FOLDER / f"sklearn-{sklearn.__version__.rpartition('.')[0]}.pickle.xz"
+    if not path.exists():
+        pytest.skip("A pickle opens only under the scikit-learn that wrote it.")
+    return pickle.loads(lzma.decompress(path.read_bytes()))
+
+
+def test_public_names_and_signatures_still_hold():
+    for name, released in SIGNATURES.items():
+        item = reduce(getattr, name.split("."), skdiversity)
+        if released is None:
+            continue
+        now = dict(inspect.signature(item).parameters)
+        positions = list(now)
+        for position, entry in enumerate(released.split()):
+            key, _, rest = entry.partition(":")
+            kind, _, default = rest.partition("=")
+            parameter = now.pop(key)
+            assert parameter.kind == int(kind), (name, key)
+            if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
+                assert positions[position] == key, (name, key)
+            if default:
+                assert repr(parameter.default).replace(" ", "") == default, (name, key)
+        for added in now.values():
+            is_variadic = added.kind in (added.VAR_POSITIONAL, added.VAR_KEYWORD)
+            assert is_variadic or added.default is not added.empty, (name, added)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_predicts_exports_prints_and_clones(release, name):
+    stored, answers = release
+    model, expected = stored["models"][name], answers["models"][name]
+    X, y, X_new, _ = answers["data"]
+    assert_allclose(model.predict_proba(X_new), expected, atol=1e-12)
+    again = pickle.loads(pickle.dumps(model))
+    assert_allclose(again.predict_proba(X_new), expected, atol=1e-12)
+    assert "DiversityPruningClassifier" in repr(model)
+    assert "DiversityPruningClassifier" in model._repr_html_()
+
+    pruner = model[-1] if isinstance(model, Pipeline) else model
+    assert "ensemble_accuracy" in repr(pruner.diversity_)
+    assert_array_equal(pruner.selection_.indices, pruner.selected_indices_)
+    if name != "product":
+        assert_array_equal(pruner.to_sklearn().predict(X_new), pruner.predict(X_new))
+    twin = clone(model)
+    if name == "fitted forest":  # A pickle leaves a fitted pool out.
+        twin.set_params(pool=clone(stored["models"]["forest"].pool).fit(X, y))
+    assert_allclose(twin.fit(X, y).predict_proba(X_new), expected, atol=1e-6)
+
+
+def test_members_and_made_pools_answer_and_can_be_pruned(release):
+    stored, answers = release
+    _, _, X_new, y_new = answers["data"]
+    proba, votes = answers["members"]
+    for at, member in enumerate(stored["members"]):
+        assert_allclose(clone(member).predict_proba(X_new), proba[:, at])
+        assert_array_equal(member.predict(X_new), votes[:, at])
+        assert repr(member).startswith("PoolMember(")
+    model = DiversityPruningClassifier(stored["made pool"], n_estimators=1.0)
+    assert_allclose(
+        model.fit(X_new, y_new).to_sklearn().predict_proba(X_new),
+        proba[:, -len(stored["made pool"]) :].mean(axis=1),
+    )
+
+
+def test_options_have_every_parameter_of_today(release):
+    stored, answers = release
+    for option in [*stored["options"], stored["unfitted"]]:
+        assert repr(clone(option)) == repr(option)
+        expected = inspect.signature(type(option)).parameters
+        assert set(option.get_params(deep=False)) == set(expected)
+    assert stored["unfitted"].fit(*answers["data"][:2]).voting_ == "hard"
+
+
+def test_every_criterion_picks_what_it_picked(release):
+    stored, answers = release
+    y_new, proba = answers["data"][3], answers["members"][0]
+    for name, picks in answers["picks"].items():
+        found = select_members(y_new, proba, criterion=name, random_state=0)
+        assert_array_equal(found.indices, picks, err_msg=name)
+        old = stored["selections"][name]
+        assert_array_equal(old.indices, picks)
+        assert_allclose(old.path["cv_loss"], found.path["cv_loss"])
+        assert repr(old).startswith("Selection")
+
+
+def test_results_open_whole(release, tmp_path):
+    stored, answers = release
+    y_new, votes = answers["data"][3], answers["members"][1]
+    report, good_bad, ambiguity = stored["reports"]
+    assert dict(report) == pytest.approx(
+        dict(skdiversity.metrics.diversity_report(y_new, votes))
+    )
+    assert "member_accuracies" in repr(report)
+    assert good_bad.ensemble_error == pytest.approx(1 - report.ensemble_accuracy)
+    assert ambiguity.ensemble_loss == pytest.approx(ambiguity[1] - ambiguity[2])
+    assert stored["cover"].optimal
+
+    comparison = stored["comparison"]
+    assert "brier (3)" in repr(comparison)
+    comparison.save(tmp_path / "saved.json")
+    for opened in comparison, skdiversity.Comparison.load(tmp_path / "saved.json"):
+        assert list(opened.scores()) == list(answers["scores"])
+        assert np.array_equal(
+            list(opened.scores().values()), list(answers["scores"].values())
+        )
