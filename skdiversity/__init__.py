@@ -1,15 +1,23 @@
-"""Ensemble pruning and diversity diagnostics for scikit-learn."""
+"""EnsembleStats pruning and diversity diagnostics for scikit-learn."""
 
-from . import criteria, datasets, exceptions, metrics, plot, search
-from ._classifier import DiversityPruningClassifier
-from ._compare import compare_criteria
-from ._comparison import Comparison
-from ._cover import matrix_cover
+from . import (
+    _released_paths,  # noqa: F401
+    criteria,
+    datasets,
+    exceptions,
+    metrics,
+    plot,
+    search,
+)
+from ._comparison.result import Comparison
+from ._comparison.run import compare_criteria
+from ._estimator.classifier import DiversityPruningClassifier
 from ._pool.make import make_pool
 from ._pool.member import PoolMember
-from ._selection import Selection, select_members
+from ._selection.cover import matrix_cover
+from ._selection.select import Selection, select_members
+from ._selection.weights import LeastSquares, MaxMargin
 from ._version import __version__
-from ._weights import LeastSquares, MaxMargin
 
 __all__ = [
     "Comparison",

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ._typing import Array
-from ._validation import is_count
+from ._utils.checks import is_count
+from ._utils.typing import Array
 from .metrics import majority_vote_bounds
 
 __all__ = [

@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skdiversity import make_pool
-from skdiversity._fingerprint import referenced_code
+from skdiversity._utils.fingerprint import referenced_code
 
 X, y, X_new, y_new = make_data()
 FRAME, FRAME_NEW = (pd.DataFrame(rows, columns=list("abcdefgh")) for rows in (X, X_new))

@@ -9,15 +9,19 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_memory
 
-from .._fingerprint import fingerprint
-from .gather import Gathered, Rule, Sourcing
+from .._utils.fingerprint import fingerprint
+from .gather import PoolPredictions, PredictionSource, Rule
 from .routing import named_models
 from .train import parameters_named
 
 
 def gather_with_memory(
-    sourcing: Sourcing, memory: Any, rule: Rule, refit_all: bool, is_seeded: bool
-) -> Gathered:
+    sourcing: PredictionSource,
+    memory: Any,
+    rule: Rule,
+    refit_all: bool,
+    is_seeded: bool,
+) -> PoolPredictions:
     """Gather, or load what an identical call gathered."""
     memory = check_memory(memory)
     if getattr(memory, "location", "") is None:
@@ -35,7 +39,7 @@ def gather_with_memory(
     return replace(gathered, pool=pickle.loads(pool))
 
 
-def _gather(key: str, sourcing: Sourcing) -> tuple[Gathered, bytes]:
+def _gather(key: str, sourcing: PredictionSource) -> tuple[PoolPredictions, bytes]:
     gathered = sourcing.gather(rule=None, refit_all=True)
     # joblib's own pickler is many times slower on the small objects of a forest.
     return replace(gathered, pool=None), pickle.dumps(gathered.pool)  # type: ignore[arg-type]
@@ -58,7 +62,7 @@ def in_one_layout(X: Any) -> Any:
     return np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X
 
 
-def _key(sourcing: Sourcing) -> str | None:
+def _key(sourcing: PredictionSource) -> str | None:
     trainer = sourcing.trainer
     splitting = sourcing.splits or sourcing.cv, sourcing._has_folds, sourcing.seed
     data = in_one_layout(trainer.X), trainer.y, sourcing.groups, splitting

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Array
+from .._utils.typing import Array
 from .inputs import Inputs, take_rows
 from .member import PoolMember
 from .structure import unwrap

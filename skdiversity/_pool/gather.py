@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._labels import encode_known
-from .._typing import Array
-from .._validation import is_fraction, relative_row_weights
-from .._votes import Votes
+from .._predictions.labels import encode_known
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.validation import relative_row_weights
+from .._utils.checks import is_fraction
+from .._utils.typing import Array
 from ..exceptions import LeakageWarning
 from .inputs import Inputs, take_rows
 from .leakage import training_evidence
@@ -26,7 +27,7 @@ Rule = Callable[[Pool], str] | None
 
 
 @dataclass
-class Gathered:
+class PoolPredictions:
     """A pool, and its predictions on the rows that may judge it."""
 
     pool: Pool
@@ -38,10 +39,12 @@ class Gathered:
     pool_is_final: bool = True
     """False if `pool` is one fold's, so that the chosen members need refitting."""
 
-    def votes(self, y: Array, sample_weight: Array | None, voting: str) -> Votes:
+    def votes(
+        self, y: Array, sample_weight: Array | None, voting: str
+    ) -> PredictionMatrix:
         """Pair the predictions with the labels and weights given to ``fit``."""
         answers, is_hard = self.answers, voting == "hard"
-        return Votes(
+        return PredictionMatrix(
             y=encode_known(y, self.pool.classes, "y", "the pool")[self.rows],
             classes=self.pool.classes,
             voting=voting,
@@ -71,16 +74,20 @@ def predict_rows(
     rule: Rule,
     n_jobs: int | None,
     verbose: int = 0,
-) -> Gathered:
+) -> PoolPredictions:
     """Collect predictions on all rows, taking them as they are."""
     answers = new_answers(pool, n_rows, rule)
     answers.collect(pool.members, inputs, slice(None), n_jobs, verbose)
-    return Gathered(pool, "given", answers, np.arange(n_rows))
+    return PoolPredictions(pool, "given", answers, np.arange(n_rows))
 
 
 def gather_from_fitted(
-    gathered: Gathered, inputs: Inputs, y: Array, sample_weight: Array | None, cv: Any
-) -> Gathered:
+    gathered: PoolPredictions,
+    inputs: Inputs,
+    y: Array,
+    sample_weight: Array | None,
+    cv: Any,
+) -> PoolPredictions:
     """Keep only the out-of-bag part of training rows, and warn if there is none."""
     if cv == "train":
         return replace(gathered, source="train")
@@ -125,7 +132,7 @@ def gather_from_fitted(
 
 
 @dataclass
-class Sourcing:
+class PredictionSource:
     """Where an unfitted pool's predictions will come from."""
 
     trainer: Trainer
@@ -137,7 +144,7 @@ class Sourcing:
         # Splitters may be random or single-use, so they are read once, up front.
         self.splits = None if isinstance(self.cv, str) else self._split()
 
-    def gather(self, rule: Rule, refit_all: bool) -> Gathered:
+    def gather(self, rule: Rule, refit_all: bool) -> PoolPredictions:
         """Train the pool, and predict rows that each member did not see."""
         trainer, cv = self.trainer, self.cv if self.splits is None else None
         if cv == "train":
@@ -145,7 +152,7 @@ class Sourcing:
             return replace(gathered, source="train")
         if cv is not None:
             found = self._out_of_bag(rule)
-            if isinstance(found, Gathered):
+            if isinstance(found, PoolPredictions):
                 return found
             if cv == "oob":
                 raise ValueError(
@@ -165,13 +172,15 @@ class Sourcing:
         X, y = self.trainer.X, self.trainer.y
         return make_splits(self.cv, X, y, self.groups, self._has_folds, self.seed)
 
-    def _predict_own_rows(self, pool: Pool, inputs: Inputs, rule: Rule) -> Gathered:
+    def _predict_own_rows(
+        self, pool: Pool, inputs: Inputs, rule: Rule
+    ) -> PoolPredictions:
         trainer = self.trainer
         return predict_rows(
             pool, inputs, len(trainer.y), rule, trainer.n_jobs, trainer.verbose
         )
 
-    def _out_of_bag(self, rule: Rule) -> Gathered | str:
+    def _out_of_bag(self, rule: Rule) -> PoolPredictions | str:
         """Return out-of-bag predictions, or the reason that there are none."""
         trainer, inner = self.trainer, self.trainer.template.inner
         if inner is None or not isinstance(inner.core, BAGGED):
@@ -198,7 +207,7 @@ class Sourcing:
             self._predict_own_rows(pool, inputs, rule), source="oob", mask=~bags.in_bag
         )
 
-    def _held_out(self, splits: list[Split], rule: Rule) -> Gathered:
+    def _held_out(self, splits: list[Split], rule: Rule) -> PoolPredictions:
         trainer, start, answers = self.trainer, 0, None
         rows = np.concatenate([test for _, test in splits])
         for train, test in splits:
@@ -210,4 +219,6 @@ class Sourcing:
             start = part.stop
         assert answers is not None
         source = "out_of_fold" if self._has_folds else "holdout"
-        return Gathered(pool, source, answers, rows, pool_is_final=not self._has_folds)
+        return PoolPredictions(
+            pool, source, answers, rows, pool_is_final=not self._has_folds
+        )

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._labels import show
-from .._typing import Array
+from .._utils.checks import show
+from .._utils.typing import Array
 
 
 @dataclass(frozen=True)

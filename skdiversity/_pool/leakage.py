@@ -13,8 +13,8 @@ from sklearn import ensemble
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC, NuSVC
 
-from .._typing import Array
-from .._votes import Votes
+from .._predictions.matrix import PredictionMatrix
+from .._utils.typing import Array
 from .inputs import Inputs, Route, take_rows
 from .member import PoolMember, is_plain_tree
 from .out_of_bag import leaf_counts, probes
@@ -25,7 +25,9 @@ _UNLIKELY = np.log(1e-9)
 _MOST_MEMBERS = 50
 
 
-def training_evidence(pool: Pool, inputs: Inputs, votes: Votes) -> str | None:
+def training_evidence(
+    pool: Pool, inputs: Inputs, votes: PredictionMatrix
+) -> str | None:
     """Describe the evidence that the pool saw these rows, if there is any."""
     if pool.parent is not None and isinstance(pool.parent.core, GROWN):
         if pool.members[0]._is_tree:
@@ -39,7 +41,7 @@ def training_evidence(pool: Pool, inputs: Inputs, votes: Votes) -> str | None:
     return None
 
 
-def _tree_evidence(pool: Pool, inputs: Inputs, votes: Votes) -> str | None:
+def _tree_evidence(pool: Pool, inputs: Inputs, votes: PredictionMatrix) -> str | None:
     members = pool.members
     if _cover_all_leaves(members, inputs):
         return "they fill every leaf of its trees"

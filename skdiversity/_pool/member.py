@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 from sklearn.utils.metaestimators import available_if
 
-from .._labels import clean_labels, encode_known
-from .._parallel import is_lost_work
-from .._typing import Array
-from .._validation import are_probabilities
+from .._predictions.labels import clean_labels, encode_known
+from .._predictions.validation import are_probabilities
+from .._utils.parallel import is_lost_work
+from .._utils.typing import Array
 from .inputs import Inputs, Route, count_rows, trained_columns
 
 

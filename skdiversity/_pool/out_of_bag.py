@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import poisson
 
-from .._blocks import blocks
-from .._labels import show
-from .._typing import Array
-from .._votes import Votes
+from .._predictions.matrix import PredictionMatrix
+from .._utils.blocks import blocks
+from .._utils.checks import show
+from .._utils.typing import Array
 from .inputs import Inputs
 from .member import PoolMember
 from .structure import BAGGED
@@ -47,7 +47,10 @@ class Bags:
         return self.pool.members[0]._is_tree and not resamples
 
     def match_leaves(
-        self, inputs: Inputs, sample_weight: Array | None, votes: Votes | None = None
+        self,
+        inputs: Inputs,
+        sample_weight: Array | None,
+        votes: PredictionMatrix | None = None,
     ) -> bool:
         """Tell whether these are the training rows, in order, by the leaves' counts."""
         members = self.pool.members
@@ -68,7 +71,7 @@ class Bags:
                 )
         return False
 
-    def favour_their_rows(self, votes: Votes) -> bool:
+    def favour_their_rows(self, votes: PredictionMatrix) -> bool:
         """Tell whether members do better on the rows in their bag than chance allows.
 
         Each row compares the members that drew it with those that did not. On other
@@ -89,7 +92,7 @@ class Bags:
         gain = np.concatenate(gains)
         return bool(gain.sum() > 5 * np.sqrt(gain @ gain) + 1e-9)
 
-    def explain_errors(self, votes: Votes) -> bool:
+    def explain_errors(self, votes: PredictionMatrix) -> bool:
         """Tell whether hard rows are missed only by members that left one row out.
 
         A deep tree errs on a training row only out of bag. So the trees that miss such

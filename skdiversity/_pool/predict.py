@@ -9,11 +9,11 @@ import numpy as np
 from joblib import effective_n_jobs
 from threadpoolctl import threadpool_limits
 
-from .._blocks import blocks, fits_in_memory
-from .._labels import code_dtype
-from .._parallel import Progress, run_tasks
-from .._typing import Array
-from .._voting import log_floored
+from .._predictions.labels import code_dtype
+from .._predictions.rules import log_floored
+from .._utils.blocks import blocks, fits_in_memory
+from .._utils.parallel import Progress, run_tasks
+from .._utils.typing import Array
 from .inputs import Inputs, count_rows
 from .member import PoolMember
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import GroupShuffleSplit, StratifiedGroupKFold, check_cv
 
-from .._sizing import N_FOLDS, stratified_folds
-from .._typing import Array
-from .._validation import check_option, is_count, is_fraction
+from .._selection.sizing import N_FOLDS, stratified_folds
+from .._utils.checks import check_option, is_count, is_fraction
+from .._utils.typing import Array
 
 Split = tuple[Array, Array]
 HELD_OUT_SHARE = 0.25

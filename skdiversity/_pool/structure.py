@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._labels import show
+from .._utils.checks import show
 
 FORESTS = (ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier)
 BAGGED = (*FORESTS, ensemble.BaggingClassifier)

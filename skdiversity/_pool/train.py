@@ -10,8 +10,8 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from .._parallel import Progress, retrying, run_tasks
-from .._typing import Array
+from .._utils.parallel import Progress, retrying, run_tasks
+from .._utils.typing import Array
 from .inputs import count_rows, take_rows
 from .member import PoolMember, blaming
 from .routing import Routed, fit_model, named_models, weight_keyword
@@ -37,7 +37,7 @@ def parameters_named(model: Any, name: str) -> dict[str, Any]:
     }
 
 
-class Template:
+class SeededPool:
     """An unfitted copy of a pool, in which every unset ``random_state`` is seeded."""
 
     def __init__(self, pool: Any, seed: int) -> None:
@@ -122,7 +122,7 @@ def _for_training(model: Any) -> Any:
 class Trainer:
     """Fits a template on any rows of one data set."""
 
-    template: Template
+    template: SeededPool
     X: Any
     y: Array
     sample_weight: Array | None = None

@@ -10,8 +10,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from .._labels import is_text, look_unrelated, show
-from .._typing import Array
+from .._predictions.labels import is_text, look_unrelated
+from .._utils.checks import show
+from .._utils.typing import Array
 from .inputs import Route, trained_columns
 from .member import PoolMember, is_plain_tree
 from .structure import (

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._tally import staged_losses, tally
-from .._typing import Array
-from .._votes import Votes
-from .._voting import winners
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import winners
+from .._predictions.tally import staged_losses, tally
+from .._utils.typing import Array
 from ._accuracy_objective import AccuracyObjective
 from ._base import Criterion
 from ._objective import Objective
@@ -30,13 +30,15 @@ class Accuracy(Criterion):
 
     on_votes = False
 
-    def _row_weight(self, votes: Votes) -> Array | None:
+    def _row_weight(self, votes: PredictionMatrix) -> Array | None:
         return votes.sample_weight
 
-    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return AccuracyObjective(votes, weights, self._row_weight(votes))
 
-    def _losses(self, votes: Votes, subsets: Sequence[Array], weights: Array) -> Array:
+    def _losses(
+        self, votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
+    ) -> Array:
         def is_wrong(shares: Array) -> Array:
             return winners(shares) != votes.y
 
@@ -57,7 +59,7 @@ class BalancedAccuracy(Accuracy):
     array([0, 1, 2])
     """
 
-    def _row_weight(self, votes: Votes) -> Array:
+    def _row_weight(self, votes: PredictionMatrix) -> Array:
         return votes.row_weight / np.bincount(votes.y, votes.row_weight)[votes.y]
 
 
@@ -78,17 +80,19 @@ class Fidelity(Accuracy):
 
     needs_labels = False
 
-    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return super()._bind(against_pool_vote(votes, weights), weights, seed)
 
-    def _losses(self, votes: Votes, subsets: Sequence[Array], weights: Array) -> Array:
+    def _losses(
+        self, votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
+    ) -> Array:
         return super()._losses(against_pool_vote(votes, weights), subsets, weights)
 
     def _slack(self, best_loss: float) -> float:
         return 0.01  # The best loss is zero, so a share of it would keep everyone.
 
 
-def against_pool_vote(votes: Votes, weights: Array) -> Votes:
+def against_pool_vote(votes: PredictionMatrix, weights: Array) -> PredictionMatrix:
     """Return the votes with the whole pool's vote in place of the labels."""
     return votes.against(winners(tally(votes, weights)[0]).astype(votes.y.dtype))
 
@@ -108,7 +112,7 @@ class NetDiversity(Criterion):
     array([0, 3, 2])
     """
 
-    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return _NetDiversity(votes, weights, votes.sample_weight)
 
 
@@ -120,4 +124,4 @@ class _NetDiversity(AccuracyObjective):
         right = (self.counts * self.weights) @ accuracies + amounts * accuracies[
             candidates
         ]
-        return super()._score(candidates, step) - right / (self.cast + amounts)
+        return super()._score(candidates, step) - right / (self.vote_weight + amounts)

@@ -4,17 +4,19 @@ from functools import cached_property
 
 import numpy as np
 
-from .._blocks import BLAS_SIZED, CACHE_SIZED, BlockStream, blocks, fits_in_memory
-from .._typing import Array
-from .._votes import Votes
-from .._voting import TOLERANCE
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import TOLERANCE
+from .._utils.blocks import BLAS_SIZED, CACHE_SIZED, BlockStream, blocks, fits_in_memory
+from .._utils.typing import Array
 from ._objective import Objective
 
 
 class AccuracyObjective(Objective):
     """A row is right if its true class beats every rival; ties go to the first."""
 
-    def __init__(self, votes: Votes, weights: Array, row_weight: Array | None) -> None:
+    def __init__(
+        self, votes: PredictionMatrix, weights: Array, row_weight: Array | None
+    ) -> None:
         super().__init__(votes, weights)
         self._row_weight = row_weight
         self._total = votes.n_rows if row_weight is None else row_weight.sum()
@@ -28,7 +30,9 @@ class AccuracyObjective(Objective):
         """Return the vote of the current subset."""
         totals = self._rivals.copy()
         totals[self.votes.y, self._rows] = self._true
-        return (totals >= totals.max(axis=0) - TOLERANCE * self.cast).argmax(axis=0)
+        return (totals >= totals.max(axis=0) - TOLERANCE * self.vote_weight).argmax(
+            axis=0
+        )
 
     def _update(self, member: int, amount: float) -> None:
         one = np.array([member])
@@ -54,7 +58,7 @@ class AccuracyObjective(Objective):
     def _shortfall(self, rows: slice | Array) -> Array:
         """Return the gain that the true class needs on each rival, (classes, rows)."""
         loses_ties = np.arange(self.votes.n_classes)[:, None] < self.votes.y[rows]
-        tolerance = TOLERANCE * (self.cast + 1)
+        tolerance = TOLERANCE * (self.vote_weight + 1)
         rivals = self._rivals[:, rows] - self._true[rows]
         return rivals + np.where(loses_ties, tolerance, -tolerance)
 

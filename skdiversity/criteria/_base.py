@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._tally import staged_brier
-from .._typing import Array
-from .._votes import Votes
-from .._voting import VOTING_RULES
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import VOTING_RULES
+from .._predictions.tally import staged_brier
+from .._utils.typing import Array
 from ._objective import Objective
 
 SLOW_AUTO_LIMIT = 50
@@ -51,7 +51,7 @@ class Criterion(BaseEstimator):
             f"{type(self).__name__} must define evaluate(self, y_true, predictions)."
         )
 
-    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return FunctionObjective(votes, weights, self.evaluate)
 
     def _check(self) -> None:
@@ -62,7 +62,9 @@ class Criterion(BaseEstimator):
         is_slow = type(self)._bind is Criterion._bind
         return SLOW_AUTO_LIMIT if is_slow else 1000
 
-    def _losses(self, votes: Votes, subsets: Sequence[Array], weights: Array) -> Array:
+    def _losses(
+        self, votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
+    ) -> Array:
         """Return the losses by which ``n_estimators="auto"`` compares sizes."""
         return staged_brier(votes, subsets, weights)
 
@@ -99,7 +101,7 @@ class FunctionCriterion(Criterion):
     def __init__(self, function: Callable[..., float]) -> None:
         self.function = function
 
-    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return FunctionObjective(votes, weights, self.function)
 
     def _auto_limit(self) -> int:
@@ -112,7 +114,7 @@ class FunctionObjective(Objective):
     first_pick = "score_then_accuracy"
 
     def __init__(
-        self, votes: Votes, weights: Array, function: Callable[..., Any]
+        self, votes: PredictionMatrix, weights: Array, function: Callable[..., Any]
     ) -> None:
         super().__init__(votes, weights)
         self._function = function
@@ -159,7 +161,7 @@ class FunctionObjective(Objective):
         return -np.inf if np.isnan(value) else value
 
 
-def _as_given(votes: Votes) -> Array:
+def _as_given(votes: PredictionMatrix) -> Array:
     """Return samples-first predictions, with hidden entries filled in."""
     if votes.voting == "hard":
         labels = votes.labels()

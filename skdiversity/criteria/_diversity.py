@@ -5,8 +5,8 @@ Each starts from the most accurate member. A member picked twice counts as two.
 
 from typing import ClassVar
 
-from .._typing import Array
-from .._votes import Votes
+from .._predictions.matrix import PredictionMatrix
+from .._utils.typing import Array
 from ._base import Criterion
 from ._diversity_objectives import MomentObjective, PairObjective, RowObjective
 from ._objective import Objective
@@ -16,7 +16,7 @@ class _Measure(Criterion):
     _measure: ClassVar[str]
     _objective: ClassVar[type[MomentObjective | PairObjective | RowObjective]]
 
-    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return self._objective(votes.hard, weights, self._measure, self.sign)
 
 

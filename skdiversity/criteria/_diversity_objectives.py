@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._blocks import CACHE_SIZED, BlockStream
-from .._gram import joint_errors
-from .._typing import Array
-from .._votes import Votes
+from .._predictions.gram import joint_errors
+from .._predictions.matrix import PredictionMatrix
+from .._utils.blocks import CACHE_SIZED, BlockStream
+from .._utils.typing import Array
 from ..metrics._formulas import (
     MOMENT_MEASURES,
     ROW_MEASURES,
@@ -19,7 +19,9 @@ from ._objective import Objective, QuadraticForm
 class _MeasureObjective(Objective):
     first_pick = "accuracy"
 
-    def __init__(self, votes: Votes, weights: Array, measure: str, sign: int) -> None:
+    def __init__(
+        self, votes: PredictionMatrix, weights: Array, measure: str, sign: int
+    ) -> None:
         super().__init__(votes, weights)
         self._measure, self._sign = measure, sign
         self._start()
@@ -44,13 +46,14 @@ class MomentObjective(_MeasureObjective):
 
     def _score(self, candidates: Array, step: int) -> Array:
         amounts, errors = self._amounts(candidates, step), self._errors[candidates]
-        cast, own = self.cast + amounts, step * amounts**2
-        scale = cast**2 * self.votes.total_weight
+        vote_weight, own = self.vote_weight + amounts, step * amounts**2
+        scale = vote_weight**2 * self.votes.total_weight
         moments = Moments(
             size=self.size + step,
-            mean=(self._wrong + amounts * errors) / (cast * self.votes.total_weight),
+            mean=(self._wrong + amounts * errors)
+            / (vote_weight * self.votes.total_weight),
             mean_square=self._squares.after(candidates, amounts) / scale,
-            self_weight=(self._self_weight + own) / cast**2,
+            self_weight=(self._self_weight + own) / vote_weight**2,
             self_error=(self._self_error + own * errors) / scale,
         )
         return self._sign * MOMENT_MEASURES[self._measure](moments)
@@ -64,7 +67,7 @@ class MomentObjective(_MeasureObjective):
 class _Associations:
     """A pairwise measure on which a member scores 1 with itself."""
 
-    def __init__(self, votes: Votes, measure: str) -> None:
+    def __init__(self, votes: PredictionMatrix, measure: str) -> None:
         self._joint, self._total = joint_errors(votes), votes.total_weight
         self._measure = measure
         self.diagonal = np.ones(votes.n_members)
@@ -94,7 +97,7 @@ class PairObjective(_MeasureObjective):
         amounts = self._amounts(candidates, step)
         own = self._self_weight + step * amounts**2
         pairs = self._pairs.after(candidates, amounts) - own
-        return self._sign * ratio(pairs, (self.cast + amounts) ** 2 - own, 1.0)
+        return self._sign * ratio(pairs, (self.vote_weight + amounts) ** 2 - own, 1.0)
 
 
 class RowObjective(_MeasureObjective):
@@ -115,7 +118,7 @@ class RowObjective(_MeasureObjective):
         total, counted = np.zeros((2, len(candidates)))
         for block, errors in self._errors:
             wrong = (self._wrong[block] + amounts * errors[candidates]) / (
-                self.cast + amounts
+                self.vote_weight + amounts
             )
             terms, counts = ROW_MEASURES[self._measure](wrong, self.size + step)
             total += terms @ self.votes.row_weight[block]

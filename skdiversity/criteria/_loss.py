@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from .._blocks import BLAS_SIZED, BlockStream, blocks
-from .._gram import ResidualGram
-from .._tally import staged_losses
-from .._typing import Array
-from .._votes import Votes
-from .._voting import PROBABILITY_FLOOR, log_floored
+from .._predictions.gram import ResidualGram
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import PROBABILITY_FLOOR, log_floored
+from .._predictions.tally import staged_losses
+from .._utils.blocks import BLAS_SIZED, BlockStream, blocks
+from .._utils.typing import Array
 from ._base import Criterion
 from ._objective import Objective, QuadraticForm, VoteObjective
 
@@ -34,7 +34,7 @@ class Brier(Criterion):
     sign = -1
     on_votes = False
 
-    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         if votes.voting != "product":
             return _LinearBrier(votes, weights)
         truth = votes.y == np.arange(votes.n_classes)[:, None]
@@ -64,13 +64,15 @@ class LogLoss(Criterion):
     on_votes = False
     voting_rules = ("soft", "product")
 
-    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         if votes.voting == "soft":
             return _LinearLogLoss(votes, weights)
         weight = votes.row_weight / votes.total_weight
         return VoteObjective(votes, weights, lambda s: _log_true(s, votes.y) @ weight)
 
-    def _losses(self, votes: Votes, subsets: Sequence[Array], weights: Array) -> Array:
+    def _losses(
+        self, votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
+    ) -> Array:
         return staged_losses(votes, subsets, weights, lambda s: -_log_true(s, votes.y))
 
 
@@ -79,7 +81,7 @@ def _log_true(shares: Array, y: Array) -> Array:
 
 
 class _LinearBrier(Objective):
-    def __init__(self, votes: Votes, weights: Array) -> None:
+    def __init__(self, votes: PredictionMatrix, weights: Array) -> None:
         super().__init__(votes, weights)
         self._squares = QuadraticForm(votes.derived(ResidualGram))
 
@@ -88,14 +90,14 @@ class _LinearBrier(Objective):
 
     def _score(self, candidates: Array, step: int) -> Array:
         amounts = self._amounts(candidates, step)
-        scale = (self.cast + amounts) ** 2 * self.votes.total_weight
+        scale = (self.vote_weight + amounts) ** 2 * self.votes.total_weight
         return -self._squares.after(candidates, amounts) / scale
 
 
 class _LinearLogLoss(Objective):
     _FACTORS = 16  # So many floored probabilities multiply without underflow.
 
-    def __init__(self, votes: Votes, weights: Array) -> None:
+    def __init__(self, votes: PredictionMatrix, weights: Array) -> None:
         super().__init__(votes, weights)
         self._totals = np.zeros(votes.n_rows)
         self._stale = self._removes = False
@@ -134,8 +136,8 @@ class _LinearLogLoss(Objective):
             else:
                 logs[self.counts > 0] += self._logs_after_removing(block, proba)
         self._stale = False
-        cast = self.cast + self._amounts(candidates, step)
-        return logs[candidates] / self.votes.total_weight - np.log(cast)
+        vote_weight = self.vote_weight + self._amounts(candidates, step)
+        return logs[candidates] / self.votes.total_weight - np.log(vote_weight)
 
     def _logs_after_adding(self, block: slice, proba: Array) -> Array:
         totals = self._totals[block, None]

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .._blocks import blocks
-from .._gram import PackedErrors
-from .._typing import Array
-from .._validation import check_option, check_share
-from .._votes import Votes
-from .._voting import TOLERANCE, near_best
+from .._predictions.gram import PackedErrors
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import TOLERANCE, near_best
+from .._utils.blocks import blocks
+from .._utils.checks import check_option, check_share
+from .._utils.typing import Array
 from ..metrics._ensemble import MARGIN_KINDS
 from ..metrics._formulas import margins_of, mean_of_worst
 from ._base import Criterion
@@ -41,7 +41,7 @@ class MinMargin(Criterion):
     def _check(self) -> None:
         check_option("kind", self.kind, MARGIN_KINDS)
 
-    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         if not _is_linear(votes, self.kind):
             return _AnyMinMargin(votes, weights, self.kind)
         if votes.is_ballot and votes.sample_weight is None and (weights == 1).all():
@@ -81,7 +81,7 @@ class SoftMargin(Criterion):
         check_share("quantile", self.quantile)
         check_option("kind", self.kind, MARGIN_KINDS)
 
-    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         if _is_linear(votes, self.kind):
             return _LinearSoftMargin(votes, weights, self.quantile)
 
@@ -94,7 +94,7 @@ class SoftMargin(Criterion):
         return objective
 
 
-def _is_linear(votes: Votes, kind: str) -> bool:
+def _is_linear(votes: PredictionMatrix, kind: str) -> bool:
     return votes.voting != "product" and (kind == "sum" or votes.n_classes == 2)
 
 
@@ -119,7 +119,7 @@ class _LinearMargins(Objective):
 
     first_pick = "accuracy"
 
-    def __init__(self, votes: Votes, weights: Array) -> None:
+    def __init__(self, votes: PredictionMatrix, weights: Array) -> None:
         super().__init__(votes, weights)
         self._true = np.zeros(votes.n_rows)
 
@@ -132,11 +132,15 @@ class _LinearMargins(Objective):
             support = self.votes.true_support(rows, candidates)
         else:
             support = self.votes.true_support(rows)[candidates]
-        return (self._true[rows] + amounts * support) * (2 / (self.cast + amounts)) - 1
+        return (self._true[rows] + amounts * support) * (
+            2 / (self.vote_weight + amounts)
+        ) - 1
 
 
 class _LinearSoftMargin(_LinearMargins):
-    def __init__(self, votes: Votes, weights: Array, quantile: float) -> None:
+    def __init__(
+        self, votes: PredictionMatrix, weights: Array, quantile: float
+    ) -> None:
         super().__init__(votes, weights)
         self._quantile = quantile
 
@@ -175,7 +179,7 @@ class LinearMinMargin(_LinearMargins):
             if n_worst < len(order):  # The rows left out end no lower than this.
                 amounts = step * self.weights[tied]
                 lowest = self._true[order[n_worst]] + np.minimum(amounts, 0)
-                floor = (2 * lowest / (self.cast + amounts) - 1).min()
+                floor = (2 * lowest / (self.vote_weight + amounts) - 1).min()
                 margins[margins >= floor - TOLERANCE] = np.inf
             tied = tied[_lexicographic_best(margins, self.votes.row_weight[rows])]
             if n_worst >= len(order):
@@ -191,7 +195,7 @@ class _PackedMinMargin(LinearMinMargin):
     or fails to lift the fewest, on the worst level; then on the next, and so on.
     """
 
-    def __init__(self, votes: Votes, weights: Array) -> None:
+    def __init__(self, votes: PredictionMatrix, weights: Array) -> None:
         super().__init__(votes, weights)
         self._errors = votes.derived(PackedErrors)
 
@@ -210,7 +214,7 @@ class _PackedMinMargin(LinearMinMargin):
     def _score(self, candidates: Array, step: int) -> Array:
         worst = self._true.min()
         lifted = self._left_low(candidates, step, worst) == 0
-        return 2 * (worst + min(step, 0) + lifted) / (self.cast + step) - 1
+        return 2 * (worst + min(step, 0) + lifted) / (self.vote_weight + step) - 1
 
     def _break_tie(self, tied: Array, step: int) -> int:
         for level in range(int(self._true.min()), self.size + 1):
@@ -229,7 +233,7 @@ class _AnyMinMargin(VoteObjective):
 
     first_pick = "accuracy"
 
-    def __init__(self, votes: Votes, weights: Array, kind: str) -> None:
+    def __init__(self, votes: PredictionMatrix, weights: Array, kind: str) -> None:
         self._kind = kind
         super().__init__(
             votes, weights, lambda s: margins_of(s, votes.y, kind).min(axis=1)

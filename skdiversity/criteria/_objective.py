@@ -5,10 +5,10 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from .._blocks import blocks
-from .._typing import Array
-from .._votes import Votes
-from .._voting import near_best, vote_shares
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import near_best, vote_shares
+from .._utils.blocks import blocks
+from .._utils.typing import Array
 
 
 class Objective:
@@ -21,13 +21,13 @@ class Objective:
     first_pick: Literal["score", "accuracy", "score_then_accuracy"] = "score"
     """How to choose a single member, which has no diversity to score."""
 
-    def __init__(self, votes: Votes, weights: Array) -> None:
+    def __init__(self, votes: PredictionMatrix, weights: Array) -> None:
         self.votes = votes
         self.weights = weights
         self.uniform = bool((weights == 1).all())
         self.counts = np.zeros(votes.n_members, np.intp)
         self.size = 0
-        self.cast = 0.0
+        self.vote_weight = 0.0
 
     def score(self, counts: Array, candidates: Array, step: int) -> Array:
         """Return the value after adding (+1) or removing (-1) each candidate."""
@@ -62,7 +62,7 @@ class Objective:
             amount = picks * float(self.weights[member])
             self.counts[member] += picks
             self.size += picks
-            self.cast = self.cast + amount if self.size else 0.0
+            self.vote_weight = self.vote_weight + amount if self.size else 0.0
             self._update(member, amount)
 
     def _update(self, member: int, amount: float) -> None:
@@ -123,7 +123,10 @@ class VoteObjective(Objective):
     """Scores any function of the vote's class shares, in O(rows x classes) each."""
 
     def __init__(
-        self, votes: Votes, weights: Array, evaluate: Callable[[Array], Array]
+        self,
+        votes: PredictionMatrix,
+        weights: Array,
+        evaluate: Callable[[Array], Array],
     ) -> None:
         super().__init__(votes, weights)
         self._evaluate = evaluate
@@ -136,7 +139,9 @@ class VoteObjective(Objective):
         """Return the vote after each step, (candidates, classes, rows)."""
         amounts = step * self.weights[candidates, None, None]
         totals = self.totals + amounts * self.votes.support(members=candidates)
-        return vote_shares(totals, self.cast + amounts, self.votes.voting, axis=1)
+        return vote_shares(
+            totals, self.vote_weight + amounts, self.votes.voting, axis=1
+        )
 
     def _score(self, candidates: Array, step: int) -> Array:
         parts = blocks(len(candidates), self.totals.size)

@@ -4,11 +4,11 @@ from math import ceil
 
 import numpy as np
 
-from .._blocks import BLAS_SIZED, BlockStream
-from .._gram import joint_errors
-from .._typing import Array
-from .._validation import check_share
-from .._votes import Votes
+from .._predictions.gram import joint_errors
+from .._predictions.matrix import PredictionMatrix
+from .._utils.blocks import BLAS_SIZED, BlockStream
+from .._utils.checks import check_share
+from .._utils.typing import Array
 from ._accuracy_objective import AccuracyObjective
 from ._base import Criterion
 from ._objective import Objective, QuadraticForm
@@ -31,7 +31,7 @@ class Complementariness(Criterion):
 
     scores_subsets = False
 
-    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return _Complementariness(votes, weights)
 
 
@@ -65,7 +65,7 @@ class MarginDistance(Criterion):
     def _check(self) -> None:
         check_share("target", self.target)
 
-    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return _MarginDistance(votes.hard, weights, self.target)
 
 
@@ -99,14 +99,14 @@ class DREP(Criterion):
     def _check(self) -> None:
         check_share("rho", self.rho)
 
-    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return _DREP(votes, weights, self.rho)
 
 
 class _Complementariness(AccuracyObjective):
     first_pick = "accuracy"
 
-    def __init__(self, votes: Votes, weights: Array) -> None:
+    def __init__(self, votes: PredictionMatrix, weights: Array) -> None:
         super().__init__(votes, weights, votes.sample_weight)
         self._right = BlockStream(
             votes.hard.true_support, votes.n_rows, votes.n_members, BLAS_SIZED
@@ -121,7 +121,7 @@ class _Complementariness(AccuracyObjective):
 
 
 class _MarginDistance(Objective):
-    def __init__(self, votes: Votes, weights: Array, target: float) -> None:
+    def __init__(self, votes: PredictionMatrix, weights: Array, target: float) -> None:
         super().__init__(votes, weights)
         self._target = target
         self._squares = QuadraticForm(joint_errors(votes))
@@ -130,11 +130,11 @@ class _MarginDistance(Objective):
         self._squares.update(member, amount)
 
     def _score(self, candidates: Array, step: int) -> Array:
-        # With l the wrong weight on a row, the summed signature is cast - 2 l.
+        # With l the wrong weight on a row, the summed signature is vote_weight - 2 l.
         amounts, errors = self._amounts(candidates, step), self._squares.diagonal
         wrong = (self.counts * self.weights) @ errors + amounts * errors[candidates]
         pool = self.weights.sum()
-        excess = self.cast + amounts - self._target * pool
+        excess = self.vote_weight + amounts - self._target * pool
         spread = self._squares.after(candidates, amounts) - excess * wrong
         squares = excess**2 + 4 * spread / self.votes.total_weight
         return -np.sqrt(np.maximum(squares, 0.0)) / pool
@@ -143,7 +143,7 @@ class _MarginDistance(Objective):
 class _DREP(AccuracyObjective):
     first_pick = "accuracy"
 
-    def __init__(self, votes: Votes, weights: Array, rho: float) -> None:
+    def __init__(self, votes: PredictionMatrix, weights: Array, rho: float) -> None:
         super().__init__(votes, weights, votes.sample_weight)
         self._rho = rho
         width = votes.n_members * votes.n_classes

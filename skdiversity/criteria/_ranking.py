@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .._blocks import blocks
-from .._tally import tally
-from .._typing import Array
-from .._votes import Votes
-from .._voting import TOLERANCE
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import TOLERANCE
+from .._predictions.tally import tally
+from .._utils.blocks import blocks
+from .._utils.typing import Array
 from ._base import Criterion
 from ._objective import Objective
 
@@ -16,15 +16,15 @@ class _Ranking(Criterion):
 
     allows_repeats = False
 
-    def _merits(self, votes: Votes, weights: Array, seed: int) -> Array:
+    def _merits(self, votes: PredictionMatrix, weights: Array, seed: int) -> Array:
         raise NotImplementedError
 
-    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return _MeanMerit(votes, weights, self._merits(votes.hard, weights, seed))
 
 
 class _MeanMerit(Objective):
-    def __init__(self, votes: Votes, weights: Array, merits: Array) -> None:
+    def __init__(self, votes: PredictionMatrix, weights: Array, merits: Array) -> None:
         super().__init__(votes, weights)
         self._merits = merits
 
@@ -49,7 +49,7 @@ class IndividualAccuracy(_Ranking):
 
     on_votes = False
 
-    def _merits(self, votes: Votes, weights: Array, seed: int) -> Array:
+    def _merits(self, votes: PredictionMatrix, weights: Array, seed: int) -> Array:
         return votes.accuracies
 
 
@@ -71,7 +71,7 @@ class IndividualContribution(_Ranking):
     array([0, 2, 1])
     """
 
-    def _merits(self, votes: Votes, weights: Array, seed: int) -> Array:
+    def _merits(self, votes: PredictionMatrix, weights: Array, seed: int) -> Array:
         shares, _ = tally(votes, weights)
         truth = votes.y, np.arange(votes.n_rows)
         second, top = np.sort(np.pad(shares, ((1, 0), (0, 0))), axis=0)[-2:]
@@ -102,7 +102,7 @@ class Orientation(_Ranking):
     array([2, 0, 4])
     """
 
-    def _merits(self, votes: Votes, weights: Array, seed: int) -> Array:
+    def _merits(self, votes: PredictionMatrix, weights: Array, seed: int) -> Array:
         parts = blocks(votes.n_rows, votes.n_members)
         weight = votes.row_weight / votes.total_weight
         wrong = np.concatenate([weights @ votes.errors(part) for part in parts])
@@ -129,5 +129,5 @@ class Random(_Ranking):
 
     on_votes = False
 
-    def _merits(self, votes: Votes, weights: Array, seed: int) -> Array:
+    def _merits(self, votes: PredictionMatrix, weights: Array, seed: int) -> Array:
         return np.random.default_rng(seed).random(votes.n_members)

@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.metrics import get_scorer_names
 
 from .. import metrics
-from .._validation import check_option
+from .._utils.checks import check_option
 from . import _accuracy, _diversity, _loss, _margin, _ordering, _ranking
 from ._base import Criterion, FunctionCriterion
 from ._scorer import Scorer

@@ -8,10 +8,10 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 
-from .._tally import staged_tallies
-from .._typing import Array
-from .._votes import Votes
-from .._voting import winners
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import winners
+from .._predictions.tally import staged_tallies
+from .._utils.typing import Array
 from ._base import SLOW_AUTO_LIMIT, Criterion
 from ._objective import Objective, VoteObjective
 
@@ -48,7 +48,7 @@ class Scorer(Criterion):
     def _auto_limit(self) -> int:
         return SLOW_AUTO_LIMIT
 
-    def _bind(self, votes: Votes, weights: Array, seed: int) -> Objective:
+    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         scorer = get_scorer(self.scoring)
 
         def evaluate(shares: Array) -> Array:
@@ -62,7 +62,9 @@ class Scorer(Criterion):
 
         return VoteObjective(votes, weights, evaluate)
 
-    def _losses(self, votes: Votes, subsets: Sequence[Array], weights: Array) -> Array:
+    def _losses(
+        self, votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
+    ) -> Array:
         scorer, n_present = get_scorer(self.scoring), len(np.unique(votes.y))
         scores = np.full(len(subsets), np.nan)
         for stage, (shares, voted) in enumerate(
@@ -94,7 +96,7 @@ class _Vote(ClassifierMixin, BaseEstimator):
         return shares[:, np.argsort(self.classes)].round(12).clip(0, 1)
 
 
-def score_vote(scorer: Any, votes: Votes, shares: Array) -> float:
+def score_vote(scorer: Any, votes: PredictionMatrix, shares: Array) -> float:
     """Apply a scorer to class shares of shape (classes, rows)."""
     weight = votes.sample_weight
     options = {} if weight is None else {"sample_weight": weight}

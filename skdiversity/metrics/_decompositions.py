@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
-from .._blocks import blocks
-from .._docs import shared_docs
-from .._validation import as_prediction_array, is_count
-from ._ensemble import Ensemble
+from .._predictions.validation import as_prediction_array
+from .._utils.blocks import blocks
+from .._utils.checks import is_count
+from .._utils.docs import shared_docs
+from ._ensemble import EnsembleStats
 
 
 class GoodBadDiversity(NamedTuple):
@@ -43,7 +44,7 @@ class Decomposition(NamedTuple):
     ambiguity: float
 
 
-def split_error(ensemble: Ensemble) -> GoodBadDiversity:
+def split_error(ensemble: EnsembleStats) -> GoodBadDiversity:
     """Split the error of an ensemble's vote."""
     right, wrong_share = ensemble.vote_is_right, ensemble.wrong_share
     terms = ~right, wrong_share, right * wrong_share, ~right * (1 - wrong_share)
@@ -86,7 +87,7 @@ def good_bad_diversity(
     (0.125, 0.125)
     """
     options = weights, sample_weight, classes, mask, voting
-    return split_error(Ensemble.of(y_true, predictions, *options))
+    return split_error(EnsembleStats.of(y_true, predictions, *options))
 
 
 @shared_docs
@@ -119,7 +120,7 @@ def net_diversity(
     0.25
     """
     options = weights, sample_weight, classes, mask, voting
-    terms = split_error(Ensemble.of(y_true, predictions, *options))
+    terms = split_error(EnsembleStats.of(y_true, predictions, *options))
     return terms.good - terms.bad
 
 
@@ -157,7 +158,9 @@ def ambiguity_decomposition(
     """
     array = as_prediction_array(predictions)
     voting = "soft" if array.ndim == 3 else "hard"
-    ensemble = Ensemble.of(y_true, array, weights, sample_weight, classes, None, voting)
+    ensemble = EnsembleStats.of(
+        y_true, array, weights, sample_weight, classes, None, voting
+    )
     votes, weight = ensemble.votes, ensemble.pool_weights
     terms = np.empty((3, votes.n_rows))
     for block in blocks(votes.n_rows, votes.n_members * votes.n_classes):
@@ -202,7 +205,7 @@ def kl_decomposition(
     0.223
     """
     options = weights, sample_weight, classes, None, "product"
-    ensemble = Ensemble.of(y_true, predictions, *options)
+    ensemble = EnsembleStats.of(y_true, predictions, *options)
     votes = ensemble.votes
     terms = np.empty((3, votes.n_rows))
     for block in blocks(votes.n_rows, votes.n_members * votes.n_classes):

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .._blocks import CACHE_SIZED, blocks
-from .._gram import check_pairwise_size
-from .._tally import tally
-from .._typing import Array
-from .._validation import as_votes, check_option, check_weights
-from .._votes import Votes
-from .._voting import winners
+from .._predictions.gram import check_pairwise_size
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import winners
+from .._predictions.tally import tally
+from .._predictions.validation import as_matrix
+from .._utils.blocks import CACHE_SIZED, blocks
+from .._utils.checks import check_option, check_weights
+from .._utils.typing import Array
 from ._formulas import (
     MOMENT_MEASURES,
     ROW_MEASURES,
@@ -24,10 +25,10 @@ from ._formulas import (
 MARGIN_KINDS = ("sum", "max")
 
 
-class Ensemble:
+class EnsembleStats:
     """Members with weights, judged on usable entries only: nothing is filled in."""
 
-    def __init__(self, votes: Votes, weights: Array) -> None:
+    def __init__(self, votes: PredictionMatrix, weights: Array) -> None:
         self.votes = votes
         self.pool_weights = weights / weights.sum()
         self.members = np.flatnonzero(weights)
@@ -46,9 +47,9 @@ class Ensemble:
         classes: Any,
         mask: Any,
         voting: str = "hard",
-    ) -> "Ensemble":
+    ) -> "EnsembleStats":
         """Check a public metric's arguments."""
-        votes = as_votes(
+        votes = as_matrix(
             y_true,
             predictions,
             voting=voting,
@@ -146,14 +147,17 @@ class Ensemble:
     @cached_property
     def _wrong_share_and_voters(self) -> tuple[Array, Array]:
         votes = self.votes
-        wrong, cast = np.empty(votes.n_rows), np.ones(votes.n_rows)
+        wrong, vote_weight = np.empty(votes.n_rows), np.ones(votes.n_rows)
         voters = np.full(votes.n_rows, self.size)
         for block in blocks(votes.n_rows, self.size, CACHE_SIZED):
             wrong[block] = self.weights @ votes.wrong(block, self._columns)
             if votes.masked:
                 usable = votes.usable(block, self._columns)
-                cast[block], voters[block] = self.weights @ usable, usable.sum(axis=0)
-        return np.minimum(ratio(wrong, cast, 0.0), 1.0), voters
+                vote_weight[block], voters[block] = (
+                    self.weights @ usable,
+                    usable.sum(axis=0),
+                )
+        return np.minimum(ratio(wrong, vote_weight, 0.0), 1.0), voters
 
     @cached_property
     def _moments(self) -> Moments:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._typing import Array
+from .._utils.typing import Array
 
 Values = Any
 """A number, or an array with one number per candidate subset or pair."""

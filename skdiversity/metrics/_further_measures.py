@@ -2,8 +2,8 @@
 
 from numpy.typing import ArrayLike
 
-from .._docs import shared_docs
-from ._ensemble import Ensemble
+from .._utils.docs import shared_docs
+from ._ensemble import EnsembleStats
 
 
 @shared_docs
@@ -37,7 +37,9 @@ def entropy(
     >>> round(entropy([0, 1, 1, 1], votes), 3)
     0.75
     """
-    ensemble = Ensemble.of(y_true, predictions, weights, sample_weight, classes, mask)
+    ensemble = EnsembleStats.of(
+        y_true, predictions, weights, sample_weight, classes, mask
+    )
     return ensemble.measure("entropy")
 
 
@@ -72,7 +74,9 @@ def coincident_failure(
     >>> round(coincident_failure([0, 1, 1, 1], votes), 3)
     0.833
     """
-    ensemble = Ensemble.of(y_true, predictions, weights, sample_weight, classes, mask)
+    ensemble = EnsembleStats.of(
+        y_true, predictions, weights, sample_weight, classes, mask
+    )
     return ensemble.measure("coincident_failure")
 
 
@@ -108,7 +112,9 @@ def q_statistic(
     >>> round(q_statistic([0, 1, 1, 1], votes), 3)
     -0.333
     """
-    ensemble = Ensemble.of(y_true, predictions, weights, sample_weight, classes, mask)
+    ensemble = EnsembleStats.of(
+        y_true, predictions, weights, sample_weight, classes, mask
+    )
     return ensemble.measure("q_statistic")
 
 
@@ -144,5 +150,7 @@ def correlation(
     >>> round(correlation([0, 1, 1, 1], votes), 3)
     -0.111
     """
-    ensemble = Ensemble.of(y_true, predictions, weights, sample_weight, classes, mask)
+    ensemble = EnsembleStats.of(
+        y_true, predictions, weights, sample_weight, classes, mask
+    )
     return ensemble.measure("correlation")

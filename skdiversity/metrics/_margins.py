@@ -2,10 +2,10 @@
 
 from numpy.typing import ArrayLike
 
-from .._docs import shared_docs
-from .._typing import Array
-from .._validation import check_share
-from ._ensemble import Ensemble
+from .._utils.checks import check_share
+from .._utils.docs import shared_docs
+from .._utils.typing import Array
+from ._ensemble import EnsembleStats
 from ._formulas import mean_of_worst
 
 
@@ -45,7 +45,7 @@ def margins(
     array([0.25])
     """
     options = weights, sample_weight, classes, mask, voting
-    return Ensemble.of(y_true, predictions, *options).margins(kind)
+    return EnsembleStats.of(y_true, predictions, *options).margins(kind)
 
 
 @shared_docs
@@ -80,7 +80,7 @@ def min_margin(
     0.5
     """
     options = weights, sample_weight, classes, mask, voting
-    ensemble = Ensemble.of(y_true, predictions, *options)
+    ensemble = EnsembleStats.of(y_true, predictions, *options)
     return float(ensemble.margins(kind)[ensemble.row_weight > 0].min())
 
 
@@ -120,7 +120,7 @@ def soft_margin(
     """
     share = check_share("quantile", quantile)
     options = weights, sample_weight, classes, mask, voting
-    ensemble = Ensemble.of(y_true, predictions, *options)
+    ensemble = EnsembleStats.of(y_true, predictions, *options)
     counted = ensemble.row_weight > 0
     values = ensemble.margins(kind)[counted]
     return float(mean_of_worst(values, ensemble.row_weight[counted], share))

@@ -2,8 +2,8 @@
 
 from numpy.typing import ArrayLike
 
-from .._docs import shared_docs
-from ._ensemble import Ensemble
+from .._utils.docs import shared_docs
+from ._ensemble import EnsembleStats
 
 
 @shared_docs
@@ -37,7 +37,9 @@ def disagreement(
     >>> round(disagreement([0, 1, 1, 1], votes), 3)
     0.5
     """
-    ensemble = Ensemble.of(y_true, predictions, weights, sample_weight, classes, mask)
+    ensemble = EnsembleStats.of(
+        y_true, predictions, weights, sample_weight, classes, mask
+    )
     return ensemble.measure("disagreement")
 
 
@@ -72,7 +74,9 @@ def double_fault(
     >>> round(double_fault([0, 1, 1, 1], votes), 3)
     0.083
     """
-    ensemble = Ensemble.of(y_true, predictions, weights, sample_weight, classes, mask)
+    ensemble = EnsembleStats.of(
+        y_true, predictions, weights, sample_weight, classes, mask
+    )
     return ensemble.measure("double_fault")
 
 
@@ -107,7 +111,9 @@ def kohavi_wolpert(
     >>> round(kohavi_wolpert([0, 1, 1, 1], votes), 3)
     0.167
     """
-    ensemble = Ensemble.of(y_true, predictions, weights, sample_weight, classes, mask)
+    ensemble = EnsembleStats.of(
+        y_true, predictions, weights, sample_weight, classes, mask
+    )
     return ensemble.measure("kohavi_wolpert")
 
 
@@ -142,7 +148,9 @@ def interrater_agreement(
     >>> round(interrater_agreement([0, 1, 1, 1], votes), 3)
     -0.125
     """
-    ensemble = Ensemble.of(y_true, predictions, weights, sample_weight, classes, mask)
+    ensemble = EnsembleStats.of(
+        y_true, predictions, weights, sample_weight, classes, mask
+    )
     return ensemble.measure("interrater_agreement")
 
 
@@ -177,7 +185,9 @@ def generalized_diversity(
     >>> round(generalized_diversity([0, 1, 1, 1], votes), 3)
     0.75
     """
-    ensemble = Ensemble.of(y_true, predictions, weights, sample_weight, classes, mask)
+    ensemble = EnsembleStats.of(
+        y_true, predictions, weights, sample_weight, classes, mask
+    )
     return ensemble.measure("generalized_diversity")
 
 
@@ -211,5 +221,7 @@ def difficulty(
     >>> round(difficulty([0, 1, 1, 1], votes), 3)
     0.056
     """
-    ensemble = Ensemble.of(y_true, predictions, weights, sample_weight, classes, mask)
+    ensemble = EnsembleStats.of(
+        y_true, predictions, weights, sample_weight, classes, mask
+    )
     return ensemble.measure("difficulty")

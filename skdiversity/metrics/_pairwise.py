@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._docs import shared_docs
-from .._typing import Array
-from .._validation import check_option
-from ._ensemble import Ensemble
+from .._utils.checks import check_option
+from .._utils.docs import shared_docs
+from .._utils.typing import Array
+from ._ensemble import EnsembleStats
 from ._formulas import ratio
 
 PAIRWISE_MEASURES = (
@@ -54,7 +54,7 @@ def pairwise_diversity(
            [0.5, 0. ]])
     """
     check_option("measure", measure, PAIRWISE_MEASURES)
-    ensemble = Ensemble.of(y_true, predictions, None, sample_weight, classes, mask)
+    ensemble = EnsembleStats.of(y_true, predictions, None, sample_weight, classes, mask)
     if measure == "kappa":
         observed, chance = ensemble.pair_agreement()
         kappa = ratio(observed - chance, 1 - chance, 1.0)

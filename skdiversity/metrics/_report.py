@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._docs import shared_docs
+from .._utils.docs import shared_docs
 from ._decompositions import split_error
-from ._ensemble import Ensemble
+from ._ensemble import EnsembleStats
 from ._formulas import MOMENT_MEASURES, ROW_MEASURES
 
 MEASURES = (*MOMENT_MEASURES, *ROW_MEASURES, "q_statistic", "correlation")
@@ -76,7 +76,7 @@ class DiversityReport(Mapping[str, Any]):
         return "\n".join(lines)
 
 
-def report_on(ensemble: Ensemble, names: Mapping[int, str]) -> DiversityReport:
+def report_on(ensemble: EnsembleStats, names: Mapping[int, str]) -> DiversityReport:
     """Report on an ensemble; `names` gives the members' names and their order."""
     terms = split_error(ensemble)
     counted = ensemble.row_weight > 0
@@ -136,7 +136,7 @@ def diversity_report(
     ...
     """
     options = weights, sample_weight, classes, mask, voting
-    ensemble = Ensemble.of(y_true, predictions, *options)
+    ensemble = EnsembleStats.of(y_true, predictions, *options)
     n_members = ensemble.votes.n_members
     labels = list(map(str, range(n_members) if names is None else names))
     if len(labels) != n_members or len(set(labels)) != n_members:

@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._classifier import DiversityPruningClassifier
-from .._docs import shared_docs
+from .._estimator.classifier import DiversityPruningClassifier
 from .._pool.structure import unwrap
-from .._selection import Selection
-from .._typing import Array
-from .._validation import as_prediction_array, as_votes
-from .._votes import Votes
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.validation import as_matrix, as_prediction_array
+from .._selection.select import Selection
+from .._utils.docs import shared_docs
+from .._utils.typing import Array
 
 # From Okabe and Ito's palette. Each role also has its own line style or marker.
 CHOSEN, POOL, RANDOM, CRITERION = "#0072B2", "#555555", "#D55E00", "#009E73"
@@ -37,7 +37,7 @@ def new_axes(ax: Any, **options: Any) -> Any:
 class Scene:
     """Predictions and what was chosen from them."""
 
-    votes: Votes
+    votes: PredictionMatrix
     arrays: dict[str, Any]
     """The same predictions, as keyword arguments of the metrics."""
     selection: Selection
@@ -195,7 +195,7 @@ class PredictionDisplay:
 def _scene(
     arrays: dict[str, Any], found: Selection, names: list[str], has_pool: bool
 ) -> Scene:
-    votes = as_votes(**arrays, voting=found.voting).informative()
+    votes = as_matrix(**arrays, voting=found.voting).informative()
     return Scene(votes, arrays, found, names, has_pool)
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from .._typing import Array
-from ..metrics._ensemble import Ensemble
+from .._utils.typing import Array
+from ..metrics._ensemble import EnsembleStats
 from ._base import CHOSEN, POOL, PredictionDisplay, Scene, new_axes
 
 
@@ -40,7 +40,7 @@ class MarginDistributionDisplay(PredictionDisplay):
         for label, weight in (
             weights | {"Chosen members": scene.selection._weights_by_position}
         ).items():
-            ensemble = Ensemble(scene.votes, weight)
+            ensemble = EnsembleStats(scene.votes, weight)
             voted = ensemble.row_weight > 0
             margins = ensemble.margins(kind)[voted]
             curves[f"{label} ({ensemble.size})"] = margins, ensemble.row_weight[voted]

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._typing import Array
+from .._utils.typing import Array
 from ..metrics import pairwise_diversity
 from ._base import CHOSEN, RANDOM, PredictionDisplay, Scene, new_axes
 

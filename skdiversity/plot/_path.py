@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._tally import staged_losses
-from .._typing import Array
-from .._voting import winners
+from .._predictions.rules import winners
+from .._predictions.tally import staged_losses
+from .._utils.typing import Array
 from ..metrics._decompositions import split_error
-from ..metrics._ensemble import Ensemble
+from ..metrics._ensemble import EnsembleStats
 from ._base import CHOSEN, CRITERION, POOL, RANDOM, PredictionDisplay, Scene, new_axes
 
 
@@ -69,7 +69,7 @@ class SelectionPathDisplay(PredictionDisplay):
                 list(map(errors, scene.random_orders())), axis=0
             )
             display.pool_error = split_error(
-                Ensemble(votes, found.pool_weights)
+                EnsembleStats(votes, found.pool_weights)
             ).ensemble_error
         return display
 
@@ -171,7 +171,7 @@ class GoodBadDiversityDisplay(PredictionDisplay):
     @classmethod
     def _from_scene(cls, scene: Scene) -> Self:
         def point(weights: Array) -> tuple[float, float]:
-            terms = split_error(Ensemble(scene.votes, weights))
+            terms = split_error(EnsembleStats(scene.votes, weights))
             return terms.bad, terms.good
 
         found, n_members = scene.selection, scene.votes.n_members

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.stats import studentized_range
 
-from .._comparison import Comparison
-from .._validation import check_option, check_share
+from .._comparison.result import Comparison
+from .._utils.checks import check_option, check_share
 from ._base import CHOSEN, POOL, new_axes
 
 

@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._typing import Array
-from .._voting import beats
+from .._predictions.rules import beats
+from .._utils.typing import Array
 from ..criteria import Criterion
 from ..criteria._objective import Objective
 

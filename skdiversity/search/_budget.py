@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Array
-from .._validation import check_option, check_weights
+from .._utils.checks import check_option, check_weights
+from .._utils.typing import Array
 from ..criteria import Criterion
 from ..criteria._objective import Objective
 from ..exceptions import InfeasibleError

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
-from .._gram import check_pairwise_size
+from .._predictions.gram import check_pairwise_size
 from ..criteria._objective import Objective
-from ..metrics._ensemble import Ensemble
+from ..metrics._ensemble import EnsembleStats
 from ._base import Search, Trace, counts_of
 
 
@@ -31,7 +31,7 @@ class Cluster(Search):
         check_pairwise_size(n_members, "search='cluster'")
 
     def _run(self, objective: Objective, size: int, replace: bool) -> Trace:
-        pool = Ensemble(objective.votes.hard, objective.weights)
+        pool = EnsembleStats(objective.votes.hard, objective.weights)
         rank = np.argsort(np.argsort(-pool.accuracies.round(12), kind="stable"))
         leaders, absorbed = list(range(pool.size)), []
         if pool.size > 1:

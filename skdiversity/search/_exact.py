@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint
 
-from .._programs import check_program_size, check_time_limit, solve_integer_program
-from .._voting import beats
+from .._predictions.rules import beats
+from .._utils.solvers import check_program_size, check_time_limit, solve_integer_program
 from ..criteria import Criterion, MinMargin
 from ..criteria._objective import Objective
 from ..criteria._registry import describe

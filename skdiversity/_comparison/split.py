@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import get_scorer
 
-from ._fitting import fit_to_pool, rule_for
-from ._plan import Plan, make_plan
-from ._pool.gather import Gathered, Sourcing, predict_rows
-from ._pool.inputs import Inputs, take_rows
-from ._pool.member import PoolMember
-from ._pool.structure import GROWN, is_list, models_of, unwrap
-from ._pool.train import Template, Trainer
-from ._pool.unpack import Pool, unpack
-from ._selection import select
-from ._typing import Array
-from ._votes import Votes
-from .criteria._scorer import score_vote
-from .metrics._ensemble import Ensemble
+from .._estimator.prune import fit_to_pool, rule_for
+from .._pool.gather import PoolPredictions, PredictionSource, predict_rows
+from .._pool.inputs import Inputs, take_rows
+from .._pool.member import PoolMember
+from .._pool.structure import GROWN, is_list, models_of, unwrap
+from .._pool.train import SeededPool, Trainer
+from .._pool.unpack import Pool, unpack
+from .._predictions.matrix import PredictionMatrix
+from .._selection.plan import Plan, make_plan
+from .._selection.select import select
+from .._utils.typing import Array
+from ..criteria._scorer import score_vote
+from ..metrics._ensemble import EnsembleStats
 
 Record = dict[str, Any]
 MEASURED = ("score", "n_members", "disagreement", "double_fault", "seconds")
@@ -33,7 +33,7 @@ WHOLE, SINGLE, RANDOM, FRESH = (
 
 
 @dataclass
-class Design:
+class ComparisonSettings:
     """What is the same in every split."""
 
     pool: Any
@@ -75,18 +75,24 @@ class Design:
 class _Predicted:
     """A pool's predictions on some rows, shared by every method with the same rule."""
 
-    gathered: Gathered
+    gathered: PoolPredictions
     y: Array
-    _votes: dict[str, Votes] = field(default_factory=dict)
+    _votes: dict[str, PredictionMatrix] = field(default_factory=dict)
 
-    def votes(self, rule: str) -> Votes:
+    def votes(self, rule: str) -> PredictionMatrix:
         if rule not in self._votes:
             self._votes[rule] = self.gathered.votes(self.y, None, rule).informative()
         return self._votes[rule]
 
 
 def run_trial(
-    design: Design, X: Any, y: Array, groups: Any, train: Array, test: Array, seed: int
+    design: ComparisonSettings,
+    X: Any,
+    y: Array,
+    groups: Any,
+    train: Array,
+    test: Array,
+    seed: int,
 ) -> list[Record]:
     """Return one record per combination. A failure spoils only its own."""
     trial, failure = None, None
@@ -116,7 +122,7 @@ def _describe(error: Exception | None) -> str:
 class _Trial:
     def __init__(
         self,
-        design: Design,
+        design: ComparisonSettings,
         X: Any,
         y: Array,
         groups: Any,
@@ -131,8 +137,8 @@ class _Trial:
             pool = unpack(design.pool, y)
             gathered = predict_rows(pool, Inputs(self.X), len(train), None, None)
         else:
-            trainer = Trainer(Template(design.pool, seed), self.X, self.y)
-            sourcing = Sourcing(
+            trainer = Trainer(SeededPool(design.pool, seed), self.X, self.y)
+            sourcing = PredictionSource(
                 trainer, design.selection_cv, take_rows(groups, train), seed
             )
             gathered = sourcing.gather(rule=None, refit_all=True)
@@ -178,7 +184,7 @@ class _Trial:
     def _test_fresh(self, size: int) -> Record:
         # A new ensemble's first members are a new ensemble, so one serves all sizes.
         if self._fresh is None:
-            template = Template(self.design.pool, self.seed)
+            template = SeededPool(self.design.pool, self.seed)
             assert template.inner is not None
             largest = max(self._kept.values())
             template.inner.core.set_params(
@@ -202,7 +208,7 @@ class _Trial:
     def _test(
         self, predicted: _Predicted, rule: str, weights: Array, seconds: float
     ) -> Record:
-        ensemble = Ensemble(predicted.votes(rule), weights)
+        ensemble = EnsembleStats(predicted.votes(rule), weights)
         scorer: Callable[..., float] = get_scorer(self.design.scoring)
         score = score_vote(scorer, ensemble.votes, ensemble.shares)
         if not np.isfinite(score):

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ._pool.inputs import Route
-from ._pool.member import PoolMember
-from ._pool.structure import is_fitted, models_of
-from ._typing import Array
-from .metrics import DiversityReport
+from .._pool.inputs import Route
+from .._pool.member import PoolMember
+from .._pool.structure import is_fitted, models_of
+from .._utils.typing import Array
+from ..metrics import DiversityReport
 
 FORMAT = 1
 POOL_NOT_SAVED = "<fitted pool, not saved>"

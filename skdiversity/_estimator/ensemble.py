@@ -7,14 +7,14 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._export import export
-from ._fitting import as_rows
-from ._labels import show
-from ._pool.inputs import column_names, count_rows
-from ._pool.member import PoolMember
-from ._pool.predict import supports
-from ._typing import Array
-from ._voting import vote_shares
+from .._pool.inputs import column_names, count_rows
+from .._pool.member import PoolMember
+from .._pool.predict import supports
+from .._predictions.rules import vote_shares
+from .._utils.checks import show
+from .._utils.typing import Array
+from .export import export
+from .prune import as_rows
 
 
 class ChosenVote(ClassifierMixin):

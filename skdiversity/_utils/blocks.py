@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from sklearn import get_config
 
-from ._typing import Array
+from .typing import Array
 
 CACHE_SIZED = 2**17
 """Entries per block for element-wise work, which is fastest inside the CPU cache."""

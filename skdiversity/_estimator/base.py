@@ -5,8 +5,8 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, get_tags
 
-from ._labels import show
-from ._pool.structure import default_pool, is_fitted, is_list, is_named, models_of
+from .._pool.structure import default_pool, is_fitted, is_list, is_named, models_of
+from .._utils.checks import show
 
 
 class PoolParameters(BaseEstimator):

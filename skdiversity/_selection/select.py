@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 
-from ._docs import shared_docs
-from ._plan import Plan, make_plan
-from ._sizing import choose_size, cross_validate_sizes
-from ._tally import staged_brier
-from ._typing import Array
-from ._validation import as_prediction_array, as_votes
-from ._votes import Votes
-from ._weights import selection_weights
-from .criteria._accuracy import against_pool_vote
-from .criteria._registry import describe
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.tally import staged_brier
+from .._predictions.validation import as_matrix, as_prediction_array
+from .._utils.checks import draw_seed
+from .._utils.docs import shared_docs
+from .._utils.typing import Array
+from ..criteria._accuracy import against_pool_vote
+from ..criteria._registry import describe
+from .plan import Plan, make_plan
+from .sizing import choose_size, cross_validate_sizes
+from .weights import selection_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,13 +78,8 @@ class Selection:
         )
 
 
-def draw_seed(random_state: Any) -> int:
-    """Turn scikit-learn's `random_state` into one integer."""
-    return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
-
-
 def describe_path(
-    votes: Votes, subsets: list[Array], values: list[float], weights: Array
+    votes: PredictionMatrix, subsets: list[Array], values: list[float], weights: Array
 ) -> dict[str, Any]:
     """Lay out a search's subsets as `Selection.path`."""
     return {
@@ -95,7 +90,7 @@ def describe_path(
     }
 
 
-def select(votes: Votes, plan: Plan, seed: int) -> Selection:
+def select(votes: PredictionMatrix, plan: Plan, seed: int) -> Selection:
     """Carry out a plan on votes that have no uninformative row."""
     plan.check_pool(votes.n_members)
     weights = selection_weights(plan.weights, votes)
@@ -139,7 +134,7 @@ def check_labels_optional(plan: Plan, owner: str) -> None:
         )
 
 
-def label_by_pool_vote(votes: Votes, plan: Plan) -> Votes:
+def label_by_pool_vote(votes: PredictionMatrix, plan: Plan) -> PredictionMatrix:
     """Stand the whole pool's vote in for labels that were not given."""
     if plan.estimates_weights:
         raise ValueError(f"weights={plan.weights!r} needs labels, but y is None.")
@@ -204,7 +199,7 @@ def select_members(
     if y is None:
         check_labels_optional(plan, "select_members")
         y, classes = _placeholder_labels(array, classes, mask)
-    votes = as_votes(
+    votes = as_matrix(
         y, array, voting=rule, classes=classes, mask=mask, sample_weight=sample_weight
     ).informative()
     if y_true is None:

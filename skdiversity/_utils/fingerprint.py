@@ -12,7 +12,7 @@ from typing import Any
 import joblib
 import numpy as np
 
-from ._version import __version__
+from .._version import __version__
 
 _INSTALLED = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
 
@@ -65,7 +65,7 @@ def _identify(item: Any, seen: set[Any]) -> Any:
     package = sys.modules.get(name.partition(".")[0])
     path = getattr(module, "__file__", None) or ""
     is_installed = path.startswith(_INSTALLED) or "-packages" in path
-    is_ours = package is sys.modules[__package__]
+    is_ours = package is sys.modules["skdiversity"]
     if item in seen or is_installed or is_ours or name in sys.builtin_module_names:
         return name, item.__name__, str(getattr(package, "__version__", ""))
     seen.add(item)

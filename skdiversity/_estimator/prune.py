@@ -9,29 +9,34 @@ from sklearn.base import clone
 from sklearn.utils import indexable
 from sklearn.utils.class_weight import compute_sample_weight
 
-from ._gram import check_pairwise_size
-from ._labels import clean_target, encode_known
-from ._plan import Plan
-from ._pool.cache import gather_with_memory
-from ._pool.costs import measure_costs
-from ._pool.gather import Gathered, Sourcing, gather_from_fitted, predict_rows
-from ._pool.inputs import Inputs, count_rows
-from ._pool.routing import route
-from ._pool.structure import is_kept, models_of
-from ._pool.train import Template, Trainer
-from ._pool.unpack import Pool, unpack
-from ._typing import Array
-from ._validation import check_weights, is_count
-from ._voting import summable_weights
-from .exceptions import LeakageWarning
-from .search import Budget
+from .._pool.cache import gather_with_memory
+from .._pool.costs import measure_costs
+from .._pool.gather import (
+    PoolPredictions,
+    PredictionSource,
+    gather_from_fitted,
+    predict_rows,
+)
+from .._pool.inputs import Inputs, count_rows
+from .._pool.routing import route
+from .._pool.structure import is_kept, models_of
+from .._pool.train import SeededPool, Trainer
+from .._pool.unpack import Pool, unpack
+from .._predictions.gram import check_pairwise_size
+from .._predictions.labels import clean_target, encode_known
+from .._predictions.rules import summable_weights
+from .._selection.plan import Plan
+from .._utils.checks import check_weights, is_count
+from .._utils.typing import Array
+from ..exceptions import LeakageWarning
+from ..search import Budget
 
 
 @dataclass
 class Collected:
     """A pool's honest predictions, with the checked data that they belong to."""
 
-    gathered: Gathered
+    gathered: PoolPredictions
     y: Array
     sample_weight: Array | None
     trainer: Trainer | None = None
@@ -100,7 +105,7 @@ def collect(
         raise ValueError(
             "Training the pool requires y to be passed, but the target y is None."
         )
-    template = Template(owner.pool, seed)
+    template = SeededPool(owner.pool, seed)
     if template.size is not None:
         _check_size(plan, template.size)
     plan.voting_rule(template.lacks_proba)
@@ -109,7 +114,7 @@ def collect(
     routed, groups = route(owner, template.pool, params)
     trainer = Trainer(template, X, y, weight, routed, owner.n_jobs, owner.verbose)
     # Without a seed the split is fixed, so that only the pool decides what is cached.
-    sourcing = Sourcing(
+    sourcing = PredictionSource(
         trainer, owner.cv, groups, 0 if owner.random_state is None else seed
     )
     gathered = gather_with_memory(

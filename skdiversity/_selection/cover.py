@@ -9,15 +9,15 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint
 
-from ._docs import shared_docs
-from ._programs import check_program_size, check_time_limit, solve_integer_program
-from ._selection import Selection, describe_path
-from ._typing import Array
-from ._validation import as_votes
-from ._votes import Votes
-from .criteria import Criterion, MinMargin, SoftMargin
-from .exceptions import InfeasibleError
-from .search._greedy import forward
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.validation import as_matrix
+from .._utils.docs import shared_docs
+from .._utils.solvers import check_program_size, check_time_limit, solve_integer_program
+from .._utils.typing import Array
+from ..criteria import Criterion, MinMargin, SoftMargin
+from ..exceptions import InfeasibleError
+from ..search._greedy import forward
+from .select import Selection, describe_path
 
 
 @shared_docs
@@ -74,7 +74,7 @@ def matrix_cover(
     if not isinstance(excuse, Real) or not 0 <= excuse < 1:
         raise ValueError(f"excuse must be at least 0 and below 1, but is {excuse!r}.")
     check_time_limit(time_limit)
-    votes = as_votes(y_true, predictions, classes=classes, sample_weight=sample_weight)
+    votes = as_matrix(y_true, predictions, classes=classes, sample_weight=sample_weight)
     check_program_size(votes.n_rows, votes.n_members, "matrix_cover")
     problem = _Cover(votes.informative(), margin, excuse)
     problem.check_hopeless_rows()
@@ -104,7 +104,7 @@ def matrix_cover(
 class _Cover:
     """A subset covers a row if the sum of its columns of `gain` is positive."""
 
-    def __init__(self, votes: Votes, margin: float, excuse: float) -> None:
+    def __init__(self, votes: PredictionMatrix, margin: float, excuse: float) -> None:
         self.votes, self.excuse = votes, excuse
         wrong, rows = np.unique(votes.wrong().T, axis=0, return_inverse=True)
         self.mass = np.bincount(rows.ravel(), votes.row_weight) / votes.total_weight

@@ -6,7 +6,7 @@ from math import lcm
 import numpy as np
 from scipy.special import softmax
 
-from ._typing import Array
+from .._utils.typing import Array
 
 VOTING_RULES = ("hard", "soft", "product")
 

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ._blocks import CACHE_SIZED, blocks, fits_in_memory
-from ._typing import Array
-from ._votes import Votes
+from .._utils.blocks import CACHE_SIZED, blocks, fits_in_memory
+from .._utils.typing import Array
+from .matrix import PredictionMatrix
 
 MAX_PAIRWISE_MEMBERS = 10_000
 _GRAMS_ALIVE = 8  # Choosing a size keeps one matrix for each fold, and their sums.
@@ -31,7 +31,7 @@ class Gram:
     row is computed on demand instead.
     """
 
-    def __init__(self, votes: Votes) -> None:
+    def __init__(self, votes: PredictionMatrix) -> None:
         self.votes = votes
         self._lazy = not fits_in_memory(8 * _GRAMS_ALIVE * votes.n_members**2)
 
@@ -134,7 +134,7 @@ class ErrorGram(Gram):
 class PackedErrors:
     """`ErrorGram` for unweighted, unmasked rows: one bit per entry, and popcounts."""
 
-    def __init__(self, votes: Votes) -> None:
+    def __init__(self, votes: PredictionMatrix) -> None:
         n_words = -(-votes.n_rows // 64)
         self.bits = np.empty((votes.n_members, n_words), np.uint64)
         for words in blocks(n_words, 64 * votes.n_members, 2**20):
@@ -163,7 +163,7 @@ class PackedErrors:
         return counts
 
 
-def joint_errors(votes: Votes) -> PackedErrors | ErrorGram:
+def joint_errors(votes: PredictionMatrix) -> PackedErrors | ErrorGram:
     """Return the fastest source of joint error weights for these votes."""
     if votes.masked or votes.sample_weight is not None:
         return votes.derived(ErrorGram)

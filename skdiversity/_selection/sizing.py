@@ -4,10 +4,10 @@ from math import isqrt
 
 import numpy as np
 
-from ._plan import Plan
-from ._typing import Array
-from ._votes import Votes
-from ._voting import TOLERANCE
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import TOLERANCE
+from .._utils.typing import Array
+from .plan import Plan
 
 N_FOLDS = 5
 MIN_PICKS_WITH_REPLACEMENT = 50
@@ -20,7 +20,9 @@ def stratified_folds(y: Array, n_folds: int) -> Array:
     return folds
 
 
-def cross_validate_sizes(votes: Votes, plan: Plan, weights: Array, seed: int) -> Array:
+def cross_validate_sizes(
+    votes: PredictionMatrix, plan: Plan, weights: Array, seed: int
+) -> Array:
     """Return the held-out loss of each size from 1 up, by selecting on folds."""
     largest = int(np.count_nonzero(weights))
     if plan.replace:
@@ -47,7 +49,7 @@ def choose_size(losses: Array, plan: Plan, masked: bool) -> int:
     return smallest + int((losses <= limit).argmax())
 
 
-def _folds(votes: Votes) -> list[tuple[Votes, Votes]]:
+def _folds(votes: PredictionMatrix) -> list[tuple[PredictionMatrix, PredictionMatrix]]:
     # Every fold should see every class, which scorers such as roc_auc need.
     counts = np.bincount(votes.y)
     n_folds = min(

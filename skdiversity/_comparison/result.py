@@ -13,7 +13,7 @@ import numpy as np
 from scipy import stats
 from sklearn.utils import Bunch
 
-from ._typing import Array
+from .._utils.typing import Array
 
 FORMAT = 1
 _FORMAT_KEY = "skdiversity_comparison"

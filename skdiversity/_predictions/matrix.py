@@ -9,17 +9,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ._blocks import CACHE_SIZED, blocks
-from ._labels import code_dtype
-from ._typing import Array, Rows
-from ._voting import log_floored
+from .._utils.blocks import CACHE_SIZED, blocks
+from .._utils.typing import Array, Rows
+from .labels import code_dtype
+from .rules import log_floored
 
 Derived = TypeVar("Derived")
 ALL = slice(None)
 
 
 @dataclass(eq=False)
-class Votes:
+class PredictionMatrix:
     """Checked, encoded predictions of a pool.
 
     The stored arrays have members on the first axis and rows on the last. They may
@@ -40,9 +40,9 @@ class Votes:
     label_offset: int = 0
     rows: Array | None = None
     """The stored rows in use, ascending; `y` and `sample_weight` cover only these."""
-    parent: Votes | None = field(default=None, repr=False)
+    parent: PredictionMatrix | None = field(default=None, repr=False)
     """The same votes on every stored row, which computes row means for all subsets."""
-    parts: list[Votes] = field(default_factory=list, init=False, repr=False)
+    parts: list[PredictionMatrix] = field(default_factory=list, init=False, repr=False)
     """A partition of the rows, if one exists, whose sums can be reused."""
     _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -57,7 +57,7 @@ class Votes:
         self.row_weight = np.ones(self.n_rows) if weight is None else weight
         self.total_weight = float(self.row_weight.sum())
 
-    def derived(self, compute: Callable[[Votes], Derived]) -> Derived:
+    def derived(self, compute: Callable[[PredictionMatrix], Derived]) -> Derived:
         """Return ``compute(self)``, computed once for all criteria and metrics."""
         if compute not in self._derived:
             self._derived[compute] = compute(self)
@@ -69,11 +69,11 @@ class Votes:
         return self.voting == "hard" and not self.masked
 
     @property
-    def hard(self) -> Votes:
+    def hard(self) -> PredictionMatrix:
         """The same predictions under majority voting."""
         return self if self.voting == "hard" else self.derived(_as_hard)
 
-    def take(self, rows: Array) -> Votes:
+    def take(self, rows: Array) -> PredictionMatrix:
         """Return the votes on some rows, given in ascending order, without copying."""
         weight = self.sample_weight
         return replace(
@@ -84,7 +84,7 @@ class Votes:
             parent=self.parent or self,
         )
 
-    def informative(self) -> Votes:
+    def informative(self) -> PredictionMatrix:
         """Drop the rows that have no weight or no usable entry."""
         keep = self.row_weight > 0
         if self.masked:
@@ -93,7 +93,7 @@ class Votes:
             raise ValueError("No row has both a usable prediction and a weight.")
         return self if keep.all() else self.take(np.flatnonzero(keep))
 
-    def against(self, y: Array) -> Votes:
+    def against(self, y: Array) -> PredictionMatrix:
         """Return the same predictions, judged against other codes."""
         return replace(self, y=y)
 
@@ -221,7 +221,7 @@ class Votes:
         return np.stack([stored[member].take(rows, axis=-1) for member in members])
 
 
-def _as_hard(votes: Votes) -> Votes:
+def _as_hard(votes: PredictionMatrix) -> PredictionMatrix:
     parent = None if votes.parent is None else votes.parent.hard
     labels = votes.stored_labels
     if labels is None:
@@ -229,7 +229,7 @@ def _as_hard(votes: Votes) -> Votes:
     return replace(votes, voting="hard", stored_labels=labels, parent=parent)
 
 
-def _likeliest_classes(votes: Votes) -> Array:
+def _likeliest_classes(votes: PredictionMatrix) -> Array:
     assert votes.stored_proba is not None
     n_members, n_classes, n_rows = votes.stored_proba.shape
     labels = np.empty((n_members, n_rows), code_dtype(n_classes))

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ._validation import check_option, check_weights, is_count, is_fraction
-from ._voting import VOTING_RULES
-from ._weights import FITTED_WEIGHTS, SELECTION_WEIGHTS, LeastSquares, MaxMargin
-from .criteria import Criterion, get_criterion
-from .criteria._registry import describe
-from .search import SEARCHES, Exact, Search
+from .._predictions.rules import VOTING_RULES
+from .._utils.checks import check_option, check_weights, is_count, is_fraction
+from ..criteria import Criterion, get_criterion
+from ..criteria._registry import describe
+from ..search import SEARCHES, Exact, Search
+from .weights import FITTED_WEIGHTS, SELECTION_WEIGHTS, LeastSquares, MaxMargin
 
 
 @dataclass(frozen=True)

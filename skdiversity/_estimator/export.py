@@ -12,11 +12,11 @@ from sklearn.preprocessing import LabelEncoder, OneHotEncoder
 from sklearn.tree import ExtraTreeClassifier
 from sklearn.utils import Bunch
 
-from ._fingerprint import referenced_code
-from ._labels import encode
-from ._pool.member import PoolMember
-from ._pool.structure import unwrap
-from ._typing import Array
+from .._pool.member import PoolMember
+from .._pool.structure import unwrap
+from .._predictions.labels import encode
+from .._utils.fingerprint import referenced_code
+from .._utils.typing import Array
 
 
 def export(members: list[PoolMember], weights: Array, voting: str) -> Any:
@@ -27,7 +27,7 @@ def export(members: list[PoolMember], weights: Array, voting: str) -> Any:
         )
     for member in members:
         needed = referenced_code([member.estimator, member.route.steps])
-        if any(item.__module__.partition(".")[0] == __package__ for item in needed):
+        if any(item.__module__.partition(".")[0] == "skdiversity" for item in needed):
             problem = f"member {member.name!r} itself needs skdiversity"
             raise _no_export(problem, "Put its own export in the pool instead")
     # One copy each, since leaves and labels are edited below.

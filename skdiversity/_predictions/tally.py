@@ -4,36 +4,36 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ._blocks import blocks
-from ._typing import Array
-from ._votes import Votes
-from ._voting import vote_shares
+from .._utils.blocks import blocks
+from .._utils.typing import Array
+from .matrix import PredictionMatrix
+from .rules import vote_shares
 
 Change = list[tuple[int, float]]
 """The members that enter or leave, each with its signed change of weight."""
 
 
-def tally(votes: Votes, weights: Array) -> tuple[Array, Array]:
+def tally(votes: PredictionMatrix, weights: Array) -> tuple[Array, Array]:
     """Return class shares, (classes, rows), and which rows got any vote."""
     members = np.flatnonzero(weights)
     amounts = weights[members]
     totals = np.empty((votes.n_classes, votes.n_rows))
-    cast = np.full(votes.n_rows, amounts.sum())
+    vote_weight = np.full(votes.n_rows, amounts.sum())
     for block in blocks(votes.n_rows, len(members) * votes.n_classes):
         totals[:, block] = np.tensordot(
             amounts, votes.usable_support(block, members), 1
         )
         if votes.masked:
-            cast[block] = amounts @ votes.usable(block, members)
-    return _shares(votes, totals, cast, cast > 0)
+            vote_weight[block] = amounts @ votes.usable(block, members)
+    return _shares(votes, totals, vote_weight, vote_weight > 0)
 
 
 def staged_tallies(
-    votes: Votes, subsets: Sequence[Array], weights: Array
+    votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
 ) -> Iterator[tuple[Array, Array]]:
     """Yield `tally` for each subset, reading only the members that changed."""
     totals = np.zeros((votes.n_classes, votes.n_rows))
-    cast, voters = np.zeros((2, votes.n_rows))
+    vote_weight, voters = np.zeros((2, votes.n_rows))
     for change in _changes(subsets, votes.n_members):
         for member, picks in change:
             one = np.array([member])
@@ -43,13 +43,13 @@ def staged_tallies(
                 votes.usable_support(members=one)[0],
             )
             totals += support if amount == 1 else amount * support
-            cast += amount * usable
+            vote_weight += amount * usable
             voters += picks * usable
-        yield _shares(votes, totals, cast, voters > 0)
+        yield _shares(votes, totals, vote_weight, voters > 0)
 
 
 def staged_losses(
-    votes: Votes,
+    votes: PredictionMatrix,
     subsets: Sequence[Array],
     weights: Array,
     row_loss: Callable[[Array], Array],
@@ -65,7 +65,9 @@ def staged_losses(
     return losses
 
 
-def staged_brier(votes: Votes, subsets: Sequence[Array], weights: Array) -> Array:
+def staged_brier(
+    votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
+) -> Array:
     """Return the Brier loss of each subset's vote; NaN if no row got a vote."""
     if votes.is_ballot:
         return _staged_ballot_brier(votes, subsets, weights)
@@ -79,7 +81,7 @@ def staged_brier(votes: Votes, subsets: Sequence[Array], weights: Array) -> Arra
 
 
 def _staged_ballot_brier(
-    votes: Votes, subsets: Sequence[Array], weights: Array
+    votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
 ) -> Array:
     """Update the squared residual from the one class that each member votes for."""
     changes = list(_changes(subsets, votes.n_members))
@@ -92,7 +94,7 @@ def _staged_ballot_brier(
         right = (labels == y) @ weight
         first_cell = np.arange(len(y)) * votes.n_classes
         totals = np.zeros(len(y) * votes.n_classes)
-        block_weight, squares, true, cast = weight.sum(), 0.0, 0.0, 0.0
+        block_weight, squares, true, vote_weight = weight.sum(), 0.0, 0.0, 0.0
         for stage, change in enumerate(changes):
             for member, picks in change:
                 amount = picks * weights[member]
@@ -101,15 +103,19 @@ def _staged_ballot_brier(
                 squares += amount * (2 * (before @ weight) + amount * block_weight)
                 totals[cells] = before + amount
                 true += amount * right[column[member]]
-                cast += amount
-            losses[stage] += squares / cast**2 - 2 * true / cast + block_weight
+                vote_weight += amount
+            losses[stage] += (
+                squares / vote_weight**2 - 2 * true / vote_weight + block_weight
+            )
     return np.maximum(losses / votes.total_weight, 0.0)
 
 
 def _shares(
-    votes: Votes, totals: Array, cast: Array, voted: Array
+    votes: PredictionMatrix, totals: Array, vote_weight: Array, voted: Array
 ) -> tuple[Array, Array]:
-    return vote_shares(totals, np.where(voted, cast, 1.0), votes.voting, 0), voted
+    return vote_shares(
+        totals, np.where(voted, vote_weight, 1.0), votes.voting, 0
+    ), voted
 
 
 def _changes(subsets: Sequence[Array], n_members: int) -> Iterator[Change]:

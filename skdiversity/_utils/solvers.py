@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from ._typing import Array
+from .typing import Array
 
 MAX_PROGRAM_ENTRIES = 20_000_000
 _OPTIMAL, _OUT_OF_TIME, _INFEASIBLE = 0, 1, 2

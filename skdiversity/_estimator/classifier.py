@@ -9,27 +9,27 @@ from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._chosen_vote import ChosenVote
-from ._docs import shared_docs
-from ._fitting import Collected, as_rows, collect, fit_to_pool, rule_for, vote_weights
-from ._parallel import Progress
-from ._parameters import PoolParameters
-from ._persistence import POOL_NOT_SAVED, WholeCopies, from_plain, to_plain
-from ._plan import Plan, make_plan
-from ._pool.inputs import column_names
-from ._pool.routing import make_router
-from ._pool.splits import check_cv_option
-from ._pool.structure import default_pool, is_kept
-from ._selection import (
+from .._pool.inputs import column_names
+from .._pool.routing import make_router
+from .._pool.splits import check_cv_option
+from .._pool.structure import default_pool, is_kept
+from .._predictions.matrix import PredictionMatrix
+from .._selection.plan import Plan, make_plan
+from .._selection.select import (
     Selection,
     check_labels_optional,
-    draw_seed,
     label_by_pool_vote,
     select,
 )
-from ._votes import Votes
-from .metrics._ensemble import Ensemble
-from .metrics._report import report_on
+from .._utils.checks import draw_seed
+from .._utils.docs import shared_docs
+from .._utils.parallel import Progress
+from ..metrics._ensemble import EnsembleStats
+from ..metrics._report import report_on
+from .base import PoolParameters
+from .ensemble import ChosenVote
+from .persistence import POOL_NOT_SAVED, WholeCopies, from_plain, to_plain
+from .prune import Collected, as_rows, collect, fit_to_pool, rule_for, vote_weights
 
 _PRIVATE_STATE = (
     "_members",
@@ -323,13 +323,13 @@ class DiversityPruningClassifier(ChosenVote, WholeCopies, PoolParameters):
             self._members = [refitted[name] for name in self.selected_names_]
 
     def _describe(
-        self, collected: Collected, votes: Votes, selection: Selection
+        self, collected: Collected, votes: PredictionMatrix, selection: Selection
     ) -> None:
         pool = collected.gathered.pool
         names = dict(enumerate(member.name for member in pool.members))
         chosen_names = {at: names[at] for at in selection.indices.tolist()}
-        chosen = Ensemble(votes, selection._weights_by_position)
-        whole = Ensemble(votes, pool.whole_weights)
+        chosen = EnsembleStats(votes, selection._weights_by_position)
+        whole = EnsembleStats(votes, pool.whole_weights)
         voted = chosen.row_weight > 0
 
         self.classes_ = pool.classes.copy()

@@ -13,23 +13,22 @@ import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
-from ._comparison import Comparison, write_json
-from ._fingerprint import fingerprint
-from ._fitting import as_rows, check_lengths
-from ._labels import clean_target
-from ._parallel import Progress, run_tasks
-from ._plan import Plan, make_plan
-from ._pool.cache import in_one_layout, without_speed_settings
-from ._pool.gather import gather_from_fitted, predict_rows
-from ._pool.inputs import Inputs
-from ._pool.splits import check_cv_option
-from ._pool.train import Template
-from ._pool.unpack import unpack
-from ._selection import draw_seed
-from ._trial import FRESH, RANDOM, SINGLE, WHOLE, Design, Record, run_trial
-from ._typing import Array
-from ._validation import is_count
-from .criteria._registry import describe
+from .._estimator.prune import as_rows, check_lengths
+from .._pool.cache import in_one_layout, without_speed_settings
+from .._pool.gather import gather_from_fitted, predict_rows
+from .._pool.inputs import Inputs
+from .._pool.splits import check_cv_option
+from .._pool.train import SeededPool
+from .._pool.unpack import unpack
+from .._predictions.labels import clean_target
+from .._selection.plan import Plan, make_plan
+from .._utils.checks import draw_seed, is_count
+from .._utils.fingerprint import fingerprint
+from .._utils.parallel import Progress, run_tasks
+from .._utils.typing import Array
+from ..criteria._registry import describe
+from .result import Comparison, write_json
+from .split import FRESH, RANDOM, SINGLE, WHOLE, ComparisonSettings, Record, run_trial
 
 DataSet = tuple[Any, Array, Any]
 
@@ -110,7 +109,9 @@ def compare_criteria(
     """
     get_scorer(scoring)
     check_cv_option(selection_cv)
-    design = Design(pool, _plans(criteria), _sizes(n_estimators), scoring, selection_cv)
+    design = ComparisonSettings(
+        pool, _plans(criteria), _sizes(n_estimators), scoring, selection_cv
+    )
     data_sets = _data_sets(X, y, groups)
     if checkpoint is not None and not is_count(random_state):
         raise ValueError(
@@ -211,7 +212,7 @@ def _data_sets(X: Any, y: Any, groups: Any) -> dict[str, DataSet]:
     return data_sets
 
 
-def _check_pool(design: Design, data_sets: dict[str, DataSet]) -> Any:
+def _check_pool(design: ComparisonSettings, data_sets: dict[str, DataSet]) -> Any:
     """Refuse a pool that cannot be tested fairly; return what decides the results."""
     pool = design.pool
     if design.is_frozen:
@@ -224,7 +225,7 @@ def _check_pool(design: Design, data_sets: dict[str, DataSet]) -> Any:
                     "fair test. Pass other rows, or the pool unfrozen."
                 )
     else:
-        pool = without_speed_settings(Template(pool, 0).pool)
+        pool = without_speed_settings(SeededPool(pool, 0).pool)
     return pool, design.plans, design.sizes, design.scoring, design.selection_cv
 
 

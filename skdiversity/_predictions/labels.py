@@ -6,14 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import column_or_1d
 
-from ._typing import Array
-
-
-def show(values: Any, limit: int = 12) -> str:
-    """Format labels or names for a message, so that "1" and 1 look different."""
-    items = [v.item() if isinstance(v, np.generic) else v for v in values]
-    more = f", ... ({len(items)} in all)" if len(items) > limit else ""
-    return "[" + ", ".join(map(repr, items[:limit])) + more + "]"
+from .._utils.checks import show
+from .._utils.typing import Array
 
 
 def is_text(labels: Array) -> bool:

@@ -8,11 +8,11 @@ from scipy import sparse
 from scipy.optimize import linprog, nnls
 from sklearn.base import BaseEstimator
 
-from ._gram import ResidualGram
-from ._programs import check_program_size
-from ._typing import Array
-from ._validation import check_share, check_weights
-from ._votes import Votes
+from .._predictions.gram import ResidualGram
+from .._predictions.matrix import PredictionMatrix
+from .._utils.checks import check_share, check_weights
+from .._utils.solvers import check_program_size
+from .._utils.typing import Array
 
 
 class MaxMargin(BaseEstimator):
@@ -44,7 +44,7 @@ class MaxMargin(BaseEstimator):
         if self.quantile is not None:
             check_share("quantile", self.quantile)
 
-    def _fit(self, votes: Votes, members: Array) -> Array:
+    def _fit(self, votes: PredictionMatrix, members: Array) -> Array:
         check_program_size(votes.n_rows, len(members), "weights='max_margin'")
         support = votes.true_support(members=members).T
         support, rows = np.unique(support, axis=0, return_inverse=True)
@@ -89,7 +89,7 @@ class LeastSquares(BaseEstimator):
     def _check(self) -> None:
         """There are no parameters."""
 
-    def _fit(self, votes: Votes, members: Array) -> Array:
+    def _fit(self, votes: PredictionMatrix, members: Array) -> Array:
         gram = votes.derived(ResidualGram).among(members) / votes.total_weight
         values, vectors = np.linalg.eigh(gram)
         root = np.sqrt(values.clip(min=0))[:, None] * vectors.T
@@ -103,7 +103,7 @@ FITTED_WEIGHTS = {"max_margin": MaxMargin, "least_squares": LeastSquares}
 SELECTION_WEIGHTS = ("auto", "uniform", "accuracy", "log_odds")
 
 
-def selection_weights(weights: Any, votes: Votes) -> Array:
+def selection_weights(weights: Any, votes: PredictionMatrix) -> Array:
     """Return the weights that take part in selection, the largest being 1."""
     if not isinstance(weights, str):
         values = check_weights(weights, "weights", votes.n_members, "member")

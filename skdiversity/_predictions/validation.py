@@ -1,12 +1,13 @@
-"""Check the arrays that users pass, and build `Votes` from them."""
+"""Check the arrays that users pass, and build `PredictionMatrix` from them."""
 
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from ._blocks import CACHE_SIZED, blocks
-from ._labels import (
+from .._utils.blocks import CACHE_SIZED, blocks
+from .._utils.checks import check_option, check_weights, show
+from .._utils.typing import Array
+from .labels import (
     as_label_array,
     clean_labels,
     clean_target,
@@ -14,58 +15,9 @@ from ._labels import (
     encode,
     encode_known,
     look_unrelated,
-    show,
 )
-from ._typing import Array
-from ._votes import Votes
-from ._voting import VOTING_RULES
-
-
-def is_count(value: Any) -> bool:
-    """Tell whether a value is an integer and not a boolean."""
-    return isinstance(value, Integral) and not isinstance(value, bool)
-
-
-def is_fraction(value: Any) -> bool:
-    """Tell whether a value is a float in (0, 1]."""
-    is_float = isinstance(value, Real) and not isinstance(value, Integral)
-    return is_float and 0 < float(value) <= 1
-
-
-def check_option(name: str, value: Any, options: Any, other: str = "") -> None:
-    """Refuse a value that is not one of the named options, and list those."""
-    if not isinstance(value, str) or value not in options:
-        names = ", ".join(map(repr, options))
-        raise ValueError(f"Unknown {name} {value!r}. Use one of {names}{other}.")
-
-
-def check_share(name: str, value: Any) -> float:
-    """Return a number in (0, 1]."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Real)
-        or not 0 < float(value) <= 1
-    ):
-        raise ValueError(f"{name} must be above 0 and at most 1, but is {value!r}.")
-    return float(value)
-
-
-def check_weights(values: Any, name: str, length: int, unit: str) -> Array:
-    """Return a copy of one non-negative number per `unit`, not all zero."""
-    try:
-        weights = np.array(np.asarray(values), dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold one number per {unit}: {error}") from error
-    if weights.shape != (length,):
-        raise ValueError(
-            f"{name} has shape {weights.shape}, but there are {length} {unit}s. "
-            f"Pass one number per {unit}."
-        )
-    if not np.isfinite(weights).all() or (weights < 0).any():
-        raise ValueError(f"{name} must be finite and not negative.")
-    if not weights.any():
-        raise ValueError(f"{name} is all zero. Give at least one {unit} some weight.")
-    return weights
+from .matrix import PredictionMatrix
+from .rules import VOTING_RULES
 
 
 def relative_row_weights(weights: Array | None) -> Array | None:
@@ -97,7 +49,7 @@ def as_prediction_array(predictions: Any) -> Array:
     return array
 
 
-def as_votes(
+def as_matrix(
     y_true: Any,
     predictions: Any,
     *,
@@ -105,7 +57,7 @@ def as_votes(
     classes: Any = None,
     mask: Any = None,
     sample_weight: Any = None,
-) -> Votes:
+) -> PredictionMatrix:
     """Check and encode samples-first predictions."""
     check_option("voting", voting, VOTING_RULES)
     array = as_prediction_array(predictions)
@@ -139,7 +91,7 @@ def as_votes(
             array = _overwrite_hidden_labels(array, mask)
         classes, codes, offset = _encode_predictions(y, array, classes)
         labels = codes.T
-    return Votes(
+    return PredictionMatrix(
         y=encode_known(y, classes, "y_true", "classes"),
         classes=classes,
         voting=voting,

@@ -1,0 +1,1 @@
+"""Cross-validate pruning methods against each other."""

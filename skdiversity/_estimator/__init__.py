@@ -1,0 +1,1 @@
+"""The scikit-learn estimators: from a pool to a fitted, pruned ensemble."""

@@ -1,0 +1,1 @@
+"""What members predict, and how their predictions add up to a vote."""

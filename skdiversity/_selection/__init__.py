@@ -1,0 +1,1 @@
+"""From a matrix of predictions to the chosen members and their weights."""

@@ -1,9 +1,0 @@
-"""Type aliases shared by every layer."""
-
-from typing import Any
-
-from numpy.typing import NDArray
-
-Array = NDArray[Any]
-Rows = slice | Array
-"""A block of rows, or row positions in ascending order."""

@@ -1,0 +1,73 @@
+"""Check plain arguments, and word the errors."""
+
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from typing import TypeGuard
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+
+from .typing import Array, RandomState
+
+
+def show(values: Iterable[object], limit: int = 12) -> str:
+    """Format labels or names for a message, so that "1" and 1 look different."""
+    items = [v.item() if isinstance(v, np.generic) else v for v in values]
+    more = f", ... ({len(items)} in all)" if len(items) > limit else ""
+    return "[" + ", ".join(map(repr, items[:limit])) + more + "]"
+
+
+def is_count(value: object) -> TypeGuard[int]:
+    """Tell whether a value is an integer and not a boolean."""
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def is_fraction(value: object) -> TypeGuard[float]:
+    """Tell whether a value is a float in (0, 1]."""
+    if not isinstance(value, Real) or isinstance(value, Integral):
+        return False
+    return 0 < float(value) <= 1
+
+
+def check_option(
+    name: str, value: object, options: Collection[str], other: str = ""
+) -> None:
+    """Refuse a value that is not one of the named options, and list those."""
+    if not isinstance(value, str) or value not in options:
+        names = ", ".join(map(repr, options))
+        raise ValueError(f"Unknown {name} {value!r}. Use one of {names}{other}.")
+
+
+def check_share(name: str, value: object) -> float:
+    """Return a number in (0, 1]."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Real)
+        or not 0 < float(value) <= 1
+    ):
+        raise ValueError(f"{name} must be above 0 and at most 1, but is {value!r}.")
+    return float(value)
+
+
+def check_weights(values: ArrayLike, name: str, length: int, unit: str) -> Array:
+    """Return a copy of one non-negative number per `unit`, not all zero."""
+    try:
+        weights = np.array(np.asarray(values), dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold one number per {unit}: {error}") from error
+    if weights.shape != (length,):
+        raise ValueError(
+            f"{name} has shape {weights.shape}, but there are {length} {unit}s. "
+            f"Pass one number per {unit}."
+        )
+    if not np.isfinite(weights).all() or (weights < 0).any():
+        raise ValueError(f"{name} must be finite and not negative.")
+    if not weights.any():
+        raise ValueError(f"{name} is all zero. Give at least one {unit} some weight.")
+    return weights
+
+
+def draw_seed(random_state: RandomState) -> int:
+    """Turn scikit-learn's `random_state` into one integer."""
+    return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
