@@ -65,8 +65,14 @@ METHODS = {
 def make_library(seed):
     seeded = {"random_state": seed}
     svm = CalibratedClassifierCV(SVC(), ensemble=False, cv=3)
+    linear = LogisticRegression(max_iter=1000)
+    # scikit-learn 1.10 replaces C by its inverse, alpha.
+    if "alpha" in linear.get_params():
+        penalties = {"alpha": [100, 10, 1, 0.01]}
+    else:
+        penalties = {"C": [0.01, 0.1, 1, 100]}
     grids = [
-        (LogisticRegression(max_iter=1000), {"C": [0.01, 0.1, 1, 100]}),
+        (linear, penalties),
         (LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto"), {}),
         (GaussianNB(), {}),
         (KNeighborsClassifier(), {"n_neighbors": [1, 3, 7, 15, 31]}),

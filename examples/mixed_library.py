@@ -7,7 +7,7 @@ out-of-fold predictions, and only the chosen ones are refitted.
 """
 
 from sklearn.datasets import load_digits
-from sklearn.linear_model import LogisticRegression
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -21,8 +21,9 @@ X_train, X_test, y_train, y_test = train_test_split(
     X / 16, y, train_size=500, random_state=0
 )
 
+linear = LinearDiscriminantAnalysis(solver="lsqr")
 pool = [
-    *make_pool(LogisticRegression(max_iter=500), {"C": [0.01, 1, 30]}, prefix="linear"),
+    *make_pool(linear, {"shrinkage": [0.01, 0.3, 0.9]}, prefix="linear"),
     *make_pool(KNeighborsClassifier(), {"n_neighbors": [1, 5, 25]}, prefix="knn"),
     *make_pool(DecisionTreeClassifier(), {"max_depth": [2, 5, None]}, prefix="tree"),
     ("bayes", GaussianNB()),

@@ -171,7 +171,9 @@ def test_named_members_are_searchable_and_named_in_the_diagnostics():
     pool = library()
     model = clone(Pruner(pool, n_estimators=1.0))
     assert model.get_params()["near__n_neighbors"] == 3
-    model.set_params(near__n_neighbors=9, pool__linear__C=5, bayes="drop", stump=SVC())
+    model.set_params(
+        near__n_neighbors=9, pool__linear__tol=5, bayes="drop", stump=SVC()
+    )
     members = dict(zip(model.fit(X, y).selected_names_, model.estimators_, strict=True))
     assert list(model.pool_diversity_.member_accuracies) == [
         "linear",
@@ -179,7 +181,7 @@ def test_named_members_are_searchable_and_named_in_the_diagnostics():
         "stump",
         "tree",
     ]
-    assert (members["near"].n_neighbors, members["linear"].C) == (9, 5)
+    assert (members["near"].n_neighbors, members["linear"].tol) == (9, 5)
     assert isinstance(members["stump"], SVC)
     assert "near" in repr(model.diversity_)
     assert pool[2][1].n_neighbors == 3
@@ -398,7 +400,7 @@ def test_a_failed_fit_leaves_no_model():
         model.predict(X)
 
 
-@pytest.mark.parametrize("pool", [None, FOREST, [Counted(), Counted(C=0.1)]])
+@pytest.mark.parametrize("pool", [None, FOREST, [Counted(), Counted(tol=0.1)]])
 def test_a_search_routes_weights_to_the_estimator(pool):
     weight = 1.0 + np.arange(200) % 3
     with config_context(enable_metadata_routing=True):

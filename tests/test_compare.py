@@ -77,7 +77,7 @@ def test_baselines_match_the_first_criterions_size():
 
 def test_the_pool_is_trained_once_per_split_and_never_on_test_rows():
     Counted.fits.clear()
-    pool = [Counted(), Counted(C=0.1)]
+    pool = [Counted(), Counted(tol=0.1)]
     options = {"n_estimators": [1, 2], "cv": 2, "selection_cv": 2}
     compare_criteria({"a": (X, y), "b": (X_new, y_new)}, pool=pool, **options)
     assert Counted.fits == [50, 50, 50, 50, 100, 100] * 4
@@ -142,7 +142,7 @@ def test_a_failing_combination_loses_nothing_else():
 
 
 def test_an_interrupted_run_resumes(tmp_path, monkeypatch):
-    options = {"pool": [Counted(), Counted(C=0.1)], "selection_cv": "train", **SMALL}
+    options = {"pool": [Counted(), Counted(tol=0.1)], "selection_cv": "train", **SMALL}
     expected = compare_criteria(X, y, **options)
 
     class Interrupting(list):

@@ -236,7 +236,7 @@ def test_out_of_fold_equals_cross_val_predict(cv):
     ],
 )
 def test_only_the_chosen_are_refitted(cv, fits, voting):
-    pool = [(f"c{at}", Counted(C=10.0**-at)) for at in range(3)]
+    pool = [(f"c{at}", Counted(tol=10.0**-at)) for at in range(3)]
     Counted.fits.clear()
     prune(
         ens.VotingClassifier(pool) if voting else pool,

@@ -33,7 +33,7 @@ def trainings(tmp_path):
 
 def test_a_search_trains_each_pool_once(tmp_path):
     model = DiversityPruningClassifier(
-        [Counted(), Counted(C=0.01)], cv=2, memory=str(tmp_path), random_state=0
+        [Counted(), Counted(tol=0.1)], cv=2, memory=str(tmp_path), random_state=0
     )
     Counted.fits.clear()
     GridSearchCV(
@@ -55,12 +55,12 @@ def test_a_cache_changes_no_result(pool, criterion, tmp_path):
 def test_what_misses_and_what_hits(trainings):
     assert trainings()
     assert not trainings(rows=np.asfortranarray(X), n_jobs=1, criterion="accuracy")
-    assert not trainings([Counted(verbose=0, n_jobs=None)], n_estimators=1)
+    assert not trainings([Counted(verbose=0)], n_estimators=1)
     assert trainings(rows=X_new)
     assert trainings(labels=y_new)
     assert trainings(sample_weight=1 + y)
     assert trainings(class_weight={0: 2})
-    assert trainings([Counted(C=2)])
+    assert trainings([Counted(tol=0.1)])
     assert trainings(random_state=1)
     assert trainings(cv=0.5)
     assert trainings(cv=KFold(2, shuffle=True))

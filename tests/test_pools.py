@@ -203,7 +203,7 @@ def test_containers_give_the_same_model(container, kind, fitted):
 
     def build(convert):
         pool = (
-            [LogisticRegression(C=c) for c in (0.01, 1, 9)]
+            [LogisticRegression(tol=tol) for tol in (0.1, 0.03, 1e-4)]
             if kind == "list"
             else ENSEMBLES[kind]
         )
