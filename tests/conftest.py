@@ -1,3 +1,15 @@
 import os
 
+import pytest
+
 os.environ["MPLBACKEND"] = "Agg"
+# The tests' arrays are small, so threads only compete with pytest's other processes.
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    os.environ.setdefault(variable, "1")
+
+
+def pytest_collection_modifyitems(items):
+    """Fail the code that users copy on any deprecation, whichever library raises it."""
+    for item in items:
+        if isinstance(item, pytest.DoctestItem) or item.path.name == "test_docs.py":
+            item.add_marker(pytest.mark.filterwarnings("error::DeprecationWarning"))
