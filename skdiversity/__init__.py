@@ -15,7 +15,8 @@ from ._estimator.classifier import DiversityPruningClassifier
 from ._pool.make import make_pool
 from ._pool.member import PoolMember
 from ._selection.cover import matrix_cover
-from ._selection.select import Selection, select_members
+from ._selection.result import Selection
+from ._selection.select import select_members
 from ._selection.weights import LeastSquares, MaxMargin
 from ._version import __version__
 

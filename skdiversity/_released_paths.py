@@ -10,7 +10,7 @@ from . import _comparison, _selection
 from ._comparison.result import Comparison
 from ._estimator import classifier
 from ._selection import weights
-from ._selection.select import Selection
+from ._selection.result import Selection
 
 sys.modules[f"{__package__}._classifier"] = classifier
 sys.modules[f"{__package__}._weights"] = weights

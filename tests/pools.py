@@ -42,7 +42,7 @@ ENSEMBLES = {
     "stopped adaboost": ens.AdaBoostClassifier(DecisionTreeClassifier(), **SMALL),
     "hard voting": ens.VotingClassifier([*library(), ("svm", SVC())]),
     "weighted hard voting": ens.VotingClassifier(
-        with_dropped(), weights=[9, 0.1, 0.2, 0.3, 0, 0.6]
+        with_dropped(), weights=[9, 0.25, 0.5, 0.75, 0, 1.5]
     ),
     "soft voting": ens.VotingClassifier(
         with_dropped(), voting="soft", weights=[9, 1, 2, 3, 4, 5]

@@ -9,15 +9,18 @@ from scipy.stats import gmean
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import (
     AdaBoostClassifier,
     RandomForestClassifier,
     StackingClassifier,
+    VotingClassifier,
 )
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, TunedThresholdClassifierCV
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -412,4 +415,29 @@ def test_a_search_routes_weights_to_the_estimator(pool):
         found = search.fit(X_new, y_new, sample_weight=weight).best_estimator_
     assert (
         found.diversity_ == prune(pool, X_new, y_new, weight, n_estimators=2).diversity_
+    )
+
+
+def test_one_tie_rule_serves_predictions_diagnostics_and_the_export():
+    """0.1 + 0.2 ties with 0.3, although the parent's own rounding says otherwise."""
+    rows, labels = np.zeros((4, 1)), np.array([0, 0, 0, 1])
+    members = [
+        (name, DummyClassifier(strategy="constant", constant=label))
+        for name, label in [("a", 1), ("b", 1), ("c", 0)]
+    ]
+    parent = VotingClassifier(members, weights=[0.1, 0.2, 0.3]).fit(rows, labels)
+    model = prune(parent, rows, labels, n_estimators=1.0)
+    assert model.score(rows, labels) == model.diversity_.ensemble_accuracy == 0.75
+    assert model.to_sklearn().score(rows, labels) == 0.75
+
+
+def test_rounding_never_decides_a_soft_tie():
+    pool = [KNeighborsClassifier(5, p=p).fit(X, y) for p in (1, 2, 3, 9)]
+    model = prune(pool, X_new, y_new, n_estimators=1.0)
+    neighbours = np.rint(5 * model.member_predictions(X_new)).sum(axis=1)
+    assert (np.diff(np.sort(neighbours))[:, -1] == 0).any()
+    assert_array_equal(model.predict(X_new), neighbours.argmax(axis=1))
+    assert_array_equal(model.predict_proba(X_new).argmax(axis=1), model.predict(X_new))
+    assert model.score(X_new, y_new) == pytest.approx(
+        model.diversity_.ensemble_accuracy
     )

@@ -177,7 +177,7 @@ def test_a_pickled_estimator_opens_whole_but_without_its_fitted_pool():
     loaded = pickle.loads(pickle.dumps(model))
     np.testing.assert_equal(
         *(
-            {k: v for k, v in vars(m).items() if k not in ("pool", "_members")}
+            {k: v for k, v in vars(m).items() if k not in ("pool", "_ensemble")}
             for m in (loaded, model)
         )
     )

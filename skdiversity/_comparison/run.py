@@ -1,52 +1,66 @@
 """Compare criteria on the same pools and splits."""
 
 import json
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import joblib
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
-from .._estimator.prune import as_rows, check_lengths
 from .._pool.cache import in_one_layout, without_speed_settings
 from .._pool.gather import gather_from_fitted, predict_rows
-from .._pool.inputs import Inputs
+from .._pool.inputs import Dataset, Inputs, as_rows, check_lengths
 from .._pool.splits import check_cv_option
 from .._pool.train import SeededPool
 from .._pool.unpack import unpack
 from .._predictions.labels import clean_target
+from .._predictions.tasks import CLASSIFICATION
 from .._selection.plan import Plan, make_plan
-from .._utils.checks import draw_seed, is_count
+from .._utils.checks import draw_seed, is_count, warn
 from .._utils.fingerprint import fingerprint
 from .._utils.parallel import Progress, run_tasks
-from .._utils.typing import Array
-from ..criteria._registry import describe
+from .._utils.typing import Array, Data, Folds, Model, Params, RandomState, Scoring
+from ..criteria._registry import CriterionLike, describe
 from .result import Comparison, write_json
-from .split import FRESH, RANDOM, SINGLE, WHOLE, ComparisonSettings, Record, run_trial
+from .split import (
+    FRESH,
+    RANDOM,
+    SINGLE,
+    WHOLE,
+    ComparisonSettings,
+    Record,
+    Size,
+    run_split,
+)
 
-DataSet = tuple[Any, Array, Any]
+Method = CriterionLike | Params
 
 
 def compare_criteria(
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: ArrayLike | None = None,
     *,
-    pool: Any = None,
-    criteria: Any = ("brier", "accuracy", "min_margin", "double_fault", "disagreement"),
-    n_estimators: Any = "auto",
-    cv: Any = 5,
-    scoring: Any = "accuracy",
-    groups: Any = None,
-    selection_cv: Any = "auto",
+    pool: Model = None,
+    criteria: Sequence[Method] | Mapping[str, Method] = (
+        "brier",
+        "accuracy",
+        "min_margin",
+        "double_fault",
+        "disagreement",
+    ),
+    n_estimators: Size | Sequence[Size] = "auto",
+    cv: Folds = 5,
+    scoring: Scoring = "accuracy",
+    groups: ArrayLike | None = None,
+    selection_cv: Folds = "auto",
     checkpoint: str | PathLike[str] | None = None,
     n_jobs: int | None = None,
-    random_state: Any = 0,
+    random_state: RandomState = 0,
     verbose: int = 0,
 ) -> Comparison:
     """Cross-validate pruning criteria against each other and against baselines.
@@ -125,7 +139,7 @@ def compare_criteria(
         key = None if checkpoint is None else _key(settings, data)
         for number, split in enumerate(_splits(cv, data, seed)):
             split_seed = (seed + 2 * number) % 2**31
-            tasks[name, number] = is_parallel, design, *data, *split, split_seed
+            tasks[name, number] = is_parallel, design, data, *split, split_seed
             if checkpoint is not None:
                 file = (
                     Path(checkpoint) / f"{joblib.hash([key, split, split_seed])}.json"
@@ -153,15 +167,17 @@ def compare_criteria(
     return result
 
 
-def _run(is_parallel: bool, *arguments: Any) -> list[Record]:
+def _run(is_parallel: bool, *arguments: Model) -> list[Record]:
     # The splits already fill the workers.
     with joblib.parallel_config("sequential") if is_parallel else nullcontext():
-        return run_trial(*arguments)
+        return run_split(*arguments)
 
 
-def _plans(criteria: Any) -> dict[str, Plan]:
+def _plans(criteria: Sequence[Method] | Mapping[str, Method]) -> dict[str, Plan]:
     if not isinstance(criteria, Mapping):
-        listed = criteria if isinstance(criteria, list | tuple) else [criteria]
+        listed: Sequence[Model] = (
+            criteria if isinstance(criteria, list | tuple) else [criteria]
+        )
         criteria = {describe(_plan(entry).criterion): entry for entry in listed}
         if len(criteria) < len(listed):
             raise ValueError(
@@ -174,7 +190,7 @@ def _plans(criteria: Any) -> dict[str, Plan]:
     return {str(label): _plan(entry) for label, entry in criteria.items()}
 
 
-def _plan(entry: Any) -> Plan:
+def _plan(entry: Method) -> Plan:
     if not isinstance(entry, Mapping):
         return make_plan(entry)
     if set(entry) - {"criterion", "search", "replace", "voting", "weights"}:
@@ -185,22 +201,19 @@ def _plan(entry: Any) -> Plan:
     return make_plan(**entry)
 
 
-def _sizes(n_estimators: Any) -> list[Any]:
-    is_many = isinstance(n_estimators, Sequence | np.ndarray) and not isinstance(
-        n_estimators, str
-    )
-    sizes = [
-        np.asarray(size).item()
-        for size in (n_estimators if is_many else [n_estimators])
-    ]
+def _sizes(n_estimators: Size | Sequence[Size]) -> list[Size]:
+    listed = np.atleast_1d(np.asarray(n_estimators, dtype=object))
+    sizes: list[Model] = [np.asarray(size).item() for size in listed]
     for size in sizes or [None]:
         make_plan(n_estimators=size)
     return list({repr(size): size for size in sizes}.values())  # 1 is not 1.0.
 
 
-def _data_sets(X: Any, y: Any, groups: Any) -> dict[str, DataSet]:
+def _data_sets(
+    X: Data, y: ArrayLike | None, groups: ArrayLike | None
+) -> dict[str, Dataset]:
     is_many = isinstance(X, Mapping)
-    given = X if is_many else {"data": (X, y, groups)}
+    given: Data = X if is_many else {"data": (X, y, groups)}
     if is_many != (y is None) or (is_many and groups is not None) or not given:
         raise ValueError("Pass either X and y, or one dict of the form {name: (X, y)}.")
     data_sets = {}
@@ -208,18 +221,19 @@ def _data_sets(X: Any, y: Any, groups: Any) -> dict[str, DataSet]:
         rows, labels = as_rows(rows), clean_target(labels)
         check_lengths(rows, labels)
         has_groups = rest and rest[0] is not None
-        data_sets[str(name)] = rows, labels, np.asarray(rest[0]) if has_groups else None
+        members = np.asarray(rest[0]) if has_groups else None
+        data_sets[str(name)] = Dataset(CLASSIFICATION, rows, labels, groups=members)
     return data_sets
 
 
-def _check_pool(design: ComparisonSettings, data_sets: dict[str, DataSet]) -> Any:
+def _check_pool(design: ComparisonSettings, data_sets: dict[str, Dataset]) -> object:
     """Refuse a pool that cannot be tested fairly; return what decides the results."""
     pool = design.pool
     if design.is_frozen:
-        for name, (X, y, _) in data_sets.items():
-            inputs = Inputs(X)
-            gathered = predict_rows(unpack(pool, y), inputs, len(y), None, None)
-            if gather_from_fitted(gathered, inputs, y, None, "auto").source == "oob":
+        for name, data in data_sets.items():
+            inputs = Inputs(data.X)
+            predicted = predict_rows(unpack(pool, data.y), data, inputs)
+            if gather_from_fitted(predicted, inputs, "auto").source == "oob":
                 raise ValueError(
                     f"The frozen pool was trained on {name!r}, so no split of it is a "
                     "fair test. Pass other rows, or the pool unfrozen."
@@ -229,8 +243,8 @@ def _check_pool(design: ComparisonSettings, data_sets: dict[str, DataSet]) -> An
     return pool, design.plans, design.sizes, design.scoring, design.selection_cv
 
 
-def _key(settings: Any, data: DataSet) -> str:
-    key = fingerprint(settings, (in_one_layout(data[0]), *data[1:]))
+def _key(settings: object, data: Dataset) -> str:
+    key = fingerprint(settings, (in_one_layout(data.X), data.y, data.groups))
     if key is None:
         raise ValueError(
             "checkpoint needs a pool and criteria that can be pickled. Replace lambdas "
@@ -239,9 +253,8 @@ def _key(settings: Any, data: DataSet) -> str:
     return key
 
 
-def _splits(cv: Any, data: DataSet, seed: int) -> list[tuple[Array, Array]]:
-    X, y, groups = data
-    codes = np.unique(y, return_inverse=True)[1]
+def _splits(cv: Folds, data: Dataset, seed: int) -> list[tuple[Array, Array]]:
+    X, y, groups, codes = data.X, data.y, data.groups, data.task.strata(data.y)
     if is_count(cv):
         kind = StratifiedKFold if groups is None else StratifiedGroupKFold
         cv = kind(cv, shuffle=True, random_state=seed)
@@ -266,4 +279,4 @@ def _report_failures(result: Comparison) -> None:
         )
         if len(failures) == len(result.records):
             raise ValueError(text)
-        warnings.warn(f"{text} See the result's failures.", stacklevel=3)
+        warn(f"{text} See the result's failures.")

@@ -1,46 +1,48 @@
 """One split of a comparison: train once, select many times, then test."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import get_scorer
 
-from .._estimator.prune import fit_to_pool, rule_for
-from .._pool.gather import PoolPredictions, PredictionSource, predict_rows
-from .._pool.inputs import Inputs, take_rows
+from .._estimator.ensemble import FittedEnsemble
+from .._estimator.prune import prune
+from .._pool.gather import PredictionSource, predict_rows
+from .._pool.inputs import Dataset, Inputs
 from .._pool.member import PoolMember
+from .._pool.predict import Poll
 from .._pool.structure import GROWN, is_list, models_of, unwrap
 from .._pool.train import SeededPool, Trainer
 from .._pool.unpack import Pool, unpack
+from .._predictions.labels import encode
 from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import HARD
 from .._selection.plan import Plan, make_plan
-from .._selection.select import select
-from .._utils.typing import Array
-from ..criteria._scorer import score_vote
+from .._selection.sizing import get_sizing
+from .._utils.typing import Array, Folds, Model, Scoring
 from ..metrics._ensemble import EnsembleStats
+from ..metrics._scoring import score_outputs
 
 Record = dict[str, Any]
+Size = float | str
 MEASURED = ("score", "n_members", "disagreement", "double_fault", "seconds")
-WHOLE, SINGLE, RANDOM, FRESH = (
-    "whole pool",
-    "best single",
-    "random subset",
-    "fresh ensemble",
-)
+WHOLE = "whole pool"
+SINGLE = "best single"
+RANDOM = "random subset"
+FRESH = "fresh ensemble"
 
 
 @dataclass
 class ComparisonSettings:
     """What is the same in every split."""
 
-    pool: Any
+    pool: Model
     plans: dict[str, Plan]
-    sizes: list[Any]
-    scoring: Any
-    selection_cv: Any
+    sizes: list[Size]
+    scoring: Scoring
+    selection_cv: Folds
 
     @property
     def is_frozen(self) -> bool:
@@ -61,7 +63,7 @@ class ComparisonSettings:
         is_whole = not (is_list(self.pool) or self.is_frozen)
         return is_whole and isinstance(unwrap(self.pool).core, GROWN)
 
-    def combinations(self) -> list[tuple[str, Any]]:
+    def combinations(self) -> list[tuple[str, Size | None]]:
         """Return each method with its size. Baselines that match a size come last."""
         sized = [*self.plans, RANDOM, *([FRESH] if self.can_grow else [])]
         return [
@@ -71,43 +73,23 @@ class ComparisonSettings:
         ]
 
 
-@dataclass
-class _Predicted:
-    """A pool's predictions on some rows, shared by every method with the same rule."""
-
-    gathered: PoolPredictions
-    y: Array
-    _votes: dict[str, PredictionMatrix] = field(default_factory=dict)
-
-    def votes(self, rule: str) -> PredictionMatrix:
-        if rule not in self._votes:
-            self._votes[rule] = self.gathered.votes(self.y, None, rule).informative()
-        return self._votes[rule]
-
-
-def run_trial(
-    design: ComparisonSettings,
-    X: Any,
-    y: Array,
-    groups: Any,
-    train: Array,
-    test: Array,
-    seed: int,
+def run_split(
+    settings: ComparisonSettings, data: Dataset, train: Array, test: Array, seed: int
 ) -> list[Record]:
     """Return one record per combination. A failure spoils only its own."""
-    trial, failure = None, None
+    split, failure = None, None
     try:
-        trial = _Trial(design, X, y, groups, train, test, seed)
+        split = _Split(settings, data, train, test, seed)
     except Exception as error:
         failure = error
     records = []
-    for method, size in design.combinations():
+    for method, size in settings.combinations():
         record = {"method": method, "n_estimators": size, **dict.fromkeys(MEASURED)}
         try:
             outcome = (
                 {"error": _describe(failure)}
-                if trial is None
-                else trial.run(method, size)
+                if split is None
+                else split.run(method, size)
             )
         except Exception as error:
             outcome = {"error": _describe(error)}
@@ -119,61 +101,55 @@ def _describe(error: Exception | None) -> str:
     return f"{type(error).__name__}: {error}"
 
 
-class _Trial:
+class _Split:
+    """The pool and its predictions, which every method of one split shares."""
+
     def __init__(
         self,
-        design: ComparisonSettings,
-        X: Any,
-        y: Array,
-        groups: Any,
+        settings: ComparisonSettings,
+        data: Dataset,
         train: Array,
         test: Array,
         seed: int,
     ) -> None:
-        self.design, self.seed, self.classes = design, seed, np.unique(y)
-        self.X, self.y = take_rows(X, train), y[train]
-        self.X_test, self.y_test = take_rows(X, test), y[test]
-        if design.is_frozen:
-            pool = unpack(design.pool, y)
-            gathered = predict_rows(pool, Inputs(self.X), len(train), None, None)
+        self.settings, self.seed, self.classes = settings, seed, np.unique(data.y)
+        self.train, self.test = data.take(train), data.take(test)
+        if settings.is_frozen:
+            pool = unpack(settings.pool, data.y)
+            self.predicted = predict_rows(pool, self.train, Inputs(self.train.X))
         else:
-            trainer = Trainer(SeededPool(design.pool, seed), self.X, self.y)
-            sourcing = PredictionSource(
-                trainer, design.selection_cv, take_rows(groups, train), seed
-            )
-            gathered = sourcing.gather(rule=None, refit_all=True)
-        self.pool, self.seen = gathered.pool, _Predicted(gathered, self.y)
-        self.unseen = self._predict_test_rows(self.pool)
-        self.rule = rule_for(make_plan(), self.pool)
+            trainer = Trainer(SeededPool(settings.pool, seed), self.train)
+            source = PredictionSource(trainer, settings.selection_cv, seed)
+            self.predicted = source.gather(plan=None)
+        self.poll = Poll(self.test.X, remember=True)
         self._kept: dict[str, int] = {}
-        self._fresh: _Predicted | None = None
+        self._fresh: Pool | None = None
 
-    def run(self, method: str, size: Any) -> Record:
+    def run(self, method: str, size: Size | None) -> Record:
         """Choose one method's members, and test them."""
         if method == WHOLE:
-            return self._test(self.unseen, self.rule, self.pool.whole_weights, 0.0)
+            return self._test(_first(self.predicted.pool, None))
         if method == FRESH:
-            return self._test_fresh(self._matching(size))
+            n_members = self._matching(size)
+            return self._test(_first(self._fresh_pool(), n_members))
         if method == SINGLE:
-            is_accuracy = self.design.scoring == "accuracy"
+            scoring = self.settings.scoring
             plan = make_plan(
-                "individual_accuracy" if is_accuracy else self.design.scoring, 1
+                "individual_accuracy" if scoring == "accuracy" else scoring, 1
             )
         elif method == RANDOM:
             plan = make_plan("random", self._matching(size))
         else:
-            plan = replace(self.design.plans[method], n_estimators=size)
+            plan = self.settings.plans[method]
+            plan = replace(plan, sizing=get_sizing(size, plan.criterion))
         start = perf_counter()
-        plan = fit_to_pool(plan, self.pool, self.X)
-        found = select(self.seen.votes(rule_for(plan, self.pool)), plan, self.seed)
+        ensemble = prune(self.predicted, plan, self.seed).ensemble
         seconds = perf_counter() - start
-        if method in self.design.plans:
-            self._kept.setdefault(repr(size), len(found.indices))
-        return self._test(
-            self.unseen, found.voting, found._weights_by_position, seconds
-        )
+        if method in self.settings.plans:
+            self._kept.setdefault(repr(size), len(ensemble.members))
+        return self._test(ensemble, seconds)
 
-    def _matching(self, size: Any) -> int:
+    def _matching(self, size: Size | None) -> int:
         """Return a baseline's size: that of the first criterion that worked."""
         if repr(size) not in self._kept:
             raise ValueError(
@@ -181,43 +157,43 @@ class _Trial:
             )
         return self._kept[repr(size)]
 
-    def _test_fresh(self, size: int) -> Record:
+    def _fresh_pool(self) -> Pool:
         # A new ensemble's first members are a new ensemble, so one serves all sizes.
         if self._fresh is None:
-            template = SeededPool(self.design.pool, self.seed)
-            assert template.inner is not None
+            template = SeededPool(self.settings.pool, self.seed)
             largest = max(self._kept.values())
+            assert template.inner is not None
             template.inner.core.set_params(
                 n_estimators=largest, random_state=self.seed ^ 1
             )
-            self._fresh = self._predict_test_rows(
-                Trainer(template, self.X, self.y).fit()
-            )
-        weights = self._fresh.gathered.pool.whole_weights
-        return self._test(
-            self._fresh, self.rule, weights * (np.arange(len(weights)) < size), 0.0
-        )
+            self._fresh = Trainer(template, self.train).fit()
+        return self._fresh
 
-    def _predict_test_rows(self, pool: Pool) -> _Predicted:
-        pool = pool.with_classes(np.union1d(pool.classes, self.classes))
-        inputs = Inputs(self.X_test)
-        return _Predicted(
-            predict_rows(pool, inputs, len(self.y_test), None, None), self.y_test
-        )
-
-    def _test(
-        self, predicted: _Predicted, rule: str, weights: Array, seconds: float
-    ) -> Record:
-        ensemble = EnsembleStats(predicted.votes(rule), weights)
-        scorer: Callable[..., float] = get_scorer(self.design.scoring)
-        score = score_vote(scorer, ensemble.votes, ensemble.shares)
+    def _test(self, ensemble: FittedEnsemble, seconds: float = 0.0) -> Record:
+        # The training rows may lack a class that the test rows have.
+        known = ensemble.members[0].classes
+        classes = np.union1d(known, self.classes)
+        columns, y = encode(known, classes), encode(self.test.y, classes)
+        shares = np.zeros((len(classes), len(y)))
+        shares[columns] = ensemble.vote(self.poll).T
+        score = score_outputs(get_scorer(self.settings.scoring), y, classes, shares)
         if not np.isfinite(score):
             raise ValueError(
                 f"The test score is {score}. Check that each class occurs."
             )
-        diversity = [
-            ensemble.measure(name) for name in ("disagreement", "double_fault")
-        ]
-        return dict(
-            zip(MEASURED, [score, ensemble.size, *diversity, seconds], strict=True)
+        answers = self.poll.answers(ensemble.members, ensemble.rule)
+        labels = columns[[answer.argmax(axis=1) for answer in answers]]
+        stats = EnsembleStats(
+            PredictionMatrix(y, classes, HARD, labels), ensemble.weights
         )
+        diversity = [stats.measure(name) for name in ("disagreement", "double_fault")]
+        return dict(
+            zip(MEASURED, [score, stats.size, *diversity, seconds], strict=True)
+        )
+
+
+def _first(pool: Pool, count: int | None) -> FittedEnsemble:
+    """Return the first members of a pool, or all, voting as in their parent."""
+    voters = np.flatnonzero(pool.whole_weights[:count])
+    members, rule = [pool.members[at] for at in voters], pool.rule(make_plan())
+    return FittedEnsemble(members, pool.whole_weights[voters], rule, voters)

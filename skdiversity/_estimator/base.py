@@ -1,146 +1,332 @@
-"""scikit-learn's parameter protocol for a pool that may be fitted or a named list."""
+"""The estimator's path from ``fit`` to a model, whatever kind of target it predicts."""
 
-from typing import Any, Self
+import copy
+from abc import ABC, abstractmethod
+from functools import partial
+from typing import ClassVar, Self
 
-from sklearn.base import BaseEstimator, clone
-from sklearn.utils import Tags, get_tags
+import joblib
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.model_selection import GroupKFold
+from sklearn.utils import Bunch, Tags
+from sklearn.utils.metadata_routing import MetadataRouter
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._pool.structure import default_pool, is_fitted, is_list, is_named, models_of
-from .._utils.checks import show
+from .._pool.collect import PoolSettings, collect
+from .._pool.gather import PoolPredictions
+from .._pool.inputs import as_rows, column_names, count_rows
+from .._pool.member import as_estimator
+from .._pool.predict import Poll
+from .._pool.routing import make_router, route
+from .._pool.splits import check_cv_option
+from .._pool.structure import default_pool, is_kept, models_of
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.tasks import Task
+from .._selection.plan import Plan, make_plan
+from .._selection.result import Selection
+from .._utils.checks import draw_seed, is_count, show
+from .._utils.parameters import Parameterized
+from .._utils.typing import Data, Model, Params
+from .export import export
+from .parameters import (
+    clone_pool,
+    input_tags,
+    member_params,
+    named_members,
+    prepare_pool,
+)
+from .persistence import POOL_NOT_SAVED, from_plain, to_plain
+from .prune import Pruned, prune
+
+_PLAN_OPTIONS = "criterion", "n_estimators", "search", "replace", "voting", "weights"
+_PRIVATE_STATE = (
+    "_ensemble",
+    "_columns",
+    "_seed",
+    "_size",
+    "_pool_weights",
+    "_labels_hash",
+)
 
 
-class PoolParameters(BaseEstimator):
-    """Keeps a fitted pool through ``clone``, and makes named members searchable."""
+class BasePruner(Parameterized, ABC):
+    """Fits, stores and exports a pruned pool. Subclasses add their kind of target."""
 
-    pool: Any
-    prefit: Any
+    _task: ClassVar[Task]
+    pool: Model
+    prefit: bool | str
 
-    def __sklearn_clone__(self) -> Self:
-        # Cloning a shell without the pool keeps the base class's handling of the rest.
-        shell: Any = object.__new__(type(self))
-        vars(shell).update(vars(self), pool=None)
-        twin = super(PoolParameters, shell).__sklearn_clone__()
-        twin.pool = self._clone_pool(self.pool)
-        return twin
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        models = [default_pool()] if self.pool is None else models_of(self.pool)
-        # One model of each class is enough, and keeps long lists of trees fast.
-        kinds = (
-            {type(model): model for model in models}
-            if len(models) > 50
-            else dict(enumerate(models))
-        )
-        inputs = [
-            get_tags(m).input_tags
-            for m in kinds.values()
-            if isinstance(m, BaseEstimator)
-        ]
-        tags.input_tags.sparse = all(given.sparse for given in inputs)
-        tags.input_tags.allow_nan = all(given.allow_nan for given in inputs)
-        return tags
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Get the parameters; `deep` adds each named member and its own.
+    def fit(
+        self,
+        X: Data,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        **params: object,
+    ) -> Self:
+        """Train the pool if it is unfitted, and choose its members.
 
         Parameters
         ----------
-        deep : bool, default=True
-            Whether to include nested parameters.
-
-        Returns
-        -------
-        dict
-            Values by name.
-        """
-        params: dict[str, Any] = super().get_params(deep=deep)
-        for name, model in self._named_members().items() if deep else ():
-            params.setdefault(name, model)
-            if hasattr(model, "get_params") and not isinstance(model, type):
-                params |= {
-                    f"{name}__{key}": value for key, value in model.get_params().items()
-                }
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters. A member's name replaces it; "drop" leaves it out.
-
-        Parameters
-        ----------
+        X : array-like, data frame, sparse matrix or list
+            Anything that the members accept.
+        y : array-like of shape (n_samples,)
+            The labels. A fitted pool with ``criterion="fidelity"`` needs none; the
+            diagnostics then treat the whole pool's vote as the truth.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights, for the pool's training and for selection.
         **params : dict
-            Values by name, such as ``pool__max_depth`` or ``svm__C``.
+            ``groups`` keeps related rows in one fold. The rest go to the pool's
+            ``fit``.
 
         Returns
         -------
         self
-            The estimator.
+            The fitted estimator. After an error it is unfitted.
+        """
+        self._forget_fit()
+        try:
+            self._fit(X, y, sample_weight, params)
+        except BaseException:
+            self._forget_fit()
+            raise
+        return self
+
+    def _fit(
+        self,
+        X: Data,
+        y: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+        params: Params,
+    ) -> None:
+        plan = self._plan()
+        if y is None:
+            plan.check_labels_optional(type(self).__name__)
+        X = as_rows(X)
+        validate_data(self, X, skip_check_array=True)
+        self._columns, self._seed = column_names(X), draw_seed(self.random_state)
+
+        predicted = collect(self._pool_settings(), plan, X, y, sample_weight, params)
+        pruned = prune(predicted, plan, self._seed, self.verbose)
+
+        self._ensemble, found = pruned.ensemble, pruned.selection
+        self._labels_hash = None if is_kept(self.pool, self.prefit) else _hash_labels(y)
+        self.voting_, self.cv_ = found.voting, predicted.source
+        self.selected_indices_, self.estimator_weights_ = found.indices, found.weights
+        self.selected_names_ = [member.name for member in pruned.ensemble.members]
+        self.n_estimators_, self.selection_path_ = len(found.indices), found.path
+        self._size, self._pool_weights = found.size, found.pool_weights
+        self.optimal_, self.optimality_gap_ = found.optimal, found.gap
+        self._describe(predicted, pruned)
+
+    @abstractmethod
+    def _describe(self, predicted: PoolPredictions, pruned: Pruned) -> None:
+        """Set the diagnostics."""
+
+    @abstractmethod
+    def _judged_alike(self, votes: PredictionMatrix) -> bool:
+        """Tell whether the members fare in these predictions as they did in ``fit``."""
+
+    @property
+    def estimators_(self) -> list[Model]:
+        """The chosen members. Each takes your X and answers in your labels."""
+        check_is_fitted(self)
+        return list(map(as_estimator, self._ensemble.members))
+
+    @property
+    def selection_(self) -> Selection:
+        """The result of the search, as :func:`select_members` gives it."""
+        check_is_fitted(self)
+        found = self.selected_indices_, self.estimator_weights_, self.selection_path_
+        proof = self.optimal_, self.optimality_gap_
+        return Selection(*found, self.voting_, self._size, self._pool_weights, *proof)
+
+    def pool_predictions(
+        self,
+        X: Data,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **params: object,
+    ) -> Bunch:
+        """Return honest predictions of the whole pool, as selection would see them.
+
+        A pool that was given fitted predicts any rows. One that ``fit`` trained was not
+        kept, so it is trained again, or loaded from ``memory``: pass what ``fit`` got.
+
+        Parameters
+        ----------
+        X, y, sample_weight, **params
+            As in ``fit``.
+
+        Returns
+        -------
+        Bunch
+            ``y_true``, ``predictions``, ``classes``, ``mask`` and ``sample_weight``:
+            keyword arguments for :func:`select_members` and the metrics.
+        """
+        X = self._check_input(X)
+        plan = self._plan()
+        if not self.can_predict_pool(y):
+            raise ValueError(
+                "The pool was trained in fit and only the chosen members were kept. "
+                "Pass the rows that fit got, or fit the pool yourself to use any rows."
+            )
+        predicted = collect(self._pool_settings(), plan, X, y, sample_weight, params)
+        votes = predicted.matrix(self._ensemble.rule)
+        if self._labels_hash is not None and not self._judged_alike(votes):
+            raise ValueError(
+                "Training the pool again gave other members than in fit. Pass the "
+                "same X, weights and groups, and seed any splitter."
+            )
+        return Bunch(**votes.as_arguments())
+
+    def can_predict_pool(self, y: ArrayLike) -> bool:
+        """Tell whether :meth:`pool_predictions` can serve rows with these targets."""
+        if self._labels_hash is not None:
+            return bool(self._labels_hash == _hash_labels(y))
+        return not isinstance(self.pool, str) and is_kept(self.pool, self.prefit)
+
+    def to_sklearn(self) -> Model:
+        """Return a plain scikit-learn model with copies of the chosen members.
+
+        It predicts the same labels and loads without skdiversity. Refitting it would
+        discard the pruning.
+
+        Returns
+        -------
+        classifier
+            A forest, bagging or voting ensemble, in a pipeline if needed.
+
+        Raises
+        ------
+        ValueError
+            If no plain model gives exactly this vote, as for ``voting="product"``.
+        """
+        check_is_fitted(self)
+        return export(self._ensemble)
+
+    def get_params(self, deep: bool = True) -> Params:
+        """Get the parameters; `deep` adds each named member and its own."""
+        return (member_params(self.pool) if deep else {}) | super().get_params(deep)
+
+    def set_params(self, **params: Model) -> Self:
+        """Set parameters, such as ``pool__max_depth`` or ``svm__C``.
+
+        A member's name replaces that member, and the value "drop" leaves it out.
         """
         self.pool = params.pop("pool", self.pool)
         self.prefit = params.pop("prefit", self.prefit)
-        members, own = self._named_members(), super().get_params(deep=False)
-        if members:
-            params = {
-                key.removeprefix("pool__"): value for key, value in params.items()
-            }
-        swapped = {
-            name: params.pop(name)
-            for name in members
-            if name in params and name not in own
-        }
-        members |= swapped
-        for key in params:
-            owner, nested, _ = key.partition("__")
-            model = self.pool if owner == "pool" else members.get(owner)
-            if not nested or (model is None and owner != "pool"):
-                continue
-            if not hasattr(model, "set_params"):
-                raise ValueError(
-                    f"Cannot set {key}: the {owner} is not an estimator. Pass an "
-                    "ensemble, or (name, classifier) pairs and set name__parameter."
-                )
-            if is_fitted(model):
-                self._check_retrained(key)
-                # It will be trained afresh, so change a copy and not the user's model.
-                if owner == "pool":
-                    self.pool = clone(model)
-                else:
-                    members[owner] = swapped[owner] = clone(model)
-        if swapped:
-            self.pool = [
-                (entry[0], swapped.get(entry[0], entry[1]))
-                if is_named(entry)
-                else entry
-                for entry in self.pool
-            ]
+        self.pool, params = prepare_pool(self.pool, params, self.get_params(deep=False))
         super().set_params(**params)
         return self
 
-    def _check_retrained(self, key: str) -> None:
-        if self.prefit is not False:
-            raise ValueError(
-                f"Cannot set {key}: the pool is fitted and is used as it is, so this "
-                "would have no effect. Pass an unfitted pool, or prefit=False to "
-                "retrain it."
-            )
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Describe the metadata that ``fit`` passes to the pool and the splitter."""
+        pool = default_pool() if isinstance(self.pool, str | None) else self.pool
+        is_splitter = hasattr(self.cv, "split") and not isinstance(self.cv, str)
+        return make_router(self, pool, self.cv if is_splitter else GroupKFold())
 
-    def _check_member_names(self) -> None:
-        own = super().get_params(deep=False)
-        bad = [name for name in self._named_members() if name in own or "__" in name]
-        if bad:
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_ensemble" in vars(self)
+
+    def __sklearn_clone__(self) -> Self:
+        # Cloning a shell without the pool keeps the base class's handling of the rest.
+        shell = copy.copy(self)
+        shell.pool = None
+        twin = super(BasePruner, shell).__sklearn_clone__()
+        twin.pool = clone_pool(self.pool, self.prefit)
+        return twin
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        inputs = input_tags(
+            [default_pool()] if self.pool is None else models_of(self.pool)
+        )
+        tags.input_tags.sparse = all(given.sparse for given in inputs)
+        tags.input_tags.allow_nan = all(given.allow_nan for given in inputs)
+        return tags
+
+    def __getstate__(self) -> Params:
+        return to_plain(super().__getstate__())
+
+    def __setstate__(self, state: Params) -> None:
+        super().__setstate__(from_plain(state))
+
+    # A pickle leaves a fitted pool out, but a copy keeps it.
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__dict__.update(copy.deepcopy(vars(self), memo))
+        return twin
+
+    def _plan(self) -> Plan:
+        if isinstance(self.pool, str) and self.pool == POOL_NOT_SAVED:
+            raise ValueError(
+                "This model was saved without its fitted pool, to keep the file small. "
+                "Give it back with set_params(pool=...)."
+            )
+        if not (isinstance(self.prefit, bool) or self.prefit == "auto"):
+            raise ValueError(
+                f"prefit must be 'auto', True or False, but is {self.prefit!r}."
+            )
+        check_cv_option(self.cv)
+        own = self.get_params(deep=False)
+        if bad := [n for n in named_members(self.pool) if n in own or "__" in n]:
             raise ValueError(
                 f"The member names {show(bad)} contain '__' or are parameters of "
                 f"{type(self).__name__}. Rename them."
             )
+        return make_plan(**{k: v for k, v in vars(self).items() if k in _PLAN_OPTIONS})
 
-    def _named_members(self) -> dict[str, Any]:
-        return dict(filter(is_named, self.pool)) if is_list(self.pool) else {}
+    def _pool_settings(self) -> PoolSettings:
+        return PoolSettings(
+            task=self._task,
+            pool=self.pool,
+            prefit=self.prefit,
+            cv=self.cv,
+            class_weight=getattr(self, "class_weight", None),
+            memory=self.memory,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+            seed=self._seed,
+            is_seeded=is_count(self.random_state),
+            # Without a seed the split is fixed, so that the cache can serve it.
+            split_seed=0 if self.random_state is None else self._seed,
+            route=partial(route, self),
+        )
 
-    def _clone_pool(self, pool: Any) -> Any:
-        if is_list(pool):
-            return (tuple if isinstance(pool, tuple) else list)(
-                map(self._clone_pool, pool)
+    def _poll(self, X: Data) -> Poll:
+        return Poll(self._check_input(X), self.n_jobs)
+
+    def _check_input(self, X: Data) -> Data:
+        check_is_fitted(self)
+        X = as_rows(X)
+        if "n_features_in_" in vars(self) and len(getattr(X, "shape", "  ")) == 1:
+            raise ValueError(
+                f"X is one-dimensional, but fit got {self.n_features_in_} columns. "
+                "Reshape your data with X.reshape(1, -1) if it is a single row."
             )
-        if self.prefit is not False and is_fitted(pool):
-            return pool
-        return clone(pool, safe=False)
+        validate_data(self, X, skip_check_array=True, reset=False)
+        # scikit-learn compares only names that are text.
+        columns = column_names(X)
+        if columns and self._columns and columns != self._columns:
+            raise ValueError(
+                f"X has the columns {show(columns)}, but fit got "
+                f"{show(self._columns)}. Select and order them as in fit."
+            )
+        if count_rows(X) == 0:
+            raise ValueError("X has 0 samples. Pass at least one row.")
+        return X
+
+    def _forget_fit(self) -> None:
+        for name in list(vars(self)):
+            if name in _PRIVATE_STATE or (name[-1] == "_" and name[0] != "_"):
+                delattr(self, name)
+
+
+def _hash_labels(y: ArrayLike | None) -> str:
+    return str(joblib.hash(np.unique(np.ravel(np.asarray(y)), return_inverse=True)[1]))

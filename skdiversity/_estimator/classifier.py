@@ -1,49 +1,27 @@
-"""The scikit-learn estimator."""
+"""The classifier."""
 
-from typing import Any, Self
+from collections.abc import Iterator
 
 import joblib
 import numpy as np
-from sklearn.model_selection import GroupKFold
-from sklearn.utils import Bunch
-from sklearn.utils.metadata_routing import MetadataRouter
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import ClassifierMixin
 
-from .._pool.inputs import column_names
-from .._pool.routing import make_router
-from .._pool.splits import check_cv_option
-from .._pool.structure import default_pool, is_kept
+from .._pool.gather import PoolPredictions
 from .._predictions.matrix import PredictionMatrix
-from .._selection.plan import Plan, make_plan
-from .._selection.select import (
-    Selection,
-    check_labels_optional,
-    label_by_pool_vote,
-    select,
-)
-from .._utils.checks import draw_seed
+from .._predictions.tasks import CLASSIFICATION
+from .._selection.plan import WeightsLike
 from .._utils.docs import shared_docs
-from .._utils.parallel import Progress
+from .._utils.typing import Array, ClassWeight, Data, Folds, Model, RandomState
+from ..criteria._registry import CriterionLike
 from ..metrics._ensemble import EnsembleStats
 from ..metrics._report import report_on
-from .base import PoolParameters
-from .ensemble import ChosenVote
-from .persistence import POOL_NOT_SAVED, WholeCopies, from_plain, to_plain
-from .prune import Collected, as_rows, collect, fit_to_pool, rule_for, vote_weights
-
-_PRIVATE_STATE = (
-    "_members",
-    "_vote_weights",
-    "_columns",
-    "_seed",
-    "_size",
-    "_pool_weights",
-    "_labels_hash",
-)
+from ..search import Search
+from .base import BasePruner
+from .prune import Pruned
 
 
 @shared_docs
-class DiversityPruningClassifier(ChosenVote, WholeCopies, PoolParameters):
+class DiversityPruningClassifier(ClassifierMixin, BasePruner):
     """Keep the members of a pool that vote best together.
 
     Every member predicts once, on rows that it was not trained on. A search then picks
@@ -123,22 +101,24 @@ class DiversityPruningClassifier(ChosenVote, WholeCopies, PoolParameters):
     (15, 100, 'oob')
     """
 
+    _task = CLASSIFICATION
+
     def __init__(
         self,
-        pool: Any = None,
+        pool: Model = None,
         *,
-        criterion: Any = "brier",
+        criterion: CriterionLike = "brier",
         n_estimators: int | float | str = "auto",
-        search: Any = "forward",
+        search: str | Search = "forward",
         replace: bool = False,
         voting: str = "auto",
-        weights: Any = "auto",
+        weights: WeightsLike = "auto",
         prefit: bool | str = "auto",
-        cv: Any = "auto",
-        class_weight: Any = None,
-        memory: Any = None,
+        cv: Folds = "auto",
+        class_weight: ClassWeight = None,
+        memory: str | joblib.Memory | None = None,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomState = None,
         verbose: int = 0,
     ) -> None:
         self.pool = pool
@@ -156,209 +136,88 @@ class DiversityPruningClassifier(ChosenVote, WholeCopies, PoolParameters):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any
-    ) -> Self:
-        """Train the pool if it is unfitted, and choose its members.
+    def predict(self, X: Data) -> Array:
+        """Return the class with the largest share of the vote; of equals, the first.
 
         Parameters
         ----------
         X : array-like, data frame, sparse matrix or list
-            Anything that the members accept.
-        y : array-like of shape (n_samples,)
-            The labels. A fitted pool with ``criterion="fidelity"`` needs none; the
-            diagnostics then treat the whole pool's vote as the truth.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights, for the pool's training and for selection.
-        **params : dict
-            ``groups`` keeps related rows in one fold. The rest go to the pool's
-            ``fit``.
-
-        Returns
-        -------
-        self
-            The fitted estimator. After an error it is unfitted.
-        """
-        self._forget_fit()
-        try:
-            self._fit(X, y, sample_weight, params)
-        except BaseException:
-            self._forget_fit()
-            raise
-        return self
-
-    @property
-    def selection_(self) -> Selection:
-        """The result of the search, as :func:`select_members` gives it."""
-        check_is_fitted(self)
-        found = self.selected_indices_, self.estimator_weights_, self.selection_path_
-        proof = self.optimal_, self.optimality_gap_
-        return Selection(*found, self.voting_, self._size, self._pool_weights, *proof)
-
-    def pool_predictions(
-        self, X: Any, y: Any, sample_weight: Any = None, **params: Any
-    ) -> Bunch:
-        """Return honest predictions of the whole pool, as selection would see them.
-
-        A pool that was given fitted predicts any rows. One that ``fit`` trained was not
-        kept, so it is trained again, or loaded from ``memory``: pass what ``fit`` got.
-
-        Parameters
-        ----------
-        X, y, sample_weight, **params
             As in ``fit``.
 
         Returns
         -------
-        Bunch
-            ``y_true``, ``predictions``, ``classes``, ``mask`` and ``sample_weight``:
-            keyword arguments for :func:`select_members` and the metrics.
+        ndarray of shape (n_samples,)
+            The labels.
         """
-        X = self._check_input(X)
-        plan = self._plan()
-        if not self._can_predict_pool(y):
-            raise ValueError(
-                "The pool was trained in fit and only the chosen members were kept. "
-                "Pass the rows that fit got, or fit the pool yourself to use any rows."
-            )
-        collected = collect(self, plan, X, y, sample_weight, params, self._seed)
-        votes = collected.gathered.votes(
-            collected.y, collected.sample_weight, self.voting_
-        )
-        before = list(self.pool_diversity_.member_accuracies.values())
-        if collected.trainer and not np.allclose(votes.accuracies, before):
-            raise ValueError(
-                "Training the pool again gave other members than in fit. Pass the "
-                "same X, weights and groups, and seed any splitter."
-            )
-        is_hard = self.voting_ == "hard"
-        return Bunch(
-            y_true=votes.classes[votes.y],
-            predictions=votes.classes[votes.labels().T]
-            if is_hard
-            else votes.proba().transpose(2, 0, 1),
-            classes=votes.classes,
-            mask=votes.usable().T if votes.masked else None,
-            sample_weight=votes.sample_weight,
-        )
+        codes = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[codes]
 
-    def get_metadata_routing(self) -> MetadataRouter:
-        """Describe the metadata that ``fit`` passes to the pool and the splitter.
+    def predict_proba(self, X: Data) -> Array:
+        """Return each class's share of the vote.
+
+        Parameters
+        ----------
+        X : array-like, data frame, sparse matrix or list
+            As in ``fit``.
 
         Returns
         -------
-        MetadataRouter
-            The routing.
+        ndarray of shape (n_samples, n_classes)
+            Mean probabilities, or under hard voting the shares of the votes.
         """
-        pool = (
-            default_pool()
-            if self.pool is None or isinstance(self.pool, str)
-            else self.pool
-        )
-        is_splitter = hasattr(self.cv, "split") and not isinstance(self.cv, str)
-        return make_router(self, pool, self.cv if is_splitter else GroupKFold())
+        poll = self._poll(X)
+        return self._ensemble.vote(poll)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_members" in vars(self)
+    def staged_predict(self, X: Data) -> Iterator[Array]:
+        """Yield the prediction of the first 1, 2, ... chosen members.
 
-    def __getstate__(self) -> dict[str, Any]:
-        return to_plain(super().__getstate__())
+        Parameters
+        ----------
+        X : array-like, data frame, sparse matrix or list
+            As in ``fit``.
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(from_plain(state))
+        Yields
+        ------
+        ndarray of shape (n_samples,)
+            The labels. The last stage equals ``predict``.
+        """
+        poll = self._poll(X)
+        for shares in self._ensemble.staged_votes(poll):
+            yield self.classes_[shares.argmax(axis=1)]
 
-    def _plan(self) -> Plan:
-        if isinstance(self.pool, str) and self.pool == POOL_NOT_SAVED:
-            raise ValueError(
-                "This model was saved without its fitted pool, to keep the file small. "
-                "Give it back with set_params(pool=...)."
-            )
-        if not (isinstance(self.prefit, bool) or self.prefit == "auto"):
-            raise ValueError(
-                f"prefit must be 'auto', True or False, but is {self.prefit!r}."
-            )
-        check_cv_option(self.cv)
-        self._check_member_names()
-        options = (
-            self.n_estimators,
-            self.search,
-            self.replace,
-            self.voting,
-            self.weights,
-        )
-        return make_plan(self.criterion, *options)
+    def member_predictions(self, X: Data) -> Array:
+        """Return what each chosen member predicts, for :mod:`skdiversity.metrics`.
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]) -> None:
-        plan = self._plan()
-        if y is None:
-            check_labels_optional(plan, type(self).__name__)
-        X = as_rows(X)
-        validate_data(self, X, skip_check_array=True)
-        self._columns = column_names(X)
-        self._seed = draw_seed(self.random_state)
-        collected = collect(self, plan, X, y, sample_weight, params, self._seed)
-        self._labels_hash = None if collected.trainer is None else _hash_labels(y)
+        Parameters
+        ----------
+        X : array-like, data frame, sparse matrix or list
+            As in ``fit``.
 
-        gathered, pool = collected.gathered, collected.gathered.pool
-        plan = fit_to_pool(plan, pool, X)
-        votes = gathered.votes(
-            collected.y, collected.sample_weight, rule_for(plan, pool)
-        )
-        votes = label_by_pool_vote(votes, plan) if y is None else votes
-        votes = votes.informative()
-        progress = Progress("selecting", 1, self.verbose)
-        selection = select(votes, plan, self._seed)
-        progress.advance()
-        self._describe(collected, votes, selection)
-        self._vote_weights = vote_weights(
-            plan, pool, selection.indices, selection.weights
-        )
-        if gathered.pool_is_final:
-            self._members = [pool.members[at] for at in selection.indices]
-        else:
-            assert collected.trainer is not None
-            refitted = {
-                m.name: m for m in collected.trainer.fit(only=selection.indices).members
-            }
-            self._members = [refitted[name] for name in self.selected_names_]
+        Returns
+        -------
+        ndarray
+            In order of selection: labels of shape (n_samples, n_chosen) under hard
+            voting, else probabilities of shape (n_samples, n_chosen, n_classes).
+        """
+        poll, members, rule = self._poll(X), self._ensemble.members, self._ensemble.rule
+        if rule.reads_labels:
+            return self.classes_[np.stack(list(poll.codes(members)), axis=1)]
+        return np.stack(list(poll.answers(members, rule)), axis=1)
 
-    def _describe(
-        self, collected: Collected, votes: PredictionMatrix, selection: Selection
-    ) -> None:
-        pool = collected.gathered.pool
+    def _describe(self, predicted: PoolPredictions, pruned: Pruned) -> None:
+        pool, votes, found = predicted.pool, pruned.votes, pruned.selection
         names = dict(enumerate(member.name for member in pool.members))
-        chosen_names = {at: names[at] for at in selection.indices.tolist()}
-        chosen = EnsembleStats(votes, selection._weights_by_position)
-        whole = EnsembleStats(votes, pool.whole_weights)
+        chosen = EnsembleStats(votes, found.weights_by_position)
         voted = chosen.row_weight > 0
-
         self.classes_ = pool.classes.copy()
-        self.voting_, self.cv_ = selection.voting, collected.gathered.source
-        self.selected_indices_ = selection.indices
-        self.selected_names_ = list(chosen_names.values())
-        self.estimator_weights_ = selection.weights
-        self.n_estimators_ = len(chosen_names)
-        self.selection_path_ = selection.path
-        self._size, self._pool_weights = selection.size, selection.pool_weights
-        self.optimal_, self.optimality_gap_ = selection.optimal, selection.gap
-        self.diversity_ = report_on(chosen, chosen_names)
-        self.pool_diversity_ = report_on(whole, names)
+        self.diversity_ = report_on(chosen, {at: names[at] for at in found.indices})
+        self.pool_diversity_ = report_on(
+            EnsembleStats(votes, pool.whole_weights), names
+        )
         self.margins_ = chosen.margins()[voted]
-        self.margin_rows_ = collected.gathered.rows[votes._stored_rows[voted]]
+        self.margin_rows_ = predicted.rows[votes.stored_rows[voted]]
         self.min_margin_ = float(self.margins_.min())
 
-    def _forget_fit(self) -> None:
-        for name in list(vars(self)):
-            if name in _PRIVATE_STATE or (
-                name.endswith("_") and not name.startswith("_")
-            ):
-                delattr(self, name)
-
-    def _can_predict_pool(self, y: Any) -> bool:
-        if self._labels_hash is not None:
-            return bool(self._labels_hash == _hash_labels(y))
-        return not isinstance(self.pool, str) and is_kept(self.pool, self.prefit)
-
-
-def _hash_labels(y: Any) -> str:
-    return str(joblib.hash(np.unique(np.ravel(np.asarray(y)), return_inverse=True)[1]))
+    def _judged_alike(self, votes: PredictionMatrix) -> bool:
+        before = list(self.pool_diversity_.member_accuracies.values())
+        return np.allclose(votes.accuracies, before)

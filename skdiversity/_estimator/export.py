@@ -2,7 +2,6 @@
 
 import copy
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 from sklearn import ensemble
@@ -12,16 +11,19 @@ from sklearn.preprocessing import LabelEncoder, OneHotEncoder
 from sklearn.tree import ExtraTreeClassifier
 from sklearn.utils import Bunch
 
-from .._pool.member import PoolMember
+from .._pool.adapters import Member
 from .._pool.structure import unwrap
 from .._predictions.labels import encode
 from .._utils.fingerprint import referenced_code
-from .._utils.typing import Array
+from .._utils.typing import Array, Model, Params
+from .ensemble import FittedEnsemble
 
 
-def export(members: list[PoolMember], weights: Array, voting: str) -> Any:
+def export(fitted: FittedEnsemble) -> Model:
     """Return a plain model that adds up the same votes in the same order."""
-    if voting == "product":
+    ordered = fitted.in_pool_order()
+    members, weights, voting = ordered.members, ordered.weights, ordered.rule.name
+    if not fitted.rule.is_linear:
         raise _no_export(
             "scikit-learn has no product rule", "Use voting='soft' or 'hard'"
         )
@@ -34,9 +36,9 @@ def export(members: list[PoolMember], weights: Array, voting: str) -> Any:
     shares_steps = len({tuple(map(id, member.route.steps)) for member in members}) == 1
     steps = copy.deepcopy(members[0].route.steps) if shares_steps else ()
     members = [
-        member._with(estimator=copy.deepcopy(member.estimator)) for member in members
+        member.changed(estimator=copy.deepcopy(member.estimator)) for member in members
     ]
-    if voting == "hard" and all(member._is_tree for member in members):
+    if voting == "hard" and all(member.is_tree for member in members):
         for member in members:
             _harden_leaves(member.estimator)
         voting = "soft"
@@ -70,18 +72,18 @@ def _no_export(problem: str, fix: str) -> ValueError:
     )
 
 
-def _after(steps: tuple[Any, ...], model: Any) -> Any:
+def _after(steps: tuple[Model, ...], model: Model) -> Model:
     named = [(f"step_{at}", step) for at, step in enumerate(steps)]
     return Pipeline([*named, ("ensemble", model)]) if steps else model
 
 
-def _harden_leaves(tree: Any) -> None:
+def _harden_leaves(tree: Model) -> None:
     """Make each leaf certain of its label, so that averaging counts votes."""
     values = tree.tree_.value
     values[:, 0] = np.eye(values.shape[2])[values[:, 0].argmax(axis=1)]
 
 
-def _declare_inputs(model: Any, member: PoolMember) -> Any:
+def _declare_inputs(model: Model, member: Member) -> Model:
     """Let a model check the columns that the member's parent checked."""
     if member.route.form != "given":
         with suppress(AttributeError):  # A pipeline derives these from its first step.
@@ -93,17 +95,17 @@ def _declare_inputs(model: Any, member: PoolMember) -> Any:
     return model
 
 
-def _as_one_ensemble(members: list[PoolMember], voting: str) -> Any:
+def _as_one_ensemble(members: list[Member], voting: str) -> Model:
     """Return a forest or a bagging ensemble, where one gives the same vote."""
     first = members[0]
     if len({(m.route.n_features, m.route.inner_columns) for m in members}) > 1:
         return None
     if all(m.features is not None and _codes_are_the_pools(m) for m in members):
         # Bagging counts labels only for members without probabilities.
-        if voting == "soft" or not any(member._has_proba for member in members):
+        if voting == "soft" or not any(member.has_proba for member in members):
             return _bagging(members, first.classes)
         return None
-    if not all(m._is_tree and m.features is None and m._is_aligned for m in members):
+    if not all(m.is_tree and m.features is None and m.is_aligned for m in members):
         return None
     is_extra = all(
         isinstance(member.estimator, ExtraTreeClassifier) for member in members
@@ -116,15 +118,13 @@ def _as_one_ensemble(members: list[PoolMember], voting: str) -> Any:
     for tree in forest.estimators_:
         vars(tree).pop("feature_names_in_", None)  # The forest passes them an array.
     forest.estimator_ = forest.estimator
-    forest.classes_, forest.n_classes_, forest.n_outputs_ = (
-        first.classes,
-        len(first.classes),
-        1,
-    )
+    forest.classes_ = first.classes
+    forest.n_classes_ = len(first.classes)
+    forest.n_outputs_ = 1
     return _declare_inputs(forest, first)
 
 
-def _bagging(members: list[PoolMember], classes: Any) -> Any:
+def _bagging(members: list[Member], classes: Array) -> Model:
     bagging = ensemble.BaggingClassifier(n_estimators=len(members))
     bagging.estimators_ = [member.estimator for member in members]
     bagging.estimators_features_ = [member.features for member in members]
@@ -134,13 +134,12 @@ def _bagging(members: list[PoolMember], classes: Any) -> Any:
 
 
 def _voting(
-    voters: dict[str, Any], voting: str, classes: Array, weights: Any = None
-) -> Any:
-    equal = weights is None or np.ptp(weights) == 0
+    voters: Params, voting: str, classes: Array, weights: Array | None = None
+) -> Model:
     model = ensemble.VotingClassifier(
         list(voters.items()),
         voting=voting,
-        weights=None if equal else weights.copy(),
+        weights=None if weights is None or np.ptp(weights) == 0 else weights.copy(),
         flatten_transform=False,  # ONNX conversion needs this, and array weights.
     )
     model.estimators_, model.named_estimators_ = list(voters.values()), Bunch(**voters)
@@ -149,16 +148,14 @@ def _voting(
     return model
 
 
-def _soft_voter(member: PoolMember) -> Any:
+def _soft_voter(member: Member) -> Model:
     """Return the member with one probability column for each class of the pool."""
     if member.features is not None:
         assert member.labels is not None
-        voter, columns = (
-            _bagging([member], member.labels),
-            encode(member.labels, member.classes),
-        )
+        voter = _bagging([member], member.labels)
+        columns = encode(member.labels, member.classes)
     else:
-        voter, columns = _declare_inputs(member.estimator, member), member._columns
+        voter, columns = _declare_inputs(member.estimator, member), member.columns
     if np.array_equal(columns, np.arange(len(member.classes))):
         return voter
     # Bagging is the one plain class that fills in the classes that a member lacks.
@@ -172,20 +169,20 @@ def _soft_voter(member: PoolMember) -> Any:
             f"member {member.name!r} never saw some class and reads columns by name"
         )
         raise _no_export(problem, "Train it on every class, or use voting='hard'")
-    vars(core).pop("feature_names_in_", None)
+    core.__dict__.pop("feature_names_in_", None)
     width = core.n_features_in_
     route = type(member.route)(form="array", n_features=width, inner_columns=names)
     in_codes = _voting({member.name: core}, "soft", columns.astype(np.intp))
-    padded = member._with(estimator=in_codes, route=route, features=np.arange(width))
+    padded = member.changed(estimator=in_codes, route=route, features=np.arange(width))
     return _after(tuple(inner.steps), _bagging([padded], member.classes))
 
 
-def _codes_are_the_pools(member: PoolMember) -> bool:
+def _codes_are_the_pools(member: Member) -> bool:
     return member.labels is not None and np.array_equal(member.labels, member.classes)
 
 
-def _can_answer_in_codes(member: PoolMember) -> bool:
-    if member._is_tree or member.features is not None:
+def _can_answer_in_codes(member: Member) -> bool:
+    if member.is_tree or member.features is not None:
         return True
     if member.labels is not None:
         return _codes_are_the_pools(member)
@@ -195,21 +192,21 @@ def _can_answer_in_codes(member: PoolMember) -> bool:
     )
 
 
-def _hard_voter(member: PoolMember, in_codes: bool) -> Any:
+def _hard_voter(member: Member, in_codes: bool) -> Model:
     """Return the member, answering in positions in the pool's classes or in labels."""
     answers = np.arange(len(member.classes)) if in_codes else member.classes
     if member.features is not None:
         assert member.labels is not None
         return _bagging([member], answers[encode(member.labels, member.classes)])
     voter = _declare_inputs(member.estimator, member)
-    if member._is_tree:
-        voter.classes_ = answers[member._columns]
+    if member.is_tree:
+        voter.classes_ = answers[member.columns]
     elif member.labels is not None and not in_codes:
         return _voting({member.name: voter}, "hard", member.labels)
     return voter
 
 
-def _count_labels(voting: Any, weights: Array) -> Pipeline:
+def _count_labels(voting: Model, weights: Array) -> Pipeline:
     """Add up one-hot labels, since a hard ``VotingClassifier`` counts only codes."""
     classes = voting.classes_
     ballots = OneHotEncoder().fit(np.repeat(classes[:, None], len(weights), axis=1))

@@ -5,18 +5,16 @@ that the classes which hold them in memory can change. To change the layout, rai
 `FORMAT` and convert older states in `from_plain`.
 """
 
-import copy
-from dataclasses import fields
-from typing import Any
-
 import numpy as np
 from sklearn.base import clone
 
+from .._pool.adapters import Member
 from .._pool.inputs import Route
-from .._pool.member import PoolMember
 from .._pool.structure import is_fitted, models_of
-from .._utils.typing import Array
+from .._predictions.rules import VOTE_RULES, summable_weights
+from .._utils.typing import Array, Params
 from ..metrics import DiversityReport
+from .ensemble import FittedEnsemble
 
 FORMAT = 1
 POOL_NOT_SAVED = "<fitted pool, not saved>"
@@ -24,44 +22,24 @@ _FORMAT_KEY = "_skdiversity_format"
 _REPORTS = ("diversity_", "pool_diversity_")
 
 
-class WholeCopies:
-    """Lets ``copy`` keep what pickling leaves out."""
-
-    def __copy__(self) -> Any:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        twin = memo[id(self)] = object.__new__(type(self))
-        vars(twin).update(copy.deepcopy(vars(self), memo))
-        return twin
-
-
-def to_plain(attributes: dict[str, Any]) -> dict[str, Any]:
+def to_plain(attributes: Params) -> Params:
     """Return an estimator's attributes in the form that is pickled."""
-    state: dict[str, Any] = attributes | {_FORMAT_KEY: FORMAT}
-    if "_members" not in state:
+    state: Params = attributes | {_FORMAT_KEY: FORMAT}
+    if "_ensemble" not in state:
         return state
     if any(map(is_fitted, models_of(state["pool"]))):  # It holds the unchosen members.
         retrained = state["prefit"] is False
         state["pool"] = (
             clone(state["pool"], safe=False) if retrained else POOL_NOT_SAVED
         )
-    routes: dict[int, dict[str, Any]] = {}
-    for member in state["_members"]:
-        route = {item.name: getattr(member.route, item.name) for item in fields(Route)}
-        routes.setdefault(id(member.route), route)
+    ensemble, routes = state.pop("_ensemble"), {}
+    for member in ensemble.members:
+        routes[id(member.route)] = dict(vars(member.route))
     state["_members"] = [
-        {
-            "estimator": member.estimator,
-            "name": member.name,
-            "route": routes[id(member.route)],
-            "features": member.features,
-            "labels": member.labels,
-        }
-        for member in state["_members"]
+        member.parts() | {"route": routes[id(member.route)]}
+        for member in ensemble.members
     ]
+    state["_vote_weights"] = ensemble.weights
     for name in _REPORTS:
         state[name] = [dict(state[name]), state[name].member_accuracies]
     path = state["selection_path_"]
@@ -69,7 +47,7 @@ def to_plain(attributes: dict[str, Any]) -> dict[str, Any]:
     return state
 
 
-def from_plain(state: dict[str, Any]) -> dict[str, Any]:
+def from_plain(state: Params) -> Params:
     """Undo `to_plain`."""
     attributes = dict(state)
     found = attributes.pop(_FORMAT_KEY)
@@ -80,15 +58,22 @@ def from_plain(state: dict[str, Any]) -> dict[str, Any]:
         )
     if "_members" not in state:
         return attributes
-    routes = {
-        id(member["route"]): Route(**member["route"]) for member in state["_members"]
-    }
-    attributes["_members"] = [
-        PoolMember(
-            **member | {"route": routes[id(member["route"])]}, classes=state["classes_"]
+    stored = attributes.pop("_members")
+    routes = {id(parts["route"]): Route(**parts["route"]) for parts in stored}
+    members = [
+        Member.of(
+            **parts
+            | {"route": routes[id(parts["route"])], "classes": state["classes_"]}
         )
-        for member in state["_members"]
+        for parts in stored
     ]
+    weights, rule = (
+        summable_weights(attributes.pop("_vote_weights")),
+        VOTE_RULES[state["voting_"]],
+    )
+    attributes["_ensemble"] = FittedEnsemble(
+        members, weights, rule, state["selected_indices_"]
+    )
     for name in _REPORTS:
         attributes[name] = DiversityReport(*state[name])
     path = state["selection_path_"]

@@ -1,51 +1,56 @@
 """``memory=``: train a pool once for all the selections that use it."""
 
 import pickle
-import warnings
-from dataclasses import replace
-from typing import Any
 
+import joblib
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_memory
 
+from .._selection.plan import Plan
+from .._utils.checks import warn
 from .._utils.fingerprint import fingerprint
-from .gather import PoolPredictions, PredictionSource, Rule
+from .._utils.typing import Data, Model
+from .gather import PoolPredictions, PredictionSource
 from .routing import named_models
 from .train import parameters_named
 
 
 def gather_with_memory(
-    sourcing: PredictionSource,
-    memory: Any,
-    rule: Rule,
-    refit_all: bool,
+    source: PredictionSource,
+    memory: str | joblib.Memory | None,
+    plan: Plan,
     is_seeded: bool,
 ) -> PoolPredictions:
     """Gather, or load what an identical call gathered."""
-    memory = check_memory(memory)
-    if getattr(memory, "location", "") is None:
-        return sourcing.gather(rule, refit_all)
+    cache = check_memory(memory)
+    if getattr(cache, "location", "") is None:
+        return source.gather(plan)
     key = None
-    if sourcing.trainer.template.was_seeded and not is_seeded:
+    if source.trainer.template.was_seeded and not is_seeded:
         problem = "it would replay its first draw. Set an integer random_state"
     else:
-        key = _key(sourcing)
+        key = _key(source)
         problem = "the pool cannot be pickled. Replace lambdas with named functions"
     if key is None:
-        warnings.warn(f"memory is not used: {problem}.", stacklevel=2)
-        return sourcing.gather(rule, refit_all)
-    gathered, pool = memory.cache(_gather, ignore=["sourcing"])(key, sourcing)
-    return replace(gathered, pool=pickle.loads(pool))
+        warn(f"memory is not used: {problem}.")
+        return source.gather(plan)
+    pool, parts = cache.cache(_gather, ignore=["source"])(key, source)
+    return PoolPredictions(pickle.loads(pool), source.trainer.data, *parts)
 
 
-def _gather(key: str, sourcing: PredictionSource) -> tuple[PoolPredictions, bytes]:
-    gathered = sourcing.gather(rule=None, refit_all=True)
+def _gather(key: str, source: PredictionSource) -> tuple[bytes, tuple[object, ...]]:
+    found = source.gather(plan=None)
     # joblib's own pickler is many times slower on the small objects of a forest.
-    return replace(gathered, pool=None), pickle.dumps(gathered.pool)  # type: ignore[arg-type]
+    return pickle.dumps(found.pool), (
+        found.source,
+        found.answers,
+        found.rows,
+        found.mask,
+    )
 
 
-def without_speed_settings(pool: Any) -> list[tuple[str, Any]]:
+def without_speed_settings(pool: Model) -> list[tuple[str, Model]]:
     """Copy a pool without the parameters that cannot change its results."""
     copies = []
     for name, model in named_models(pool):
@@ -57,15 +62,15 @@ def without_speed_settings(pool: Any) -> list[tuple[str, Any]]:
     return copies
 
 
-def in_one_layout(X: Any) -> Any:
+def in_one_layout(X: Data) -> Model:
     """Make arrays with the same values hash alike."""
     return np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X
 
 
-def _key(sourcing: PredictionSource) -> str | None:
-    trainer = sourcing.trainer
-    splitting = sourcing.splits or sourcing.cv, sourcing._has_folds, sourcing.seed
-    data = in_one_layout(trainer.X), trainer.y, sourcing.groups, splitting
+def _key(source: PredictionSource) -> str | None:
+    trainer = source.trainer
+    splitting = source.splits or source.cv, source.has_folds, source.seed
+    data = in_one_layout(trainer.data.X), trainer.data.y, trainer.data.groups, splitting
     return fingerprint(
         (without_speed_settings(trainer.template.pool), trainer.params), data
     )

@@ -1,36 +1,34 @@
 """What each member costs to keep."""
 
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 
-from .._utils.typing import Array
+from .._predictions.rules import VoteRule
+from .._utils.typing import Array, Data, Model
+from .adapters import Member
 from .inputs import Inputs, take_rows
-from .member import PoolMember
 from .structure import unwrap
 
 _REPEATS = 7
 
 
-def measure_costs(kind: str, members: list[PoolMember], X: Any, voting: str) -> Array:
+def measure_costs(kind: str, members: list[Member], X: Data, rule: VoteRule) -> Array:
     """Return each member's "nodes" or "latency"."""
     if kind == "latency":
         inputs = Inputs(take_rows(X, np.arange(1)))
-        return np.array([_latency(member, inputs, voting) for member in members])
+        return np.array([_latency(member, inputs, rule) for member in members])
     costs = []
     for member in members:
-        with member._blame():
+        with member.blame():
             costs.append(_count_nodes(member.estimator))
     return np.array(costs)
 
 
-def _latency(member: PoolMember, inputs: Inputs, voting: str) -> float:
+def _latency(member: Member, inputs: Inputs, rule: VoteRule) -> float:
     """Time one row, leaving out the preprocessing that members share."""
-    X, predict = (
-        member._input(inputs),
-        member._codes if voting == "hard" else member._proba,
-    )
+    X = member.read(inputs)
+    predict = member.codes if rule.reads_labels else member.outputs
     seconds = []
     for _ in range(_REPEATS):
         start = perf_counter()
@@ -39,7 +37,7 @@ def _latency(member: PoolMember, inputs: Inputs, voting: str) -> float:
     return float(np.median(seconds))
 
 
-def _count_nodes(model: Any) -> int:
+def _count_nodes(model: Model) -> int:
     core = unwrap(model).core
     if hasattr(core, "tree_"):
         return int(core.tree_.node_count)

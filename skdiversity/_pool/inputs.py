@@ -1,23 +1,22 @@
 """Bring the user's X into the form that each member was trained on."""
 
 import re
-import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array
+from sklearn.utils import check_array, indexable
 
+from .._predictions.tasks import Task
 from .._utils.checks import show
-from .._utils.typing import Array
+from .._utils.typing import Array, Data, Model
 
 
 @dataclass(frozen=True)
 class Route:
     """The way from the user's X to a member's."""
 
-    steps: tuple[Any, ...] = ()
+    steps: tuple[Model, ...] = ()
     """Fitted transformers, shared with the parent's other members."""
     form: str = "given"
     """What follows the steps: "given", "array", "tree" or "finite_tree" (float32)."""
@@ -28,20 +27,44 @@ class Route:
     inner_columns: tuple[str, ...] | None = None
     """The column names after the steps, which an export declares."""
 
+    @property
+    def ends_in_tree(self) -> bool:
+        """Whether X arrives in the form that a tree's fast path takes."""
+        return self.form in ("tree", "finite_tree")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The checked rows that ``fit`` got."""
+
+    task: Task
+    X: Data
+    y: Array
+    sample_weight: Array | None = None
+    groups: Array | None = None
+    has_labels: bool = True
+    """False if `y` only holds the place of targets that were not given."""
+
+    def take(self, rows: Array | None) -> "Dataset":
+        """Return some rows; None stands for all of them."""
+        parts = self.X, self.y, self.sample_weight, self.groups
+        X, y, weight, groups = (take_rows(part, rows) for part in parts)
+        return Dataset(self.task, X, y, weight, groups, self.has_labels)
+
 
 class Inputs:
     """One X, checked, transformed and converted once for all members that share it."""
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Data) -> None:
         self.X = X
         self._checked: set[tuple[str, ...]] = set()
-        self._ready: dict[Any, Any] = {}
+        self._ready: dict[object, Data] = {}
 
-    def along(self, route: Route) -> Any:
+    def along(self, route: Route) -> Data:
         """Return X as the members on a route take it."""
         if route.columns is not None and route.columns not in self._checked:
             _check_columns(
-                self.X, route.columns, warn=route.form != "given" and not route.steps
+                self.X, route.columns, warns=route.form != "given" and not route.steps
             )
             self._checked.add(route.columns)
         steps = tuple(map(id, route.steps))
@@ -56,19 +79,35 @@ class Inputs:
         return self._ready[key]
 
 
-def column_names(X: Any) -> list[Any] | None:
+def column_names(X: Data) -> list[object] | None:
     """Return the column labels of a data frame or table, of any type."""
     names = getattr(X, "column_names" if hasattr(X, "schema") else "columns", None)
     names = getattr(X, "columns", None) if names is None else names
     return None if names is None else list(names)
 
 
-def count_rows(X: Any) -> int:
+def as_rows(X: Data) -> Data:
+    """Return X in a form whose rows can be counted and picked."""
+    if X is None or isinstance(X, str) or np.isscalar(X):
+        raise ValueError(f"X must have one row per sample, but is {X!r}.")
+    return indexable(X)[0]
+
+
+def check_lengths(X: Data, y: Array) -> None:
+    """Refuse X and y of different lengths."""
+    if count_rows(X) != len(y):
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {count_rows(X)} and "
+            f"{len(y)}."
+        )
+
+
+def count_rows(X: Data) -> int:
     """Return the number of rows of any kind of X."""
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
-def take_rows(X: Any, rows: Array | None) -> Any:
+def take_rows(X: Data, rows: Array | None) -> Data:
     """Return some rows of any kind of X; None stands for all of them."""
     if rows is None or X is None:
         return X
@@ -79,7 +118,7 @@ def take_rows(X: Any, rows: Array | None) -> Any:
     return X.take(rows) if hasattr(X, "column_names") else X[rows]
 
 
-def trained_columns(estimator: Any) -> tuple[str, ...] | None:
+def trained_columns(estimator: Model) -> tuple[str, ...] | None:
     """Return the names that an estimator saw, unless it made them up."""
     names = getattr(estimator, "feature_names_in_", None)
     # LightGBM and XGBoost number the columns of unnamed input.
@@ -91,18 +130,17 @@ def trained_columns(estimator: Any) -> tuple[str, ...] | None:
     return tuple(map(str, names))
 
 
-def _is_booster(estimator: Any) -> bool:
+def _is_booster(estimator: Model) -> bool:
     return type(estimator).__module__.startswith(("lightgbm", "xgboost"))
 
 
-def _check_columns(X: Any, expected: tuple[str, ...], warn: bool) -> None:
+def _check_columns(X: Data, expected: tuple[str, ...], warns: bool) -> None:
     names = column_names(X)
     if names is None:
-        if warn:  # Members that read X themselves give this warning on their own.
-            warnings.warn(
+        if warns:  # Members that read X themselves give this warning on their own.
+            warn(
                 "X does not have valid feature names, but the pool was fitted with "
-                f"feature names. The columns are taken to be {show(expected)}.",
-                stacklevel=2,
+                f"feature names. The columns are taken to be {show(expected)}."
             )
         return
     given = tuple(map(str, names))
@@ -119,7 +157,7 @@ def _check_columns(X: Any, expected: tuple[str, ...], warn: bool) -> None:
         )
 
 
-def _convert(X: Any, route: Route) -> Any:
+def _convert(X: Data, route: Route) -> Data:
     if route.form == "given":
         return X
     if route.form == "array":

@@ -4,8 +4,6 @@ Each test looks for something that fresh rows would almost never show, so that h
 use stays silent. High accuracy alone is no evidence.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from scipy.stats import poisson
@@ -14,10 +12,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC, NuSVC
 
 from .._predictions.matrix import PredictionMatrix
-from .._utils.typing import Array
+from .._utils.typing import Array, Data, Model
+from .adapters import Member, TreeMember, is_plain_tree
 from .inputs import Inputs, Route, take_rows
-from .member import PoolMember, is_plain_tree
-from .out_of_bag import leaf_counts, probes
+from .out_of_bag import leaf_counts, leaves_of, probes
 from .structure import GROWN, unwrap
 from .unpack import Pool, unpack
 
@@ -30,7 +28,7 @@ def training_evidence(
 ) -> str | None:
     """Describe the evidence that the pool saw these rows, if there is any."""
     if pool.parent is not None and isinstance(pool.parent.core, GROWN):
-        if pool.members[0]._is_tree:
+        if pool.members[0].is_tree:
             return _tree_evidence(pool, inputs, votes)
         positions = probes(len(pool.members))
     else:
@@ -56,7 +54,7 @@ def _tree_evidence(pool: Pool, inputs: Inputs, votes: PredictionMatrix) -> str |
     return None
 
 
-def _saw_rows(member: PoolMember, inputs: Inputs, accuracy: float, n_rows: int) -> bool:
+def _saw_rows(member: Member, inputs: Inputs, accuracy: float, n_rows: int) -> bool:
     inner = unwrap(member.estimator)
     core = inner.core
     readable = (
@@ -70,7 +68,7 @@ def _saw_rows(member: PoolMember, inputs: Inputs, accuracy: float, n_rows: int) 
         return False
     if is_plain_tree(core) and accuracy == 1 and _lone_share(core) * n_rows > 20:
         return True
-    X = member._select(member._input(inputs))
+    X = member.select(member.read(inputs))
     for step in inner.steps:
         X = step.transform(X)
     if isinstance(core, KNeighborsClassifier):
@@ -79,22 +77,20 @@ def _saw_rows(member: PoolMember, inputs: Inputs, accuracy: float, n_rows: int) 
         return _hold_support_vectors(core, X)
     if isinstance(core, GROWN):
         members = unpack(core).members
-        return members[0]._is_tree and _cover_all_leaves(members, Inputs(X))
+        return members[0].is_tree and _cover_all_leaves(members, Inputs(X))
     trees = [core] if is_plain_tree(core) else core.estimators_[:, 0]
     route = Route(form="tree", n_features=core.n_features_in_)
-    members = [
-        PoolMember(tree, member.name, route, None, None, member.classes)
-        for tree in trees
-    ]
-    return _cover_all_leaves(members, Inputs(X))
+    return _cover_all_leaves(
+        [TreeMember(tree, member.name, route) for tree in trees], Inputs(X)
+    )
 
 
-def _cover_all_leaves(members: list[PoolMember], inputs: Inputs) -> bool:
+def _cover_all_leaves(members: list[Member], inputs: Inputs) -> bool:
     """Tell whether the rows refill every leaf, as training rows do in any order."""
     log_chances: dict[bytes, float] = {}
     missed = 0
     for at in dict.fromkeys([len(members) - 1, *probes(len(members), 32)]):
-        leaves = members[at]._leaves(members[at]._input(inputs))
+        leaves = leaves_of(members[at], members[at].read(inputs))
         now, then = leaf_counts(members[at].estimator, leaves)
         if (now >= then).all():
             log_chances[then.tobytes()] = _log_chance_of_cover(then, len(leaves))
@@ -114,13 +110,13 @@ def _log_chance_of_cover(sizes: Array, n_rows: int) -> float:
     return float(poisson.logsf(sizes - 1, sizes * (n_rows / sizes.sum())).sum())
 
 
-def _lone_share(tree: Any) -> float:
+def _lone_share(tree: Model) -> float:
     """Estimate the least error on fresh rows: leaves of one row fail without it."""
     _, sizes = leaf_counts(tree, np.empty(0, np.intp))
     return float(np.count_nonzero(sizes == 1) / sizes.sum())
 
 
-def _are_stored_once(neighbours: Any, X: Any, n_rows: int) -> bool:
+def _are_stored_once(neighbours: Model, X: Data, n_rows: int) -> bool:
     """Chance duplicates give exactly one stored copy for at most 37% of fresh rows."""
     if n_rows < 30 or neighbours.n_samples_fit_ < 2:
         return False
@@ -129,7 +125,7 @@ def _are_stored_once(neighbours: Any, X: Any, n_rows: int) -> bool:
     return bool(np.mean(nearest < 1e-4 * second) > 0.8)
 
 
-def _hold_support_vectors(svm: Any, X: Any) -> bool:
+def _hold_support_vectors(svm: Model, X: Data) -> bool:
     if (
         sparse.issparse(X)
         or sparse.issparse(svm.support_vectors_)

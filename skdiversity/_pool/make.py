@@ -1,18 +1,21 @@
 """Build lists of members."""
 
-from typing import Any
-
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
+from .._utils.typing import Model, Params
+from .member import PoolMember
 from .structure import LISTED, check_ensemble, entries_of, is_fitted, unwrap
 from .unpack import unpack
 
 
 def make_pool(
-    estimator: Any, param_grid: Any = None, *, prefix: str | None = None
-) -> list[tuple[str, Any]]:
+    estimator: Model,
+    param_grid: Params | list[Params] | None = None,
+    *,
+    prefix: str | None = None,
+) -> list[tuple[str, Model]]:
     """Flatten an ensemble, or expand a parameter grid, into named members.
 
     An ensemble inside a list counts as one member. Flatten it to let its own members
@@ -58,7 +61,8 @@ def make_pool(
         ]
     if is_fitted(estimator):
         return [
-            (f"{prefix}_{member.name}", member) for member in unpack(estimator).members
+            (f"{prefix}_{member.name}", PoolMember(**member.parts()))
+            for member in unpack(estimator).members
         ]
     check_ensemble(estimator)
     if not isinstance(inner.core, LISTED) or inner.searched:
@@ -73,14 +77,14 @@ def make_pool(
     ]
 
 
-def _describe(setting: dict[str, Any]) -> str:
+def _describe(setting: Params) -> str:
     # A double underscore in a name would read as a nested parameter.
     return ", ".join(f"{key}={value!r}" for key, value in setting.items()).replace(
         "__", "."
     )
 
 
-def _ending_in(wrapper: Any, model: Any) -> Any:
+def _ending_in(wrapper: Model, model: Model) -> Model:
     if not isinstance(wrapper, Pipeline):
         return model
     *steps, (name, last) = wrapper.steps

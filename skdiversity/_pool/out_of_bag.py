@@ -1,7 +1,5 @@
 """Which rows each member of a bagged pool never saw."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from scipy.stats import poisson
@@ -9,9 +7,9 @@ from scipy.stats import poisson
 from .._predictions.matrix import PredictionMatrix
 from .._utils.blocks import blocks
 from .._utils.checks import show
-from .._utils.typing import Array
+from .._utils.typing import Array, Data, Model
+from .adapters import Member, TreeMember
 from .inputs import Inputs
-from .member import PoolMember
 from .structure import BAGGED
 from .unpack import Pool
 
@@ -33,18 +31,18 @@ class Bags:
         self._drew = np.zeros((len(drawn), width), dtype=bool)
         for flags, rows in zip(self._drew, drawn, strict=True):
             flags[rows] = True
+        # Warm-started bagging remembers only its last members.
         self.in_bag, fits = self._drew[:, :n_rows], width == n_rows
-        """Warm-started bagging remembers only its last members."""
         resampled = pool.parent is not None and pool.parent.resampled
         self.complete = fits and len(drawn) == len(pool.members) and not resampled
-        """Whether they could be positions in these rows, for every member."""
+        """Whether every member has a bag, and the bags could index these rows."""
 
     @property
     def leaves_count_rows(self) -> bool:
         """Whether each leaf counted exactly the distinct rows of its bag."""
         assert self.pool.parent is not None
         resamples = hasattr(self.pool.parent.core, "sampling_strategy")
-        return self.pool.members[0]._is_tree and not resamples
+        return self.pool.members[0].is_tree and not resamples
 
     def match_leaves(
         self,
@@ -55,7 +53,7 @@ class Bags:
         """Tell whether these are the training rows, in order, by the leaves' counts."""
         members = self.pool.members
         grown_on = [member.estimator.tree_.n_node_samples[0] for member in members]
-        X = members[0]._input(inputs)
+        X = members[0].read(inputs)
         # Old scikit-learn draws rows of zero weight, then grows the tree without them.
         for counted in [True] if sample_weight is None else [True, sample_weight > 0]:
             bags = self.in_bag & counted
@@ -84,11 +82,8 @@ class Bags:
         for block in blocks(min(votes.n_rows, 5000), len(members)):
             support = votes.true_support(block, members)
             drew = self.in_bag[:, block]
-            gains.append(
-                ((drew - drew.mean(axis=0)) * (support - support.mean(axis=0))).sum(
-                    axis=0
-                )
-            )
+            support -= support.mean(axis=0)
+            gains.append(((drew - drew.mean(axis=0)) * support).sum(axis=0))
         gain = np.concatenate(gains)
         return bool(gain.sum() > 5 * np.sqrt(gain @ gain) + 1e-9)
 
@@ -147,7 +142,13 @@ def _drawn_rows(pool: Pool) -> list[Array]:
     return drawn
 
 
-def leaf_counts(tree: Any, leaves: Array) -> tuple[Array, Array]:
+def leaves_of(member: Member, X: Data) -> Array:
+    """Return the leaf of each row, for a member that is known to be a tree."""
+    assert isinstance(member, TreeMember)
+    return member.leaves(X)
+
+
+def leaf_counts(tree: Model, leaves: Array) -> tuple[Array, Array]:
     """Return how many rows reach each leaf now, and how many did in training."""
     structure = tree.tree_
     is_leaf = structure.children_left < 0
@@ -155,7 +156,7 @@ def leaf_counts(tree: Any, leaves: Array) -> tuple[Array, Array]:
     return now[is_leaf], structure.n_node_samples[is_leaf]
 
 
-def _mismatch(member: PoolMember, X: Array, bag: Array) -> float:
+def _mismatch(member: Member, X: Array, bag: Array) -> float:
     """Return the share of a bag that would have to move to refill the leaves."""
-    now, then = leaf_counts(member.estimator, member._leaves(X)[bag])
+    now, then = leaf_counts(member.estimator, leaves_of(member, X)[bag])
     return float(np.abs(now - then).sum() / (2 * then.sum()))

@@ -3,41 +3,44 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
 from threadpoolctl import threadpool_limits
 
 from .._predictions.labels import code_dtype
-from .._predictions.rules import log_floored
+from .._predictions.rules import VoteRule
 from .._utils.blocks import blocks, fits_in_memory
 from .._utils.parallel import Progress, run_tasks
-from .._utils.typing import Array
+from .._utils.typing import Array, Data
+from .adapters import Member
 from .inputs import Inputs, count_rows
-from .member import PoolMember
 
 _LARGEST_IN_DOUBLES = 2**25
 _FEWEST_ROWS_FOR_WORKERS = 1000
+_NOT_ASKED = np.empty(0)
+
+Answer = tuple[Array, Array]
+"""A member's codes and its probabilities."""
 
 
 class Answers:
     """Storage for every member's predictions, members first and rows last."""
 
     def __init__(
-        self, members: Sequence[PoolMember], n_rows: int, labels: bool, proba: bool
+        self, members: Sequence[Member], n_rows: int, labels: bool, proba: bool
     ) -> None:
         n_members, n_classes = len(members), len(members[0].classes)
         self.asks_labels = labels
         self.labels_are_likeliest = not labels or all(
-            m._votes_likeliest for m in members
+            m.votes_likeliest for m in members
         )
         self.labels = np.empty((n_members, n_rows), code_dtype(n_classes))
         self.proba = _allocate((n_members, n_classes, n_rows)) if proba else None
 
     def collect(
         self,
-        members: Sequence[PoolMember],
+        members: Sequence[Member],
         inputs: Inputs,
         rows: slice,
         n_jobs: int | None,
@@ -53,24 +56,35 @@ class Answers:
             progress.advance()
 
 
-def supports(
-    members: Sequence[PoolMember], X: Any, voting: str, n_jobs: int | None
-) -> Iterator[Array]:
-    """Yield what each member adds to the class totals, (rows, classes)."""
-    inputs, is_hard = Inputs(X), voting == "hard"
-    one_hot = np.eye(len(members[0].classes)) if is_hard else np.empty(0)
-    wants = is_hard, not is_hard
-    if count_rows(X) < _FEWEST_ROWS_FOR_WORKERS:
-        answers = (
-            _answer(m, m._input(inputs), *wants, likeliest=False) for m in members
-        )
-    else:
-        answers = _ask(members, inputs, wants, n_jobs, likeliest=False)
-    for codes, proba in answers:
-        if is_hard:
-            yield one_hot.take(codes, axis=0)
-        else:
-            yield log_floored(proba) if voting == "product" else proba
+class Poll:
+    """Asks members about the rows of one X. `remember` asks each of them only once."""
+
+    def __init__(
+        self, X: Data, n_jobs: int | None = None, remember: bool = False
+    ) -> None:
+        self._inputs, self._remember = Inputs(X), remember
+        self._n_jobs = n_jobs if count_rows(X) >= _FEWEST_ROWS_FOR_WORKERS else 1
+        self._known: dict[Member, Answer] = {}
+
+    def answers(self, members: Sequence[Member], rule: VoteRule) -> Iterator[Array]:
+        """Yield each member's one-hot label or probabilities, (rows, classes)."""
+        if not rule.reads_labels:
+            return (outputs for _, outputs in self._ask(members, labels=False))
+        classes = np.arange(len(members[0].classes))
+        return (1.0 * (codes[:, None] == classes) for codes in self.codes(members))
+
+    def codes(self, members: Sequence[Member]) -> Iterator[Array]:
+        """Yield each member's labels, as positions in the pool's classes."""
+        return (codes for codes, _ in self._ask(members, labels=True))
+
+    def _ask(self, members: Sequence[Member], labels: bool) -> Iterator[Answer]:
+        if not self._remember:
+            wants = labels, not labels
+            return _ask(members, self._inputs, wants, self._n_jobs, likeliest=False)
+        for member in set(members) - set(self._known):
+            X = member.read(self._inputs)
+            self._known[member] = _answer(member, X, True, member.has_proba, True)
+        return (self._known[member] for member in members)
 
 
 def _allocate(shape: tuple[int, int, int]) -> Array:
@@ -84,14 +98,14 @@ def _allocate(shape: tuple[int, int, int]) -> Array:
 
 
 def _ask(
-    members: Sequence[PoolMember],
+    members: Sequence[Member],
     inputs: Inputs,
     wants: tuple[bool, bool],
     n_jobs: int | None,
     likeliest: bool = True,
-) -> Any:
-    ready = [member._input(inputs) for member in members]
-    n_workers = effective_n_jobs(n_jobs)
+) -> Iterator[Answer]:
+    ready = [member.read(inputs) for member in members]
+    n_workers = 1 if n_jobs == 1 else effective_n_jobs(n_jobs)
     if n_workers == 1:
         for member, X in zip(members, ready, strict=True):
             yield _answer(member, X, *wants, likeliest)
@@ -104,34 +118,29 @@ def _ask(
         distinct = {id(X): X for X in ready[part]}
         slots = [list(distinct).index(id(X)) for X in ready[part]]
         tasks.append((members[part], slots, wants, likeliest, *distinct.values()))
-    uses_blas = not all(member._is_tree for member in members)
+    uses_blas = not all(member.is_tree for member in members)
     with threadpool_limits(1, "blas") if uses_blas else nullcontext():
         for answers in run_tasks(_answer_all, tasks, n_jobs, prefer="threads"):
             yield from answers
 
 
 def _answer_all(
-    members: Sequence[PoolMember],
+    members: Sequence[Member],
     slots: list[int],
     wants: tuple[bool, bool],
     likeliest: bool,
-    *inputs: Any,
-) -> list[tuple[Any, Any]]:
+    *inputs: Data,
+) -> list[Answer]:
     pairs = zip(members, slots, strict=True)
     return [_answer(member, inputs[slot], *wants, likeliest) for member, slot in pairs]
 
 
 def _answer(
-    member: PoolMember, X: Any, labels: bool, proba: bool, likeliest: bool
-) -> tuple[Any, Any]:
-    """Return codes and probabilities. `likeliest` derives codes that were not asked."""
+    member: Member, X: Data, labels: bool, proba: bool, likeliest: bool
+) -> Answer:
+    """Ask one member. `likeliest` derives codes from probabilities if not asked for."""
     if not proba:
-        return member._codes(X), None
+        return member.codes(X), _NOT_ASKED
     if not (labels or likeliest):
-        return None, member._proba(X)
-    if member._is_tree:
-        leaves = member._leaves(X)
-        return member._leaf_codes(leaves), member._leaf_proba(leaves)
-    shares = member._proba(X)
-    differs = labels and not member._votes_likeliest
-    return member._codes(X) if differs else shares.argmax(axis=1), shares
+        return _NOT_ASKED, member.outputs(X)
+    return member.codes_and_outputs(X, own_labels=labels)

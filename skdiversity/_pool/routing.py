@@ -1,7 +1,6 @@
 """Get row weights and other metadata to the members' training and to the splitter."""
 
 import inspect
-from typing import Any
 
 from sklearn import config_context, get_config
 from sklearn.pipeline import Pipeline
@@ -12,9 +11,10 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
+from .._utils.typing import Array, Data, Folds, Model, Params
 from .structure import Entries, entries_of, is_list
 
-Routed = dict[str, dict[str, Any]]
+Routed = dict[str, Params]
 """Keyword arguments of ``fit``, by the model's name; "pool" for a whole ensemble."""
 
 
@@ -23,12 +23,12 @@ def routing_is_on() -> bool:
     return bool(get_config()["enable_metadata_routing"])
 
 
-def named_models(pool: Any) -> Entries:
+def named_models(pool: Model) -> Entries:
     """Return the models whose ``fit`` is called."""
     return entries_of(pool) if is_list(pool) else [("pool", pool)]
 
 
-def make_router(owner: Any, pool: Any, cv: Any) -> MetadataRouter:
+def make_router(owner: Model, pool: Model, cv: Folds) -> MetadataRouter:
     """Describe which metadata the estimator, its pool and its splitter take."""
     router = MetadataRouter(owner=type(owner).__name__).add_self_request(owner)
     to_fit = MethodMapping().add(caller="fit", callee="fit")
@@ -39,7 +39,7 @@ def make_router(owner: Any, pool: Any, cv: Any) -> MetadataRouter:
     return router.add(method_mapping=to_split, splitter=cv)
 
 
-def route(owner: Any, pool: Any, params: dict[str, Any]) -> tuple[Routed, Any]:
+def route(owner: Model, pool: Model, params: Params) -> tuple[Routed, Array | None]:
     """Split the extra arguments of ``fit`` into the models' own, and ``groups``."""
     names = [name for name, _ in named_models(pool)]
     if routing_is_on() and params:
@@ -52,7 +52,7 @@ def route(owner: Any, pool: Any, params: dict[str, Any]) -> tuple[Routed, Any]:
     return dict.fromkeys(names, others), params.get("groups")
 
 
-def weight_keyword(name: str, model: Any) -> str | None:
+def weight_keyword(name: str, model: Model) -> str | None:
     """Return the keyword by which a model's ``fit`` takes row weights.
 
     None means that the user asked, by metadata routing, for it not to get them.
@@ -81,14 +81,14 @@ def weight_keyword(name: str, model: Any) -> str | None:
     )
 
 
-def fit_model(model: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
+def fit_model(model: Model, X: Data, y: Array, params: Params) -> None:
     """Fit a model. One that does not support routing gets its arguments directly."""
     routes = routing_is_on() and _requests(model) is not None
     with config_context(enable_metadata_routing=routes):
         model.fit(X, y, **params)
 
 
-def _requests(model: Any) -> Any:
+def _requests(model: Model) -> Model:
     if not hasattr(model, "get_metadata_routing"):
         return None
     try:

@@ -1,20 +1,21 @@
 """The meaning of ``cv``: which rows train the pool, and which judge it."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.model_selection import GroupShuffleSplit, StratifiedGroupKFold, check_cv
 
 from .._selection.sizing import N_FOLDS, stratified_folds
 from .._utils.checks import check_option, is_count, is_fraction
-from .._utils.typing import Array
+from .._utils.typing import Array, Folds
+from .inputs import Dataset
 
 Split = tuple[Array, Array]
 HELD_OUT_SHARE = 0.25
 
 
-def check_cv_option(cv: Any) -> None:
+def check_cv_option(cv: Folds) -> None:
     """Refuse a ``cv`` that has no meaning."""
     is_share = is_fraction(cv) and cv < 1
     is_folds = (
@@ -25,20 +26,19 @@ def check_cv_option(cv: Any) -> None:
         check_option("cv", cv, ("auto", "oob", "train"), others)
 
 
-def make_splits(
-    cv: Any, X: Any, y: Array, groups: Any, folds: bool, seed: int
-) -> list[Split]:
+def make_splits(cv: Folds, data: Dataset, folds: bool, seed: int) -> list[Split]:
     """Return the splits for ``cv``: all folds, or a single one if not `folds`."""
+    y, groups, strata = data.y, data.groups, data.task.strata(data.y)
     if isinstance(cv, str) and not folds:
         cv = HELD_OUT_SHARE
     if is_fraction(cv):
-        splits = [_hold_out(cv, y, groups, seed)]
+        splits = [_hold_out(cv, strata, groups, seed)]
     elif isinstance(cv, str) or is_count(cv):
-        splits = _folds(cv, y, groups)
+        splits = _folds(cv, strata, groups)
     else:
         splitter = check_cv(cv, y, classifier=True)
         splits = [
-            (_positions(a), _positions(b)) for a, b in splitter.split(X, y, groups)
+            (_positions(a), _positions(b)) for a, b in splitter.split(data.X, y, groups)
         ]
     splits = [(train, test) for train, test in splits if len(test)]
     if not splits:
@@ -49,12 +49,12 @@ def make_splits(
     return splits if folds else splits[:1]
 
 
-def _positions(rows: Any) -> Array:
-    rows = np.asarray(rows)
-    return np.flatnonzero(rows) if rows.dtype == bool else rows
+def _positions(rows: ArrayLike) -> Array:
+    array = np.asarray(rows)
+    return np.flatnonzero(array) if array.dtype == bool else array
 
 
-def _hold_out(share: float, y: Array, groups: Any, seed: int) -> Split:
+def _hold_out(share: float, y: Array, groups: Array | None, seed: int) -> Split:
     if groups is not None:
         splitter = GroupShuffleSplit(1, test_size=share, random_state=seed)
         return next(splitter.split(y, y, groups))
@@ -66,7 +66,7 @@ def _hold_out(share: float, y: Array, groups: Any, seed: int) -> Split:
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
-def _folds(cv: Any, y: Array, groups: Any) -> list[Split]:
+def _folds(cv: Folds, y: Array, groups: Array | None) -> list[Split]:
     _, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
     if groups is not None:
         n_folds = min(N_FOLDS, len(np.unique(groups))) if isinstance(cv, str) else cv

@@ -1,7 +1,6 @@
 """What a pool argument is: its wrappers, its entries, and whether it is fitted."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from sklearn import ensemble
@@ -12,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils.checks import show
+from .._utils.typing import Model
 
 FORESTS = (ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier)
 BAGGED = (*FORESTS, ensemble.BaggingClassifier)
@@ -20,7 +20,7 @@ GROWN = (*BAGGED, ensemble.AdaBoostClassifier)
 LISTED = (ensemble.VotingClassifier, ensemble.StackingClassifier)
 """Ensembles of the user's named members."""
 
-Entries = list[tuple[str, Any]]
+Entries = list[tuple[str, Model]]
 
 
 def default_pool() -> ensemble.RandomForestClassifier:
@@ -33,14 +33,14 @@ def default_pool() -> ensemble.RandomForestClassifier:
 class Unwrapped:
     """A model without the pipelines, searches and freezing around it."""
 
-    core: Any
-    steps: list[Any] = field(default_factory=list)
+    core: Model
+    steps: list[Model] = field(default_factory=list)
     resampled: bool = False
     searched: bool = False
     frozen: bool = False
 
 
-def unwrap(model: Any) -> Unwrapped:
+def unwrap(model: Model) -> Unwrapped:
     """Find the classifier inside a model, and the transformers that feed it."""
     found = Unwrapped(model)
     while True:
@@ -65,20 +65,18 @@ def unwrap(model: Any) -> Unwrapped:
                 )
             if not hasattr(core, "best_estimator_") and hasattr(core, "estimator_"):
                 return found  # Tuned, but not a parameter search.
-            found.core, found.searched = (
-                getattr(core, "best_estimator_", core.estimator),
-                True,
-            )
+            found.core = getattr(core, "best_estimator_", core.estimator)
+            found.searched = True
         else:
             return found
 
 
-def is_list(pool: Any) -> bool:
+def is_list(pool: Model) -> bool:
     """Tell whether a pool is given as a list of members."""
     return isinstance(pool, list | tuple | np.ndarray)
 
 
-def is_named(entry: Any) -> bool:
+def is_named(entry: Model) -> bool:
     """Tell whether a list entry is a ``(name, classifier)`` pair."""
     return (
         isinstance(entry, list | tuple)
@@ -87,12 +85,12 @@ def is_named(entry: Any) -> bool:
     )
 
 
-def is_dropped(model: Any) -> bool:
+def is_dropped(model: Model) -> bool:
     """Tell whether an entry is the placeholder "drop"."""
     return isinstance(model, str) and model == "drop"
 
 
-def models_of(pool: Any) -> list[Any]:
+def models_of(pool: Model) -> list[Model]:
     """Return the models that a pool argument holds, without checking them."""
     if not is_list(pool):
         return [] if pool is None or isinstance(pool, str) else [pool]
@@ -100,7 +98,7 @@ def models_of(pool: Any) -> list[Any]:
     return [model for model in models if not isinstance(model, str)]
 
 
-def entries_of(pool: Any) -> Entries:
+def entries_of(pool: Model) -> Entries:
     """Check a list of members, name the unnamed, and leave out the dropped."""
     entries = []
     for position, entry in enumerate(pool):
@@ -130,7 +128,7 @@ def entries_of(pool: Any) -> Entries:
     return entries
 
 
-def check_ensemble(model: Any) -> None:
+def check_ensemble(model: Model) -> None:
     """Refuse a whole pool whose parts do not vote."""
     core = unwrap(model).core
     if isinstance(core, (*GROWN, *LISTED)):
@@ -155,7 +153,7 @@ def check_ensemble(model: Any) -> None:
     )
 
 
-def is_fitted(model: Any) -> bool:
+def is_fitted(model: Model) -> bool:
     """Tell whether a model can predict. An object that cannot be fitted can."""
     if not hasattr(model, "fit"):
         return True
@@ -170,7 +168,7 @@ def is_fitted(model: Any) -> bool:
     return True
 
 
-def is_kept(pool: Any, prefit: Any) -> bool:
+def is_kept(pool: Model, prefit: Model) -> bool:
     """Tell whether a pool is used as it is, and refuse a half-fitted one."""
     if prefit is False:
         return False

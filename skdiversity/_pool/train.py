@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from sklearn import ensemble
@@ -11,9 +10,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._utils.parallel import Progress, retrying, run_tasks
-from .._utils.typing import Array
-from .inputs import count_rows, take_rows
-from .member import PoolMember, blaming
+from .._utils.typing import Array, Data, Model, Params
+from .adapters import Member, blaming
+from .inputs import Dataset, count_rows, take_rows
+from .member import PoolMember
 from .routing import Routed, fit_model, named_models, weight_keyword
 from .structure import (
     FORESTS,
@@ -26,10 +26,10 @@ from .structure import (
     is_list,
     unwrap,
 )
-from .unpack import Pool, as_member, lacking_proba, unpack, unpack_entries
+from .unpack import Pool, as_member, lacking_proba, pool_of, unpack
 
 
-def parameters_named(model: Any, name: str) -> dict[str, Any]:
+def parameters_named(model: Model, name: str) -> Params:
     """Return a parameter wherever it occurs in a model, by its nested key."""
     params = model.get_params() if hasattr(model, "get_params") else {}
     return {
@@ -40,9 +40,9 @@ def parameters_named(model: Any, name: str) -> dict[str, Any]:
 class SeededPool:
     """An unfitted copy of a pool, in which every unset ``random_state`` is seeded."""
 
-    def __init__(self, pool: Any, seed: int) -> None:
+    def __init__(self, pool: Model, seed: int) -> None:
         self._rng, self.was_seeded = np.random.RandomState(seed), False
-        self.pool: Any
+        self.pool: Model
         if is_list(pool):
             self.pool = [
                 (name, self._copy(name, model)) for name, model in entries_of(pool)
@@ -95,7 +95,7 @@ class SeededPool:
             [n for n, model in entries if not hasattr(model, "predict_proba")]
         )
 
-    def _copy(self, name: str, model: Any) -> Any:
+    def _copy(self, name: str, model: Model) -> Model:
         if isinstance(model, PoolMember) or not hasattr(model, "fit"):
             raise ValueError(f"Member {name!r} cannot be trained. Use prefit='auto'.")
         model = clone(_for_training(model), safe=False)
@@ -107,7 +107,7 @@ class SeededPool:
         return model
 
 
-def _for_training(model: Any) -> Any:
+def _for_training(model: Model) -> Model:
     """Thaw a frozen model, in place of which ``clone`` would return the original."""
     if isinstance(model, FrozenEstimator):
         return _for_training(model.estimator)
@@ -123,31 +123,27 @@ class Trainer:
     """Fits a template on any rows of one data set."""
 
     template: SeededPool
-    X: Any
-    y: Array
-    sample_weight: Array | None = None
+    data: Dataset
     routed: Routed = field(default_factory=dict)
     n_jobs: int | None = None
     verbose: int = 0
 
     def __post_init__(self) -> None:
-        self.classes = np.unique(self.y)
-        if len(self.classes) < 2:
+        self.classes = self.data.task.classes_in(self.data.y)
+        if len(self.classes) == 1:
             raise ValueError(
-                f"y has only one class, in {len(self.y)} sample(s). Training a pool "
-                "needs at least two classes."
+                f"y has only one class, in {len(self.data.y)} sample(s). Training a "
+                "pool needs at least two classes."
             )
-        self.params = {}
+        self.params, weight = {}, self.data.sample_weight
         for name, model in named_models(self.template.pool):
             self.params[name] = dict(self.routed.get(name, {}))
-            if self.sample_weight is not None and (
-                keyword := weight_keyword(name, model)
-            ):
-                self.params[name][keyword] = self.sample_weight
+            if weight is not None and (keyword := weight_keyword(name, model)):
+                self.params[name][keyword] = weight
 
     def fit(self, rows: Array | None = None, only: Array | None = None) -> Pool:
         """Train on some rows. `only` picks members, if the template has `entries`."""
-        X, y = take_rows(self.X, rows), take_rows(self.y, rows)
+        X, y = take_rows(self.data.X, rows), take_rows(self.data.y, rows)
         params = {
             name: {key: self._rows_of(value, rows) for key, value in values.items()}
             for name, values in self.params.items()
@@ -164,21 +160,21 @@ class Trainer:
         tasks = [(name, model, X, y, params[name]) for name, model in entries]
         progress, members = Progress("training", len(tasks), self.verbose), []
         for member in run_tasks(_fit_member, tasks, self.n_jobs):
-            members.append((member.name, member))
+            members.append(member)
             progress.advance()
-        return unpack_entries(members, y).with_classes(self.classes)
+        return pool_of(members, y).with_classes(self.classes)
 
-    def _rows_of(self, value: Any, rows: Array | None) -> Any:
+    def _rows_of(self, value: Data, rows: Array | None) -> Data:
         has_rows = isinstance(value, list) or len(getattr(value, "shape", ())) > 0
         return (
             take_rows(value, rows)
-            if has_rows and count_rows(value) == len(self.y)
+            if has_rows and count_rows(value) == len(self.data.y)
             else value
         )
 
     def _fit_ensemble(
-        self, X: Any, y: Array, params: Any, entries: Entries | None
-    ) -> Any:
+        self, X: Data, y: Array, params: Params, entries: Entries | None
+    ) -> Model:
         model = clone(self.template.pool)
         if entries is not None:
             model = _with_core(model, _voting_over(unwrap(model).core, dict(entries)))
@@ -197,7 +193,7 @@ class Trainer:
         return model
 
 
-def _voting_over(core: Any, kept: dict[str, Any]) -> Any:
+def _voting_over(core: Model, kept: Params) -> Model:
     """Train only some members, and never a stack's final estimator."""
     members = [(name, m if name in kept else "drop") for name, m in core.estimators]
     if isinstance(core, ensemble.VotingClassifier):
@@ -205,7 +201,7 @@ def _voting_over(core: Any, kept: dict[str, Any]) -> Any:
     return ensemble.VotingClassifier(members, voting="soft", n_jobs=core.n_jobs)
 
 
-def _with_core(model: Any, core: Any) -> Any:
+def _with_core(model: Model, core: Model) -> Model:
     if not isinstance(model, Pipeline):
         return core
     name, last = model.steps[-1]
@@ -213,7 +209,7 @@ def _with_core(model: Any, core: Any) -> Any:
     return model
 
 
-def _grow_in_stages(forest: Any, X: Any, y: Array, params: dict[str, Any]) -> Any:
+def _grow_in_stages(forest: Model, X: Data, y: Array, params: Params) -> Model:
     """Grow the same trees as one ``fit`` would, reporting between stages."""
     total, grown = forest.n_estimators, 0
     progress = Progress("training", total, verbose=1)
@@ -224,9 +220,7 @@ def _grow_in_stages(forest: Any, X: Any, y: Array, params: dict[str, Any]) -> An
     return forest
 
 
-def _fit_member(
-    name: str, model: Any, X: Any, y: Array, params: dict[str, Any]
-) -> PoolMember:
+def _fit_member(name: str, model: Model, X: Data, y: Array, params: Params) -> Member:
     model, labels = clone(model, safe=False), None
     parts = [
         model,
@@ -236,4 +230,4 @@ def _fit_member(
         labels, y = np.unique(y, return_inverse=True)  # It accepts only 0, 1, 2, ...
     with blaming(f"Member {name!r} ({type(model).__name__})"):
         fit_model(model, X, y, params)
-    return as_member(name, model)._with(labels=labels)
+    return as_member(name, model).changed(labels=labels)

@@ -1,7 +1,6 @@
 """Take a fitted pool apart into members."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from sklearn import ensemble
@@ -11,14 +10,16 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from .._predictions.labels import is_text, look_unrelated
+from .._predictions.rules import VoteRule
+from .._selection.plan import Plan
 from .._utils.checks import show
-from .._utils.typing import Array
+from .._utils.typing import Array, Model
+from .adapters import Member, TreeMember, is_plain_tree
 from .inputs import Route, trained_columns
-from .member import PoolMember, is_plain_tree
+from .member import PoolMember
 from .structure import (
     FORESTS,
     LISTED,
-    Entries,
     Unwrapped,
     check_ensemble,
     entries_of,
@@ -27,14 +28,12 @@ from .structure import (
     unwrap,
 )
 
-_NO_CLASSES = np.empty(0)
-
 
 @dataclass(eq=False)
 class Pool:
     """Fitted members that share one list of classes."""
 
-    members: list[PoolMember]
+    members: list[Member]
     weights: Array | None = None
     """The parent's own voting weights."""
     votes_hard: bool = False
@@ -53,22 +52,26 @@ class Pool:
     @property
     def lacks_proba(self) -> str | None:
         """Why the pool cannot vote softly, if it cannot."""
-        return lacking_proba([m.name for m in self.members if not m._has_proba])
+        return lacking_proba([m.name for m in self.members if not m.has_proba])
+
+    def rule(self, plan: Plan) -> VoteRule:
+        """Return the rule by which this pool votes under a plan."""
+        return plan.rule(self.lacks_proba, self.votes_hard)
 
     def with_classes(self, classes: Array) -> "Pool":
         """Return the pool with its answers aligned to more classes."""
-        return replace(self, members=[m._with(classes=classes) for m in self.members])
+        return replace(self, members=[m.changed(classes=classes) for m in self.members])
 
 
 def lacking_proba(names: list[str]) -> str | None:
-    """Word the reason that `Plan.voting_rule` gives for refusing a soft vote."""
+    """Word the reason that `Plan.rule` gives for refusing a soft vote."""
     return f"the members {show(names)} have no predict_proba" if names else None
 
 
-def unpack(pool: Any, y: Array | None = None) -> Pool:
+def unpack(pool: Model, y: Array | None = None) -> Pool:
     """Unpack a fitted ensemble or list. `y` adds classes if members declare none."""
     if is_list(pool):
-        return unpack_entries(entries_of(pool), y)
+        return pool_of([as_member(*entry) for entry in entries_of(pool)], y)
     check_ensemble(pool)
     parent = unwrap(pool)
     core = parent.core
@@ -94,13 +97,12 @@ def unpack(pool: Any, y: Array | None = None) -> Pool:
         trained_columns(core),
     )
     estimators = [_without_samplers(estimator) for estimator in core.estimators_]
-    if all(map(is_plain_tree, estimators)):
+    adapter = TreeMember if all(map(is_plain_tree, estimators)) else Member
+    if adapter is TreeMember:
         route = replace(route, form=_tree_form(estimators[0]))
     labels = None if is_boosted else core.classes_
     members = [
-        PoolMember(
-            estimator, f"member_{at}", route, features[at], labels, core.classes_
-        )
+        adapter(estimator, f"member_{at}", route, features[at], labels, core.classes_)
         for at, estimator in enumerate(estimators)
     ]
     # Boosting that stopped early has more weights than members.
@@ -108,23 +110,22 @@ def unpack(pool: Any, y: Array | None = None) -> Pool:
     return Pool(members, weights, is_boosted, parent)
 
 
-def unpack_entries(entries: Entries, y: Array | None) -> Pool:
-    """Make each named model one member."""
-    members = [as_member(name, model) for name, model in entries]
+def pool_of(members: list[Member], y: Array | None) -> Pool:
+    """Give members that were trained apart one list of classes."""
     return Pool(members).with_classes(_common_classes(members, y))
 
 
-def as_member(name: str, model: Any, steps: tuple[Any, ...] = ()) -> PoolMember:
+def as_member(name: str, model: Model, steps: tuple[Model, ...] = ()) -> Member:
     """Wrap a model that takes the output of `steps` and answers in its own labels."""
     while isinstance(model, FrozenEstimator):
         model = model.estimator
     if isinstance(model, PoolMember) and not steps:
-        return model._with(name=name)
+        return model.adapter.changed(name=name)
     names = _leading_columns(unwrap(model))
     route = Route(steps, "given", None, None if steps else names, names)
     if is_plain_tree(model):
         route = replace(route, form=_tree_form(model), n_features=model.n_features_in_)
-    return PoolMember(model, name, route, None, None, _NO_CLASSES)
+    return Member.of(estimator=model, name=name, route=route)
 
 
 def _unpack_listed(parent: Unwrapped) -> Pool:
@@ -148,12 +149,12 @@ def _unpack_listed(parent: Unwrapped) -> Pool:
 
 
 def _common_classes(
-    members: list[PoolMember], y: Array | None, add_y: bool = False
+    members: list[Member], y: Array | None, add_y: bool = False
 ) -> Array:
     declared = {}
     for member in members:
-        with member._blame():
-            declared[member.name] = member._own_classes
+        with member.blame():
+            declared[member.name] = member.own_classes
     known = {name: np.unique(own) for name, own in declared.items() if own is not None}
     if y is not None and (add_y or len(known) < len(members)):
         known["y"] = np.unique(y)
@@ -187,7 +188,7 @@ def _leading_columns(model: Unwrapped) -> tuple[str, ...] | None:
     return None if isinstance(first, ColumnTransformer) else trained_columns(first)
 
 
-def _without_samplers(estimator: Any) -> Any:
+def _without_samplers(estimator: Model) -> Model:
     """Samplers act only in training, and would tie an export to their package."""
     inner = unwrap(estimator)
     if not inner.resampled or inner.searched:
@@ -199,6 +200,6 @@ def _without_samplers(estimator: Any) -> Any:
     )
 
 
-def _tree_form(tree: Any) -> str:
+def _tree_form(tree: Model) -> str:
     allows_nan = get_tags(tree).input_tags.allow_nan and tree.monotonic_cst is None
     return "tree" if allows_nan else "finite_tree"

@@ -104,7 +104,7 @@ class ResidualGram(Gram):
         if votes.n_classes == 2:
             return ((1 - votes.true_support(block)) * np.sqrt(2))[:, None]
         residuals = votes.support(block)
-        residuals -= votes.y[block] == np.arange(votes.n_classes)[:, None]
+        residuals -= votes.ideal(block)
         return residuals
 
 

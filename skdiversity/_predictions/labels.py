@@ -1,9 +1,10 @@
 """Check class labels of any type and turn them into codes."""
 
+from collections.abc import Iterable
 from numbers import Real
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import column_or_1d
 
 from .._utils.checks import show
@@ -15,12 +16,12 @@ def is_text(labels: Array) -> bool:
     return labels.dtype.kind in "OUST"
 
 
-def code_dtype(n_classes: int) -> np.dtype[Any]:
+def code_dtype(n_classes: int) -> np.dtype:
     """Return the smallest integer type that holds every code."""
     return np.min_scalar_type(n_classes - 1)
 
 
-def as_label_array(values: Any) -> Array:
+def as_label_array(values: ArrayLike) -> Array:
     """Convert to an array without letting NumPy turn numbers into text."""
     labels = np.asarray(values)
     if isinstance(values, list | tuple) and labels.dtype.kind == "U":
@@ -30,7 +31,7 @@ def as_label_array(values: Any) -> Array:
     return labels
 
 
-def clean_labels(values: Any, name: str, known: Array | None = None) -> Array:
+def clean_labels(values: ArrayLike, name: str, known: Array | None = None) -> Array:
     """Return labels that are all text or all whole numbers, with none missing."""
     labels = as_label_array(values)
     if labels.dtype.kind == "O":
@@ -60,7 +61,7 @@ def clean_labels(values: Any, name: str, known: Array | None = None) -> Array:
     return labels
 
 
-def clean_target(y: Any, name: str = "y", known: Array | None = None) -> Array:
+def clean_target(y: ArrayLike, name: str = "y", known: Array | None = None) -> Array:
     """Return one clean label per row."""
     labels = as_label_array(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
@@ -114,14 +115,16 @@ def look_unrelated(first: Array, second: Array) -> bool:
     return one_is_codes or not ones & others
 
 
-def _is_missing(value: Any) -> bool:
+def _is_missing(value: object) -> bool:
     try:
         return value is None or bool(value != value)
     except TypeError:  # pandas.NA has no truth value
         return True
 
 
-def _missing_labels(name: str, present: Any, known: Array | None) -> ValueError:
+def _missing_labels(
+    name: str, present: Iterable[object], known: Array | None
+) -> ValueError:
     pool = "" if known is None else f", and the pool has {show(known)}"
     return ValueError(
         f"{name} has missing labels (None, NaN or infinity) beside "

@@ -12,7 +12,8 @@ import numpy as np
 from .._utils.blocks import CACHE_SIZED, blocks
 from .._utils.typing import Array, Rows
 from .labels import code_dtype
-from .rules import log_floored
+from .rules import HARD, SOFT, VoteRule
+from .tasks import CLASSIFICATION, Task
 
 Derived = TypeVar("Derived")
 ALL = slice(None)
@@ -20,17 +21,29 @@ ALL = slice(None)
 
 @dataclass(eq=False)
 class PredictionMatrix:
-    """Checked, encoded predictions of a pool.
+    """The checked predictions of a pool, as criteria read them.
 
-    The stored arrays have members on the first axis and rows on the last. They may
-    be views of the caller's arrays or memory maps, so they are only read, in
-    blocks, through the methods below. Where the mask hides an entry, those methods
-    answer with the mean of the row's usable entries.
+    Members are on the first axis and rows on the last. ``y`` holds each row's position
+    in ``classes``, and ``row_weight`` its weight. The stored arrays may be the caller's
+    own or memory maps, so read them only through the methods, which take a block of
+    ``rows`` and an array of ``members`` and default to all. Where a mask hides an
+    entry, they answer with the mean of the row's usable entries.
+
+    Examples
+    --------
+    >>> from skdiversity import datasets, select_members
+    >>> from skdiversity.criteria import Brier
+    >>> class Peek(Brier):
+    ...     def bind(self, votes, weights, seed):
+    ...         print(votes.support().shape)  # Members, classes, rows.
+    ...         return super().bind(votes, weights, seed)
+    >>> _ = select_members(*datasets.make_toy_votes(), criterion=Peek(), n_estimators=1)
+    (5, 2, 8)
     """
 
     y: Array
     classes: Array
-    voting: str
+    rule: VoteRule
     stored_labels: Array | None = None
     """Codes plus `label_offset`, (members, rows). None: the likeliest classes."""
     stored_proba: Array | None = None
@@ -44,7 +57,9 @@ class PredictionMatrix:
     """The same votes on every stored row, which computes row means for all subsets."""
     parts: list[PredictionMatrix] = field(default_factory=list, init=False, repr=False)
     """A partition of the rows, if one exists, whose sums can be reused."""
-    _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+    _derived: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+
+    task: Task = CLASSIFICATION
 
     def __post_init__(self) -> None:
         stored = self.stored_proba if self.stored_labels is None else self.stored_labels
@@ -66,12 +81,12 @@ class PredictionMatrix:
     @property
     def is_ballot(self) -> bool:
         """Whether each entry is one whole vote for one class."""
-        return self.voting == "hard" and not self.masked
+        return self.rule.reads_labels and not self.masked
 
     @property
     def hard(self) -> PredictionMatrix:
         """The same predictions under majority voting."""
-        return self if self.voting == "hard" else self.derived(_as_hard)
+        return self if self.rule.reads_labels else self.derived(_as_hard)
 
     def take(self, rows: Array) -> PredictionMatrix:
         """Return the votes on some rows, given in ascending order, without copying."""
@@ -83,6 +98,15 @@ class PredictionMatrix:
             rows=rows if self.rows is None else self.rows[rows],
             parent=self.parent or self,
         )
+
+    def split(self, fold_of: Array) -> list[tuple[PredictionMatrix, PredictionMatrix]]:
+        """Return each fold's training and test rows, which share their sums."""
+        folds = range(fold_of.max() + 1)
+        self.parts = [self.take(np.flatnonzero(fold_of == fold)) for fold in folds]
+        trains = [self.take(np.flatnonzero(fold_of != fold)) for fold in folds]
+        for fold, train in enumerate(trains):
+            train.parts = self.parts[:fold] + self.parts[fold + 1 :]
+        return list(zip(trains, self.parts, strict=True))
 
     def informative(self) -> PredictionMatrix:
         """Drop the rows that have no weight or no usable entry."""
@@ -96,6 +120,28 @@ class PredictionMatrix:
     def against(self, y: Array) -> PredictionMatrix:
         """Return the same predictions, judged against other codes."""
         return replace(self, y=y)
+
+    def as_arguments(self) -> dict[str, Array | None]:
+        """Return everything, samples first, as ``select_members`` takes it."""
+        if self.rule.reads_labels:
+            predictions = self.classes[self.labels().T]
+        else:
+            predictions = self.proba().transpose(2, 0, 1)
+        return {
+            "y_true": self.task.decode(self.y, self.classes),
+            "predictions": predictions,
+            "classes": self.classes,
+            "mask": self.usable().T if self.masked else None,
+            "sample_weight": self.sample_weight,
+        }
+
+    def ideal(self, rows: Rows = ALL) -> Array:
+        """Return the perfect vote, (classes, rows): 1 for the true class, else 0."""
+        return self.task.ideal(self.y[rows], self.classes)
+
+    def balanced_row_weight(self) -> Array:
+        """Return row weights under which every class that occurs weighs 1."""
+        return self.row_weight / np.bincount(self.y, self.row_weight)[self.y]
 
     def usable(self, rows: Rows = ALL, members: Array | None = None) -> Array:
         """Return the mask, (members, rows)."""
@@ -129,13 +175,12 @@ class PredictionMatrix:
 
     def usable_support(self, rows: Rows = ALL, members: Array | None = None) -> Array:
         """Return `support` with zeros for the hidden entries."""
-        if self.voting == "hard":
+        if self.rule.reads_labels:
             codes = np.arange(self.n_classes, dtype=code_dtype(self.n_classes))
             given = self.labels(rows, members)[:, None] == codes[:, None]
         else:
             given = self.proba(rows, members)
-        if self.voting == "product":
-            given = log_floored(given)
+        given = self.rule.support(given)
         if self.masked:
             usable = self.usable(rows, members)[:, None]
             return np.multiply(given, usable, dtype=np.float64, order="C")
@@ -155,13 +200,13 @@ class PredictionMatrix:
 
     def support_by_row(self, rows: Rows = ALL) -> Array:
         """Return `support` as a new contiguous array, (rows, classes, members)."""
-        plain = self.voting == "soft" and not self.masked
+        plain = self.rule == SOFT and not self.masked
         support = self.proba(rows) if plain else self.support(rows)
         return support.T.astype(np.float64, order="C")
 
     def true_support(self, rows: Rows = ALL, members: Array | None = None) -> Array:
         """Return the vote or probability given to the true class, (members, rows)."""
-        if self.voting == "hard":
+        if self.rule.reads_labels:
             return 1.0 - self.errors(rows, members)
         y = self.y[rows]
         columns = np.arange(len(y))
@@ -184,7 +229,7 @@ class PredictionMatrix:
     @cached_property
     def _mean_support(self) -> Array:
         if self.parent is not None:
-            return self.parent._mean_support.take(self._stored_rows, axis=1)
+            return self.parent._mean_support.take(self.stored_rows, axis=1)
         mean = np.empty((self.n_classes, self.n_rows))
         for block in blocks(self.n_rows, self.n_members * self.n_classes):
             count = np.maximum(self.usable(block).sum(axis=0), 1)
@@ -200,7 +245,8 @@ class PredictionMatrix:
         return mean
 
     @property
-    def _stored_rows(self) -> Array:
+    def stored_rows(self) -> Array:
+        """The position of each row among those that were stored."""
         return np.arange(self.n_rows) if self.rows is None else self.rows
 
     def _read(self, stored: Array, rows: Rows, members: Array | None) -> Array:
@@ -226,7 +272,7 @@ def _as_hard(votes: PredictionMatrix) -> PredictionMatrix:
     labels = votes.stored_labels
     if labels is None:
         labels = (votes.parent or votes).derived(_likeliest_classes)
-    return replace(votes, voting="hard", stored_labels=labels, parent=parent)
+    return replace(votes, rule=HARD, stored_labels=labels, parent=parent)
 
 
 def _likeliest_classes(votes: PredictionMatrix) -> Array:

@@ -1,14 +1,15 @@
 """The voting rules, and the one rule for ties."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from fractions import Fraction
 from math import lcm
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import softmax
 
 from .._utils.typing import Array
-
-VOTING_RULES = ("hard", "soft", "product")
 
 TOLERANCE = 1e-12
 """Values this close count as tied, so that rounding never decides a tie."""
@@ -22,10 +23,82 @@ def log_floored(proba: Array) -> Array:
     return np.log(np.maximum(proba, PROBABILITY_FLOOR, dtype=np.float64))
 
 
-def vote_shares(totals: Array, weight: Array | float, voting: str, axis: int) -> Array:
-    """Turn the summed support of members of total `weight` into class shares."""
-    mean = totals / weight
-    return softmax(mean, axis=axis) if voting == "product" else mean
+@dataclass(frozen=True)
+class VoteRule:
+    """How the members' answers add up. The base rule takes their weighted mean."""
+
+    name: ClassVar[str]
+    reads_labels: ClassVar[bool] = False
+    """Whether a member answers with one label, and not with probabilities."""
+    is_linear: ClassVar[bool] = True
+    """Whether the vote is the weighted mean of the members' support."""
+
+    def support(self, answers: Array) -> Array:
+        """Return what probabilities, or one-hot labels, add to the class totals."""
+        return answers
+
+    def shares(self, totals: Array, weight: Array | float, axis: int) -> Array:
+        """Turn the summed support of members of total `weight` into class shares."""
+        return totals / weight
+
+    def vote(self, answers: Iterable[Array], weights: Array) -> Array:
+        """Add up answers of shape (rows, classes), in the order given."""
+        *_, totals = self._running_totals(answers, weights)
+        return _level_ties(self.shares(totals, weights.sum(), axis=1))
+
+    def staged(self, answers: Iterable[Array], weights: Array) -> Iterator[Array]:
+        """Yield the `vote` of the first 1, 2, ... answers."""
+        stages = zip(
+            self._running_totals(answers, weights), weights.cumsum(), strict=True
+        )
+        return (_level_ties(self.shares(*stage, axis=1)) for stage in stages)
+
+    def _running_totals(
+        self, answers: Iterable[Array], weights: Array
+    ) -> Iterator[Array]:
+        supports = map(self.support, answers)
+        totals = weights[0] * next(supports)
+        yield totals
+        for support, weight in zip(supports, weights[1:].tolist(), strict=True):
+            totals += support if weight == 1 else weight * support
+            yield totals
+
+
+class HardVote(VoteRule):
+    """Each member gives its whole weight to one label."""
+
+    name, reads_labels = "hard", True
+
+
+class SoftVote(VoteRule):
+    """The mean of the members' probabilities."""
+
+    name = "soft"
+
+
+class ProductVote(VoteRule):
+    """The normalised geometric mean of the members' probabilities."""
+
+    name, is_linear = "product", False
+
+    def support(self, answers: Array) -> Array:
+        return log_floored(answers)
+
+    def shares(self, totals: Array, weight: Array | float, axis: int) -> Array:
+        return softmax(totals / weight, axis=axis)
+
+
+HARD: VoteRule = HardVote()
+SOFT: VoteRule = SoftVote()
+VOTE_RULES = {rule.name: rule for rule in (HARD, SOFT, ProductVote())}
+
+
+def _level_ties(shares: Array) -> Array:
+    """Make tied winners exactly equal, so that ``argmax`` agrees with `winners`."""
+    by_class = np.ascontiguousarray(shares.T)  # Reducing a short last axis is slow.
+    top = by_class.max(axis=0)
+    np.copyto(shares.T, top, where=by_class >= top - TOLERANCE)
+    return shares
 
 
 def winners(shares: Array) -> Array:

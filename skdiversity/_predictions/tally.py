@@ -7,7 +7,6 @@ import numpy as np
 from .._utils.blocks import blocks
 from .._utils.typing import Array
 from .matrix import PredictionMatrix
-from .rules import vote_shares
 
 Change = list[tuple[int, float]]
 """The members that enter or leave, each with its signed change of weight."""
@@ -28,6 +27,13 @@ def tally(votes: PredictionMatrix, weights: Array) -> tuple[Array, Array]:
     return _shares(votes, totals, vote_weight, vote_weight > 0)
 
 
+def against_pool_vote(votes: PredictionMatrix, weights: Array) -> PredictionMatrix:
+    """Return the predictions with the whole pool's vote in place of the targets."""
+    return votes.against(
+        votes.task.decide(tally(votes, weights)[0]).astype(votes.y.dtype)
+    )
+
+
 def staged_tallies(
     votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
 ) -> Iterator[tuple[Array, Array]]:
@@ -38,10 +44,8 @@ def staged_tallies(
         for member, picks in change:
             one = np.array([member])
             usable = votes.usable(members=one)[0] if votes.masked else 1.0
-            amount, support = (
-                picks * weights[member],
-                votes.usable_support(members=one)[0],
-            )
+            amount = picks * weights[member]
+            support = votes.usable_support(members=one)[0]
             totals += support if amount == 1 else amount * support
             vote_weight += amount * usable
             voters += picks * usable
@@ -71,7 +75,7 @@ def staged_brier(
     """Return the Brier loss of each subset's vote; NaN if no row got a vote."""
     if votes.is_ballot:
         return _staged_ballot_brier(votes, subsets, weights)
-    truth = 1.0 * (votes.y == np.arange(votes.n_classes)[:, None])
+    truth = 1.0 * votes.ideal()
 
     def squared_residual(shares: Array) -> Array:
         shares -= truth
@@ -113,9 +117,7 @@ def _staged_ballot_brier(
 def _shares(
     votes: PredictionMatrix, totals: Array, vote_weight: Array, voted: Array
 ) -> tuple[Array, Array]:
-    return vote_shares(
-        totals, np.where(voted, vote_weight, 1.0), votes.voting, 0
-    ), voted
+    return votes.rule.shares(totals, np.where(voted, vote_weight, 1.0), 0), voted
 
 
 def _changes(subsets: Sequence[Array], n_members: int) -> Iterator[Change]:

@@ -1,8 +1,7 @@
 """Check the arrays that users pass, and build `PredictionMatrix` from them."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._utils.blocks import CACHE_SIZED, blocks
 from .._utils.checks import check_option, check_weights, show
@@ -17,7 +16,7 @@ from .labels import (
     look_unrelated,
 )
 from .matrix import PredictionMatrix
-from .rules import VOTING_RULES
+from .rules import VOTE_RULES
 
 
 def relative_row_weights(weights: Array | None) -> Array | None:
@@ -33,7 +32,7 @@ def are_probabilities(proba: Array) -> bool:
     return bool(proba.min() >= -1e-9 and sums.min() > 0.99 and sums.max() < 1.01)
 
 
-def as_prediction_array(predictions: Any) -> Array:
+def as_prediction_array(predictions: ArrayLike) -> Array:
     """Return predictions as an array of two or three dimensions."""
     array = as_label_array(predictions)
     if array.ndim not in (2, 3):
@@ -50,16 +49,16 @@ def as_prediction_array(predictions: Any) -> Array:
 
 
 def as_matrix(
-    y_true: Any,
-    predictions: Any,
+    y_true: ArrayLike,
+    predictions: ArrayLike,
     *,
     voting: str = "hard",
-    classes: Any = None,
-    mask: Any = None,
-    sample_weight: Any = None,
+    classes: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> PredictionMatrix:
     """Check and encode samples-first predictions."""
-    check_option("voting", voting, VOTING_RULES)
+    check_option("voting", voting, VOTE_RULES)
     array = as_prediction_array(predictions)
     y = clean_target(y_true, "y_true")
     if len(y) != len(array):
@@ -81,7 +80,7 @@ def as_matrix(
     if array.ndim == 3:
         classes = _probability_classes(y, classes, array.shape[2])
         proba = _check_probabilities(array, mask).transpose(1, 2, 0)
-    elif voting != "hard":
+    elif not VOTE_RULES[voting].reads_labels:
         raise ValueError(
             f"voting={voting!r} needs probabilities, but predictions holds labels. "
             "Pass shape (n_samples, n_members, n_classes), or use voting='hard'."
@@ -94,7 +93,7 @@ def as_matrix(
     return PredictionMatrix(
         y=encode_known(y, classes, "y_true", "classes"),
         classes=classes,
-        voting=voting,
+        rule=VOTE_RULES[voting],
         stored_labels=labels,
         stored_proba=proba,
         stored_mask=None if mask is None else mask.T,
@@ -104,7 +103,7 @@ def as_matrix(
 
 
 def _check_mask(
-    values: Any, shape: tuple[int, ...], sample_weight: Array | None
+    values: ArrayLike, shape: tuple[int, ...], sample_weight: Array | None
 ) -> Array | None:
     mask = np.asarray(values)
     if mask.shape != shape or not (mask.dtype == bool or np.isin(mask, (0, 1)).all()):

@@ -17,7 +17,7 @@ from .._utils.typing import Array
 from ..criteria import Criterion, MinMargin, SoftMargin
 from ..exceptions import InfeasibleError
 from ..search._greedy import forward
-from .select import Selection, describe_path
+from .result import Selection, describe_path
 
 
 @shared_docs
@@ -124,7 +124,7 @@ class _Cover:
         share = self.mass[(self.gain <= 0).all(axis=1)].sum()
         if share > self.excuse + 1e-12:
             rows = np.flatnonzero(self.votes.wrong().all(axis=0))
-            first = self.votes._stored_rows[rows[0]]
+            first = self.votes.stored_rows[rows[0]]
             raise InfeasibleError(
                 f"Every member is wrong on {len(rows)} of {self.votes.n_rows} rows "
                 f"(the first is row {first}), so no subset covers them. Pass an excuse "
@@ -137,7 +137,7 @@ class _Cover:
             criteria.append(SoftMargin(min(1.0, 2 * self.excuse)))
         equal, covers = np.ones(self.votes.n_members), []
         for criterion in criteria:
-            trace = forward(criterion._bind(self.votes, equal, 0), len(equal), False)
+            trace = forward(criterion.bind(self.votes, equal, 0), len(equal), False)
             covers.append(next(filter(self.is_cover, trace.subsets), None))
         return min(
             (cover for cover in covers if cover is not None), key=len, default=None

@@ -1,14 +1,18 @@
 """The options of a selection, checked against each other before any work."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from .._predictions.rules import VOTING_RULES
-from .._utils.checks import check_option, check_weights, is_count, is_fraction
+from numpy.typing import ArrayLike
+
+from .._predictions.rules import HARD, SOFT, VOTE_RULES, VoteRule
+from .._utils.checks import check_option, check_weights
 from ..criteria import Criterion, get_criterion
-from ..criteria._registry import describe
-from ..search import SEARCHES, Exact, Search
-from .weights import FITTED_WEIGHTS, SELECTION_WEIGHTS, LeastSquares, MaxMargin
+from ..criteria._registry import CriterionLike, describe
+from ..search import SEARCHES, Budget, Exact, Search
+from .sizing import Sizing, get_sizing
+from .weights import ESTIMATED_WEIGHTS, FITTED_WEIGHTS, SELECTION_WEIGHTS, WeightFitter
+
+WeightsLike = str | ArrayLike | WeightFitter
 
 
 @dataclass(frozen=True)
@@ -17,77 +21,70 @@ class Plan:
 
     criterion: Criterion
     search: Search
-    n_estimators: Any
+    sizing: Sizing
     replace: bool
     voting: str
-    weights: Any
+    weights: str | ArrayLike
     """A name or an array; these weights take part in selection."""
-    weight_fitter: MaxMargin | LeastSquares | None
+    weight_fitter: WeightFitter | None
 
     @property
-    def estimates_weights(self) -> bool:
-        """Whether the weights are estimated from the labels."""
-        return isinstance(self.weights, str) and self.weights in (
-            "accuracy",
-            "log_odds",
-        )
+    def measures_costs(self) -> bool:
+        """Whether the search needs the final members before it can select."""
+        return isinstance(self.search, Budget) and isinstance(self.search.cost, str)
 
-    def size(self, n_members: int) -> int | None:
-        """Return the number of picks, or None for "auto"."""
-        if isinstance(self.n_estimators, str):
-            return None
-        if not is_count(self.n_estimators):
-            return max(1, int(self.n_estimators * n_members + 0.5))
-        if self.n_estimators > n_members and not self.replace:
-            raise ValueError(
-                f"n_estimators={self.n_estimators} is larger than the pool, which has "
-                f"{n_members} members. Ask for at most {n_members}, or 1.0 for all."
-            )
-        return int(self.n_estimators)
+    def weighs_by(self, *names: str) -> bool:
+        """Tell whether the weights in selection are one of some named kinds."""
+        return isinstance(self.weights, str) and self.weights in names
 
     def check_pool(self, n_members: int) -> None:
         """Refuse options that do not fit a pool of this size."""
-        self.size(n_members)
-        self.search._check_pool(n_members)
+        self.sizing.count(n_members, self.replace)
+        self.search.check_pool(n_members)
         if not isinstance(self.weights, str):
             check_weights(self.weights, "weights", n_members, "member")
 
-    def voting_rule(self, lacks_proba: str | None, parent_is_hard: bool = False) -> str:
-        """Resolve "auto". `lacks_proba` says why there are no probabilities."""
-        rule, criterion = self.voting, self.criterion
-        if rule == "auto":
+    def rule(self, lacks_proba: str | None, parent_is_hard: bool = False) -> VoteRule:
+        """Resolve ``voting``. `lacks_proba` says why there are no probabilities."""
+        criterion, asks = self.criterion, f"voting={self.voting!r}"
+        if self.voting == "auto":
             hard = criterion.on_votes or parent_is_hard or lacks_proba is not None
-            rule = "hard" if hard and "hard" in criterion.voting_rules else "soft"
-        if rule != "hard" and lacks_proba is not None:
-            asks = f"voting={rule!r}"
-            if self.voting == "auto":
-                asks = f"criterion={describe(criterion)!r}"
+            rule = HARD if hard and HARD.name in criterion.voting_rules else SOFT
+            asks = f"criterion={describe(criterion)!r}"
+        else:
+            rule = VOTE_RULES[self.voting]
+        if lacks_proba is not None and not rule.reads_labels:
             raise ValueError(
                 f"{asks} needs probabilities, but {lacks_proba}. Provide them, or use "
                 "a criterion that works with voting='hard'."
             )
         return rule
 
+    def check_labels_optional(self, owner: str) -> None:
+        """Refuse to select without labels, unless nothing needs them."""
+        if self.criterion.needs_labels:
+            raise ValueError(
+                f"{owner} requires y to be passed, but the target y is None. criterion="
+                f"{describe(self.criterion)!r} needs labels; 'fidelity' does not."
+            )
+        if self.weighs_by(*ESTIMATED_WEIGHTS):
+            raise ValueError(f"weights={self.weights!r} needs labels, but y is None.")
+
 
 def make_plan(
-    criterion: Any = "brier",
-    n_estimators: Any = "auto",
-    search: Any = "forward",
-    replace: Any = False,
-    voting: Any = "auto",
-    weights: Any = "auto",
+    criterion: CriterionLike = "brier",
+    n_estimators: float | str = "auto",
+    search: str | Search = "forward",
+    replace: bool = False,
+    voting: str = "auto",
+    weights: WeightsLike = "auto",
 ) -> Plan:
     """Check each option, and refuse the combinations that make no sense."""
-    is_auto = isinstance(n_estimators, str) and n_estimators == "auto"
-    is_positive = is_count(n_estimators) and n_estimators >= 1
-    if not (is_auto or is_positive or is_fraction(n_estimators)):
-        raise ValueError(
-            "n_estimators must be a count of at least 1, a fraction in (0, 1] or "
-            f"'auto', but is {n_estimators!r}."
-        )
+    found = get_criterion(criterion)
+    sizing = get_sizing(n_estimators, found)
     if replace not in (True, False):
         raise ValueError(f"replace must be True or False, but is {replace!r}.")
-    check_option("voting", voting, ("auto", *VOTING_RULES))
+    check_option("voting", voting, ("auto", *VOTE_RULES))
     if not isinstance(search, Search):
         check_option("search", search, SEARCHES, ", or a search object")
         search = SEARCHES[search]()
@@ -96,12 +93,11 @@ def make_plan(
         check_option("weights", weights, names, ", or one number per member")
         weights = FITTED_WEIGHTS[weights]() if weights in FITTED_WEIGHTS else weights
     fitter = None
-    if isinstance(weights, MaxMargin | LeastSquares):
+    if isinstance(weights, WeightFitter):
         fitter, weights = weights, "uniform"
-        fitter._check()
-    found = get_criterion(criterion)
-    plan = Plan(found, search, n_estimators, bool(replace), voting, weights, fitter)
-    search._check(found)
+        fitter.check()
+    plan = Plan(found, search, sizing, bool(replace), voting, weights, fitter)
+    search.check(found)
     _check_combinations(plan)
     return plan
 
@@ -115,7 +111,8 @@ def _check_combinations(plan: Plan) -> None:
     if plan.weight_fitter is not None:
         names = {kind: name for name, kind in FITTED_WEIGHTS.items()}
         its_weights = f"weights={names.get(type(plan.weight_fitter))!r}"
-    is_exact, is_product = isinstance(search, Exact), plan.voting == "product"
+    is_exact = isinstance(search, Exact)
+    is_product = not VOTE_RULES.get(plan.voting, SOFT).is_linear
     not_linear = "it needs a vote that is linear in the weights. Use 'hard' or 'soft'"
     for clash, first, second, reason in [
         (
@@ -143,7 +140,7 @@ def _check_combinations(plan: Plan) -> None:
             "it holds each member at most once. Use search='forward'",
         ),
         (
-            is_exact and plan.estimates_weights,
+            is_exact and plan.weighs_by(*ESTIMATED_WEIGHTS),
             its_search,
             its_weights,
             "it needs equal weights. Use 'uniform' or 'max_margin'",

@@ -1,21 +1,32 @@
 """Voting weights: given or estimated before selection, or fitted after it."""
 
-import warnings
-from typing import Any
+from abc import ABC, abstractmethod
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.optimize import linprog, nnls
-from sklearn.base import BaseEstimator
 
 from .._predictions.gram import ResidualGram
 from .._predictions.matrix import PredictionMatrix
-from .._utils.checks import check_share, check_weights
+from .._utils.checks import check_share, check_weights, warn
+from .._utils.parameters import Parameterized
 from .._utils.solvers import check_program_size
 from .._utils.typing import Array
 
 
-class MaxMargin(BaseEstimator):
+class WeightFitter(Parameterized, ABC):
+    """Fits the weights of the members that a search chose."""
+
+    def check(self) -> None:
+        """Refuse bad parameters before any work is done."""
+
+    @abstractmethod
+    def fit_weights(self, votes: PredictionMatrix, members: Array) -> Array:
+        """Return one weight per chosen member, on any scale."""
+
+
+class MaxMargin(WeightFitter):
     """Weight the chosen members to maximize the least margin, by linear programming.
 
     Rows on which all chosen members agree are left out: no weights change them, and one
@@ -40,11 +51,11 @@ class MaxMargin(BaseEstimator):
     def __init__(self, quantile: float | None = None) -> None:
         self.quantile = quantile
 
-    def _check(self) -> None:
+    def check(self) -> None:
         if self.quantile is not None:
             check_share("quantile", self.quantile)
 
-    def _fit(self, votes: PredictionMatrix, members: Array) -> Array:
+    def fit_weights(self, votes: PredictionMatrix, members: Array) -> Array:
         check_program_size(votes.n_rows, len(members), "weights='max_margin'")
         support = votes.true_support(members=members).T
         support, rows = np.unique(support, axis=0, return_inverse=True)
@@ -71,7 +82,7 @@ class MaxMargin(BaseEstimator):
         return result.x[:n_members]
 
 
-class LeastSquares(BaseEstimator):
+class LeastSquares(WeightFitter):
     """Weight the chosen members to minimize the Brier loss of their vote.
 
     The weights are not negative and sum to 1. Members left with no weight are dropped.
@@ -86,10 +97,7 @@ class LeastSquares(BaseEstimator):
     array([0.75, 0.25])
     """
 
-    def _check(self) -> None:
-        """There are no parameters."""
-
-    def _fit(self, votes: PredictionMatrix, members: Array) -> Array:
+    def fit_weights(self, votes: PredictionMatrix, members: Array) -> Array:
         gram = votes.derived(ResidualGram).among(members) / votes.total_weight
         values, vectors = np.linalg.eigh(gram)
         root = np.sqrt(values.clip(min=0))[:, None] * vectors.T
@@ -99,11 +107,15 @@ class LeastSquares(BaseEstimator):
         return nnls(system, target, maxiter=100 * len(members))[0]
 
 
-FITTED_WEIGHTS = {"max_margin": MaxMargin, "least_squares": LeastSquares}
-SELECTION_WEIGHTS = ("auto", "uniform", "accuracy", "log_odds")
+FITTED_WEIGHTS: dict[str, type[WeightFitter]] = {
+    "max_margin": MaxMargin,
+    "least_squares": LeastSquares,
+}
+ESTIMATED_WEIGHTS = ("accuracy", "log_odds")
+SELECTION_WEIGHTS = ("auto", "uniform", *ESTIMATED_WEIGHTS)
 
 
-def selection_weights(weights: Any, votes: PredictionMatrix) -> Array:
+def selection_weights(weights: str | ArrayLike, votes: PredictionMatrix) -> Array:
     """Return the weights that take part in selection, the largest being 1."""
     if not isinstance(weights, str):
         values = check_weights(weights, "weights", votes.n_members, "member")
@@ -118,10 +130,9 @@ def selection_weights(weights: Any, votes: PredictionMatrix) -> Array:
     else:
         return np.ones(votes.n_members)
     if values.max() <= 0:
-        warnings.warn(
+        warn(
             f"weights={weights!r} leaves every member without weight, because none "
-            "beats chance. Equal weights are used instead.",
-            stacklevel=2,
+            "beats chance. Equal weights are used instead."
         )
         return np.ones(votes.n_members)
     return values.clip(min=0) / values.max()

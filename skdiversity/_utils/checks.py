@@ -1,5 +1,7 @@
 """Check plain arguments, and word the errors."""
 
+import inspect
+import warnings
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import TypeGuard
@@ -16,6 +18,14 @@ def show(values: Iterable[object], limit: int = 12) -> str:
     items = [v.item() if isinstance(v, np.generic) else v for v in values]
     more = f", ... ({len(items)} in all)" if len(items) > limit else ""
     return "[" + ", ".join(map(repr, items[:limit])) + more + "]"
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called this package, however deep the call went."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("skdiversity."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def is_count(value: object) -> TypeGuard[int]:

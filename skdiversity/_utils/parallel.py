@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
@@ -55,7 +55,7 @@ def retrying(work: Callable[[], Result]) -> Result:
 
 def run_tasks(
     function: Callable[..., Result],
-    tasks: Sequence[tuple[Any, ...]],
+    tasks: Sequence[tuple[object, ...]],
     n_jobs: int | None,
     prefer: str | None = None,
 ) -> Iterator[Result]:

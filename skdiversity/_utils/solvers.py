@@ -1,7 +1,6 @@
 """Shared handling of SciPy's linear and integer programs."""
 
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
@@ -22,7 +21,7 @@ def check_program_size(n_rows: int, n_members: int, purpose: str) -> None:
         )
 
 
-def check_time_limit(seconds: Any) -> None:
+def check_time_limit(seconds: object) -> None:
     """Refuse a time limit that is not a positive number."""
     if not isinstance(seconds, Real) or not float(seconds) > 0:
         raise ValueError(f"time_limit must be a positive number, but is {seconds!r}.")

@@ -3,6 +3,7 @@
 ``CRITERIA`` maps every name to its class. Pass an instance to set its parameters.
 """
 
+from .._predictions.matrix import PredictionMatrix
 from ._accuracy import Accuracy, BalancedAccuracy, Fidelity, NetDiversity
 from ._base import Criterion, FunctionCriterion
 from ._diversity import (
@@ -19,6 +20,7 @@ from ._diversity import (
 )
 from ._loss import Brier, LogLoss
 from ._margin import MinMargin, SoftMargin
+from ._objective import Objective
 from ._ordering import DREP, Complementariness, MarginDistance
 from ._ranking import IndividualAccuracy, IndividualContribution, Orientation, Random
 from ._registry import CRITERIA, get_criterion
@@ -49,7 +51,9 @@ __all__ = [
     "MarginDistance",
     "MinMargin",
     "NetDiversity",
+    "Objective",
     "Orientation",
+    "PredictionMatrix",
     "QStatistic",
     "Random",
     "Scorer",

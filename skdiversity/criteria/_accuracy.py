@@ -1,12 +1,7 @@
 """Criteria built on whether the vote is right."""
 
-from collections.abc import Sequence
-
-import numpy as np
-
 from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import winners
-from .._predictions.tally import staged_losses, tally
+from .._predictions.tally import against_pool_vote
 from .._utils.typing import Array
 from ._accuracy_objective import AccuracyObjective
 from ._base import Criterion
@@ -29,20 +24,10 @@ class Accuracy(Criterion):
     """
 
     on_votes = False
+    sized_by = "accuracy"
 
-    def _row_weight(self, votes: PredictionMatrix) -> Array | None:
-        return votes.sample_weight
-
-    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
-        return AccuracyObjective(votes, weights, self._row_weight(votes))
-
-    def _losses(
-        self, votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
-    ) -> Array:
-        def is_wrong(shares: Array) -> Array:
-            return winners(shares) != votes.y
-
-        return staged_losses(votes, subsets, weights, is_wrong, self._row_weight(votes))
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+        return AccuracyObjective(votes, weights, votes.sample_weight)
 
 
 class BalancedAccuracy(Accuracy):
@@ -59,8 +44,10 @@ class BalancedAccuracy(Accuracy):
     array([0, 1, 2])
     """
 
-    def _row_weight(self, votes: PredictionMatrix) -> Array:
-        return votes.row_weight / np.bincount(votes.y, votes.row_weight)[votes.y]
+    sized_by = "balanced_accuracy"
+
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+        return AccuracyObjective(votes, weights, votes.balanced_row_weight())
 
 
 class Fidelity(Accuracy):
@@ -79,22 +66,10 @@ class Fidelity(Accuracy):
     """
 
     needs_labels = False
+    sized_by = "fidelity"
 
-    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
-        return super()._bind(against_pool_vote(votes, weights), weights, seed)
-
-    def _losses(
-        self, votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
-    ) -> Array:
-        return super()._losses(against_pool_vote(votes, weights), subsets, weights)
-
-    def _slack(self, best_loss: float) -> float:
-        return 0.01  # The best loss is zero, so a share of it would keep everyone.
-
-
-def against_pool_vote(votes: PredictionMatrix, weights: Array) -> PredictionMatrix:
-    """Return the votes with the whole pool's vote in place of the labels."""
-    return votes.against(winners(tally(votes, weights)[0]).astype(votes.y.dtype))
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+        return super().bind(against_pool_vote(votes, weights), weights, seed)
 
 
 class NetDiversity(Criterion):
@@ -112,16 +87,17 @@ class NetDiversity(Criterion):
     array([0, 3, 2])
     """
 
-    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return _NetDiversity(votes, weights, votes.sample_weight)
 
 
 class _NetDiversity(AccuracyObjective):
     first_pick = "accuracy"
 
-    def _score(self, candidates: Array, step: int) -> Array:
-        accuracies, amounts = self.votes.accuracies, self._amounts(candidates, step)
-        right = (self.counts * self.weights) @ accuracies + amounts * accuracies[
-            candidates
-        ]
-        return super()._score(candidates, step) - right / (self.vote_weight + amounts)
+    def score_steps(self, candidates: Array, step: int) -> Array:
+        accuracies, amounts = self.votes.accuracies, self.amounts(candidates, step)
+        right = amounts * accuracies[candidates]
+        right += (self.counts * self.weights) @ accuracies
+        return super().score_steps(candidates, step) - right / (
+            self.vote_weight + amounts
+        )

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import TOLERANCE
+from .._predictions.rules import TOLERANCE, winners
 from .._utils.blocks import BLAS_SIZED, CACHE_SIZED, BlockStream, blocks, fits_in_memory
 from .._utils.typing import Array
 from ._objective import Objective
@@ -30,11 +30,9 @@ class AccuracyObjective(Objective):
         """Return the vote of the current subset."""
         totals = self._rivals.copy()
         totals[self.votes.y, self._rows] = self._true
-        return (totals >= totals.max(axis=0) - TOLERANCE * self.vote_weight).argmax(
-            axis=0
-        )
+        return winners(totals / self.vote_weight)
 
-    def _update(self, member: int, amount: float) -> None:
+    def update(self, member: int, amount: float) -> None:
         one = np.array([member])
         if self.votes.is_ballot:
             labels = self.votes.labels(members=one)[0]
@@ -46,7 +44,7 @@ class AccuracyObjective(Objective):
             self._true += support[self.votes.y, self._rows]
             self._rivals += support
 
-    def _score(self, candidates: Array, step: int) -> Array:
+    def score_steps(self, candidates: Array, step: int) -> Array:
         if self.votes.is_ballot and step > 0:
             right = self._right_after_ballot()
         else:
@@ -76,7 +74,10 @@ class AccuracyObjective(Objective):
         return len(rows) if self._row_weight is None else self._row_weight[rows].sum()
 
     def _right_after_ballot(self) -> Array:
-        """One label per row: it rescues a losing row, or tips a winning one."""
+        """Return the weight of the rows that are right after each member's label.
+
+        One more label changes only close rows: it rescues one, or tips one.
+        """
         votes, reach = self.votes, self.weights.max()
         lead = self._true - self._rivals.max(axis=0)
         near = np.abs(lead) <= reach + 1e-9

@@ -1,27 +1,25 @@
 """The base class of all criteria, and the adapter for plain functions."""
 
 import inspect
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import VOTING_RULES
-from .._predictions.tally import staged_brier
-from .._utils.typing import Array
-from ._objective import Objective
-
-SLOW_AUTO_LIMIT = 50
+from .._predictions.rules import VOTE_RULES
+from .._utils.parameters import Parameterized
+from .._utils.typing import Array, Scoring
+from ._objective import Objective, VoteObjective
 
 
-class Criterion(BaseEstimator):
+class Criterion(Parameterized):
     """What a search maximizes.
 
-    To write one, subclass this and define ``evaluate(self, y_true, predictions)``,
-    as described for :class:`FunctionCriterion`. Constructor arguments become
-    parameters that a grid search can reach.
+    To write one, subclass this and define one of three methods. From the simplest to
+    the fastest, they are :meth:`evaluate`, :meth:`evaluate_all` and :meth:`bind`.
+    Constructor arguments become parameters that a grid search can reach.
 
     Examples
     --------
@@ -39,38 +37,56 @@ class Criterion(BaseEstimator):
     """-1 if the criterion is the negative of the quantity that it is named after."""
     on_votes: ClassVar[bool] = True
     """Whether it is defined on labels, so that ``voting="auto"`` means "hard"."""
-    voting_rules: ClassVar[tuple[str, ...]] = VOTING_RULES
+    voting_rules: ClassVar[tuple[str, ...]] = tuple(VOTE_RULES)
     scores_subsets: ClassVar[bool] = True
     """False if it only ranks the next member, so that only forward search applies."""
     allows_repeats: ClassVar[bool] = True
     needs_labels: ClassVar[bool] = True
 
+    @property
+    def sized_by(self) -> Scoring:
+        """What ``n_estimators="auto"`` compares: "brier", "log_loss" or a scorer."""
+        return "brier"
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether each candidate costs a call, so that "auto" should try fewer."""
+        return self._hook() == "evaluate"
+
     def evaluate(self, y_true: Array, predictions: Array) -> float:
-        """Return the value of the members in `predictions`; larger is better."""
+        """Return the value of one subset, as :class:`FunctionCriterion` describes."""
         raise NotImplementedError(
             f"{type(self).__name__} must define evaluate(self, y_true, predictions)."
         )
 
-    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+    def evaluate_all(self, shares: Array, votes: PredictionMatrix) -> Array:
+        """Return the value of many votes, of shape (candidates, classes, rows)."""
+        raise NotImplementedError
+
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+        """Return the :class:`Objective` that scores subsets of these predictions."""
+        if self._hook() == "evaluate_all":
+            return VoteObjective(
+                votes, weights, partial(self.evaluate_all, votes=votes)
+            )
         return FunctionObjective(votes, weights, self.evaluate)
 
-    def _check(self) -> None:
+    def check(self) -> None:
         """Refuse bad parameters before any work is done."""
+        hook = self._hook()
+        if hook != "bind" and type(self).bind is not Criterion.bind:
+            raise TypeError(
+                f"{type(self).__name__} defines {hook}, but it inherits from a "
+                "criterion that would never call it. Subclass Criterion instead."
+            )
 
-    def _auto_limit(self) -> int:
-        """Return the largest size that ``n_estimators="auto"`` should try."""
-        is_slow = type(self)._bind is Criterion._bind
-        return SLOW_AUTO_LIMIT if is_slow else 1000
-
-    def _losses(
-        self, votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
-    ) -> Array:
-        """Return the losses by which ``n_estimators="auto"`` compares sizes."""
-        return staged_brier(votes, subsets, weights)
-
-    def _slack(self, best_loss: float) -> float:
-        """Return how much loss a smaller ensemble may add."""
-        return 0.01 * abs(best_loss)
+    def _hook(self) -> str:
+        """Name the fastest way of scoring that the most derived class defines."""
+        for kind in type(self).__mro__:
+            for hook in ("bind", "evaluate_all", "evaluate"):
+                if hook in vars(kind) and kind is not Criterion:
+                    return hook
+        return "evaluate"
 
 
 class FunctionCriterion(Criterion):
@@ -98,14 +114,13 @@ class FunctionCriterion(Criterion):
     array([1])
     """
 
+    is_slow = True
+
     def __init__(self, function: Callable[..., float]) -> None:
         self.function = function
 
-    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return FunctionObjective(votes, weights, self.function)
-
-    def _auto_limit(self) -> int:
-        return SLOW_AUTO_LIMIT
 
 
 class FunctionObjective(Objective):
@@ -114,12 +129,12 @@ class FunctionObjective(Objective):
     first_pick = "score_then_accuracy"
 
     def __init__(
-        self, votes: PredictionMatrix, weights: Array, function: Callable[..., Any]
+        self, votes: PredictionMatrix, weights: Array, function: Callable[..., float]
     ) -> None:
         super().__init__(votes, weights)
         self._function = function
         self._name = getattr(function, "__qualname__", repr(function))
-        self._y = votes.classes[votes.y]
+        self._y = votes.task.decode(votes.y, votes.classes)
         self._predictions = _as_given(votes)
         self._options: dict[str, Array] = {}
         if votes.sample_weight is not None:
@@ -136,7 +151,7 @@ class FunctionObjective(Objective):
                 f"argument named {keyword}, or use equal weights."
             )
 
-    def _score(self, candidates: Array, step: int) -> Array:
+    def score_steps(self, candidates: Array, step: int) -> Array:
         everyone = np.arange(len(self.counts))
         subsets = (
             np.repeat(everyone, self.counts + step * (everyone == c))
@@ -163,14 +178,10 @@ class FunctionObjective(Objective):
 
 def _as_given(votes: PredictionMatrix) -> Array:
     """Return samples-first predictions, with hidden entries filled in."""
-    if votes.voting == "hard":
+    if votes.rule.reads_labels:
         labels = votes.labels()
         if votes.masked:
             commonest = votes.usable_support().sum(axis=0).argmax(axis=0)
             labels = np.where(votes.usable(), labels, commonest)
         return votes.classes[labels.T]
-    support = votes.support().transpose(2, 0, 1)
-    if votes.voting == "product":
-        support = np.exp(support)
-        support /= support.sum(axis=2, keepdims=True)
-    return support
+    return votes.rule.shares(votes.support(), 1.0, axis=1).transpose(2, 0, 1)

@@ -16,7 +16,7 @@ class _Measure(Criterion):
     _measure: ClassVar[str]
     _objective: ClassVar[type[MomentObjective | PairObjective | RowObjective]]
 
-    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return self._objective(votes.hard, weights, self._measure, self.sign)
 
 

@@ -22,30 +22,26 @@ class _MeasureObjective(Objective):
     def __init__(
         self, votes: PredictionMatrix, weights: Array, measure: str, sign: int
     ) -> None:
-        super().__init__(votes, weights)
         self._measure, self._sign = measure, sign
-        self._start()
-
-    def _start(self) -> None:
-        raise NotImplementedError
+        super().__init__(votes, weights)
 
 
 class MomentObjective(_MeasureObjective):
-    """Tang's measures, from the sums of l and of l squared."""
+    """Tang's measures, from the sums of the wrong weight per row and of its square."""
 
-    def _start(self) -> None:
+    def start(self) -> None:
         self._squares = QuadraticForm(joint_errors(self.votes))
         self._errors = self._squares.diagonal
         self._wrong = self._self_weight = self._self_error = 0.0
 
-    def _update(self, member: int, amount: float) -> None:
+    def update(self, member: int, amount: float) -> None:
         self._squares.update(member, amount)
         self._wrong += amount * self._errors[member]
         self._self_weight += amount * self.weights[member]
         self._self_error += amount * self.weights[member] * self._errors[member]
 
-    def _score(self, candidates: Array, step: int) -> Array:
-        amounts, errors = self._amounts(candidates, step), self._errors[candidates]
+    def score_steps(self, candidates: Array, step: int) -> Array:
+        amounts, errors = self.amounts(candidates, step), self._errors[candidates]
         vote_weight, own = self.vote_weight + amounts, step * amounts**2
         scale = vote_weight**2 * self.votes.total_weight
         moments = Moments(
@@ -58,14 +54,14 @@ class MomentObjective(_MeasureObjective):
         )
         return self._sign * MOMENT_MEASURES[self._measure](moments)
 
-    def _accuracies(self) -> Array:
+    def accuracies(self) -> Array:
         if self.votes.masked:
             return self.votes.accuracies
         return 1 - self._errors / self.votes.total_weight  # Saves a pass.
 
 
 class _Associations:
-    """A pairwise measure on which a member scores 1 with itself."""
+    """The matrix of Q or the correlation between members, with ones on its diagonal."""
 
     def __init__(self, votes: PredictionMatrix, measure: str) -> None:
         self._joint, self._total = joint_errors(votes), votes.total_weight
@@ -83,37 +79,37 @@ class _Associations:
 class PairObjective(_MeasureObjective):
     """The weighted mean over pairs of Q or the correlation."""
 
-    def _start(self) -> None:
+    def start(self) -> None:
         self._pairs = QuadraticForm(_Associations(self.votes, self._measure))
         self._self_weight = 0.0
 
-    def _update(self, member: int, amount: float) -> None:
+    def update(self, member: int, amount: float) -> None:
         self._pairs.update(member, amount)
         self._self_weight += amount * self.weights[member]
 
-    def _score(self, candidates: Array, step: int) -> Array:
+    def score_steps(self, candidates: Array, step: int) -> Array:
         if self.size + step == 1:
             return np.full(len(candidates), float(self._sign))
-        amounts = self._amounts(candidates, step)
+        amounts = self.amounts(candidates, step)
         own = self._self_weight + step * amounts**2
         pairs = self._pairs.after(candidates, amounts) - own
         return self._sign * ratio(pairs, (self.vote_weight + amounts) ** 2 - own, 1.0)
 
 
 class RowObjective(_MeasureObjective):
-    """A measure that is a mean over rows of a function of l."""
+    """A measure that is a mean over rows of a function of the wrong weight."""
 
-    def _start(self) -> None:
+    def start(self) -> None:
         votes = self.votes
         self._errors = BlockStream(
             votes.errors, votes.n_rows, votes.n_members, CACHE_SIZED
         )
         self._wrong = np.zeros(votes.n_rows)
 
-    def _update(self, member: int, amount: float) -> None:
+    def update(self, member: int, amount: float) -> None:
         self._wrong += amount * self.votes.errors(members=np.array([member]))[0]
 
-    def _score(self, candidates: Array, step: int) -> Array:
+    def score_steps(self, candidates: Array, step: int) -> Array:
         amounts = step * self.weights[candidates, None]
         total, counted = np.zeros((2, len(candidates)))
         for block, errors in self._errors:

@@ -1,6 +1,5 @@
 """Criteria that minimize a loss of the vote's class shares."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -8,7 +7,6 @@ import numpy as np
 from .._predictions.gram import ResidualGram
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import PROBABILITY_FLOOR, log_floored
-from .._predictions.tally import staged_losses
 from .._utils.blocks import BLAS_SIZED, BlockStream, blocks
 from .._utils.typing import Array
 from ._base import Criterion
@@ -34,11 +32,10 @@ class Brier(Criterion):
     sign = -1
     on_votes = False
 
-    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
-        if votes.voting != "product":
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+        if votes.rule.is_linear:
             return _LinearBrier(votes, weights)
-        truth = votes.y == np.arange(votes.n_classes)[:, None]
-        weight = votes.row_weight / votes.total_weight
+        truth, weight = votes.ideal(), votes.row_weight / votes.total_weight
         return VoteObjective(
             votes, weights, lambda s: -((s - truth) ** 2).sum(1) @ weight
         )
@@ -63,17 +60,13 @@ class LogLoss(Criterion):
     sign = -1
     on_votes = False
     voting_rules = ("soft", "product")
+    sized_by = "log_loss"
 
-    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
-        if votes.voting == "soft":
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+        if votes.rule.is_linear:
             return _LinearLogLoss(votes, weights)
         weight = votes.row_weight / votes.total_weight
         return VoteObjective(votes, weights, lambda s: _log_true(s, votes.y) @ weight)
-
-    def _losses(
-        self, votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
-    ) -> Array:
-        return staged_losses(votes, subsets, weights, lambda s: -_log_true(s, votes.y))
 
 
 def _log_true(shares: Array, y: Array) -> Array:
@@ -81,15 +74,14 @@ def _log_true(shares: Array, y: Array) -> Array:
 
 
 class _LinearBrier(Objective):
-    def __init__(self, votes: PredictionMatrix, weights: Array) -> None:
-        super().__init__(votes, weights)
-        self._squares = QuadraticForm(votes.derived(ResidualGram))
+    def start(self) -> None:
+        self._squares = QuadraticForm(self.votes.derived(ResidualGram))
 
-    def _update(self, member: int, amount: float) -> None:
+    def update(self, member: int, amount: float) -> None:
         self._squares.update(member, amount)
 
-    def _score(self, candidates: Array, step: int) -> Array:
-        amounts = self._amounts(candidates, step)
+    def score_steps(self, candidates: Array, step: int) -> Array:
+        amounts = self.amounts(candidates, step)
         scale = (self.vote_weight + amounts) ** 2 * self.votes.total_weight
         return -self._squares.after(candidates, amounts) / scale
 
@@ -97,11 +89,10 @@ class _LinearBrier(Objective):
 class _LinearLogLoss(Objective):
     _FACTORS = 16  # So many floored probabilities multiply without underflow.
 
-    def __init__(self, votes: PredictionMatrix, weights: Array) -> None:
-        super().__init__(votes, weights)
-        self._totals = np.zeros(votes.n_rows)
+    def start(self) -> None:
+        self._totals = np.zeros(self.votes.n_rows)
         self._stale = self._removes = False
-        self._hold(np.ones(votes.n_members, dtype=bool))
+        self._hold(np.ones(self.votes.n_members, dtype=bool))
 
     def _hold(self, held: Array) -> None:
         """Keep the probabilities of some members at hand."""
@@ -114,13 +105,13 @@ class _LinearLogLoss(Objective):
         true = self.votes.true_support(rows, members).T
         return np.maximum(true, PROBABILITY_FLOOR, order="C")
 
-    def _update(self, member: int, amount: float) -> None:
+    def update(self, member: int, amount: float) -> None:
         # Subtracting would wipe out the tiny terms that dominate a logarithm.
         self._stale |= amount < 0
         if not self._stale:
             self._totals += amount * self._true(slice(None), np.array([member]))[:, 0]
 
-    def _score(self, candidates: Array, step: int) -> Array:
+    def score_steps(self, candidates: Array, step: int) -> Array:
         self._removes |= self._stale or step < 0
         if self._removes or not self._held[candidates].all():
             if not self._held.all():
@@ -136,7 +127,7 @@ class _LinearLogLoss(Objective):
             else:
                 logs[self.counts > 0] += self._logs_after_removing(block, proba)
         self._stale = False
-        vote_weight = self.vote_weight + self._amounts(candidates, step)
+        vote_weight = self.vote_weight + self.amounts(candidates, step)
         return logs[candidates] / self.votes.total_weight - np.log(vote_weight)
 
     def _logs_after_adding(self, block: slice, proba: Array) -> Array:

@@ -38,10 +38,11 @@ class MinMargin(Criterion):
     def __init__(self, kind: str = "sum") -> None:
         self.kind = kind
 
-    def _check(self) -> None:
+    def check(self) -> None:
+        super().check()
         check_option("kind", self.kind, MARGIN_KINDS)
 
-    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         if not _is_linear(votes, self.kind):
             return _AnyMinMargin(votes, weights, self.kind)
         if votes.is_ballot and votes.sample_weight is None and (weights == 1).all():
@@ -77,11 +78,12 @@ class SoftMargin(Criterion):
         self.quantile = quantile
         self.kind = kind
 
-    def _check(self) -> None:
+    def check(self) -> None:
+        super().check()
         check_share("quantile", self.quantile)
         check_option("kind", self.kind, MARGIN_KINDS)
 
-    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         if _is_linear(votes, self.kind):
             return _LinearSoftMargin(votes, weights, self.quantile)
 
@@ -95,7 +97,7 @@ class SoftMargin(Criterion):
 
 
 def _is_linear(votes: PredictionMatrix, kind: str) -> bool:
-    return votes.voting != "product" and (kind == "sum" or votes.n_classes == 2)
+    return votes.rule.is_linear and (kind == "sum" or votes.n_classes == 2)
 
 
 def _lexicographic_best(margins: Array, row_weight: Array) -> Array:
@@ -119,11 +121,10 @@ class _LinearMargins(Objective):
 
     first_pick = "accuracy"
 
-    def __init__(self, votes: PredictionMatrix, weights: Array) -> None:
-        super().__init__(votes, weights)
-        self._true = np.zeros(votes.n_rows)
+    def start(self) -> None:
+        self._true = np.zeros(self.votes.n_rows)
 
-    def _update(self, member: int, amount: float) -> None:
+    def update(self, member: int, amount: float) -> None:
         self._true += amount * self.votes.true_support(members=np.array([member]))[0]
 
     def _margins(self, candidates: Array, step: int, rows: Array | slice) -> Array:
@@ -144,7 +145,7 @@ class _LinearSoftMargin(_LinearMargins):
         super().__init__(votes, weights)
         self._quantile = quantile
 
-    def _score(self, candidates: Array, step: int) -> Array:
+    def score_steps(self, candidates: Array, step: int) -> Array:
         # A row more than one vote above the quantile cannot fall below it.
         weight = self.votes.row_weight
         edge = np.quantile(
@@ -163,13 +164,13 @@ class _LinearSoftMargin(_LinearMargins):
 class LinearMinMargin(_LinearMargins):
     """The least margin, for any weights, masks and probabilities."""
 
-    def _score(self, candidates: Array, step: int) -> Array:
+    def score_steps(self, candidates: Array, step: int) -> Array:
         rows = np.flatnonzero(self._true <= self._true.min() + self.weights.max())
         parts = blocks(len(rows), self.votes.n_members)
         least = [self._margins(candidates, step, rows[p]).min(axis=1) for p in parts]
         return np.min(least, axis=0)
 
-    def _break_tie(self, tied: Array, step: int) -> int:
+    def break_tie(self, tied: Array, step: int) -> int:
         if len(tied) == 1:
             return int(tied[0])
         order, n_worst = np.argsort(self._true), 64
@@ -195,11 +196,11 @@ class _PackedMinMargin(LinearMinMargin):
     or fails to lift the fewest, on the worst level; then on the next, and so on.
     """
 
-    def __init__(self, votes: PredictionMatrix, weights: Array) -> None:
-        super().__init__(votes, weights)
-        self._errors = votes.derived(PackedErrors)
+    def start(self) -> None:
+        super().start()
+        self._errors = self.votes.derived(PackedErrors)
 
-    def _update(self, member: int, amount: float) -> None:
+    def update(self, member: int, amount: float) -> None:
         bits = self._errors.bits[member].view(np.uint8)
         self._true += amount * np.unpackbits(
             ~bits, count=len(self._true), bitorder="little"
@@ -211,12 +212,12 @@ class _PackedMinMargin(LinearMinMargin):
         wrong = self._errors.among(rows, candidates)
         return wrong if step > 0 else np.count_nonzero(rows) - wrong
 
-    def _score(self, candidates: Array, step: int) -> Array:
+    def score_steps(self, candidates: Array, step: int) -> Array:
         worst = self._true.min()
         lifted = self._left_low(candidates, step, worst) == 0
         return 2 * (worst + min(step, 0) + lifted) / (self.vote_weight + step) - 1
 
-    def _break_tie(self, tied: Array, step: int) -> int:
+    def break_tie(self, tied: Array, step: int) -> int:
         for level in range(int(self._true.min()), self.size + 1):
             if len(tied) == 1:
                 break
@@ -224,7 +225,7 @@ class _PackedMinMargin(LinearMinMargin):
             tied = tied[low == low.min()]
         return int(tied[0])
 
-    def _accuracies(self) -> Array:
+    def accuracies(self) -> Array:
         return 1 - self._errors.diagonal / self.votes.total_weight
 
 
@@ -239,7 +240,7 @@ class _AnyMinMargin(VoteObjective):
             votes, weights, lambda s: margins_of(s, votes.y, kind).min(axis=1)
         )
 
-    def _break_tie(self, tied: Array, step: int) -> int:
+    def break_tie(self, tied: Array, step: int) -> int:
         best = tied[:0]
         for part in blocks(len(tied), self.totals.size):
             rivals = np.concatenate([best, tied[part]])

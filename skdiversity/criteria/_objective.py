@@ -1,21 +1,51 @@
 """A criterion bound to predictions: what searches talk to."""
 
 from collections.abc import Callable
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
 from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import near_best, vote_shares
+from .._predictions.rules import near_best
 from .._utils.blocks import blocks
-from .._utils.typing import Array
+from .._utils.typing import Array, Values
 
 
 class Objective:
-    """Scores subsets one step away from a given one. Larger is better.
+    """A criterion bound to predictions. It scores subsets that are one step apart.
 
-    A subset is a count of picks per member. Subclasses keep running sums for the
-    last subset that they saw, so that a step costs the same at any size.
+    A subset is a count of picks per member, and larger scores are better. A subclass
+    defines :meth:`score_steps`. To make a step cost the same at any size, it can set
+    up running sums in :meth:`start` and maintain them in :meth:`update`.
+
+    Parameters
+    ----------
+    votes : PredictionMatrix
+        The pool's predictions.
+    weights : ndarray of shape (n_members,)
+        The voting weight of one pick of each member.
+
+    Attributes
+    ----------
+    counts : ndarray of shape (n_members,)
+        The current subset.
+    size, vote_weight : int and float
+        Its number of picks, and their total weight.
+
+    Examples
+    --------
+    >>> from skdiversity import datasets, select_members
+    >>> from skdiversity.criteria import Criterion, Objective
+    >>> class RightAnswers(Objective):
+    ...     def score_steps(self, candidates, step):
+    ...         accuracy = self.votes.accuracies
+    ...         return self.counts @ accuracy + step * accuracy[candidates]
+    >>> class MostRight(Criterion):
+    ...     def bind(self, votes, weights, seed):
+    ...         return RightAnswers(votes, weights)
+    >>> y, votes = datasets.make_toy_votes()
+    >>> select_members(y, votes, criterion=MostRight(), n_estimators=2).indices
+    array([0, 1])
     """
 
     first_pick: Literal["score", "accuracy", "score_then_accuracy"] = "score"
@@ -28,11 +58,15 @@ class Objective:
         self.counts = np.zeros(votes.n_members, np.intp)
         self.size = 0
         self.vote_weight = 0.0
+        self.start()
+
+    def start(self) -> None:
+        """Set up the running sums for the empty subset."""
 
     def score(self, counts: Array, candidates: Array, step: int) -> Array:
-        """Return the value after adding (+1) or removing (-1) each candidate."""
+        """Move to a subset, and return its :meth:`score_steps`."""
         self.move_to(counts)
-        return self._score(candidates, step)
+        return self.score_steps(candidates, step)
 
     def best(self, counts: Array, candidates: Array, step: int) -> tuple[int, float]:
         """Return the best candidate and its value; of equals, the first."""
@@ -40,18 +74,21 @@ class Objective:
         alone = self.size + step == 1
         if alone and self.first_pick == "accuracy":
             candidates = self._most_accurate(candidates, step)
-        scores = self._score(candidates, step)
+        scores = self.score_steps(candidates, step)
         tied = near_best(scores)
         if alone and self.first_pick == "score_then_accuracy":
             member = self._most_accurate(candidates[tied], step)[0]
         else:
-            member = self._break_tie(candidates[tied], step)
+            member = self.break_tie(candidates[tied], step)
         return int(member), float(scores[tied.argmax()])
 
-    def value(self, counts: Array) -> float:
-        """Return the value of a subset."""
-        last = np.flatnonzero(counts)[-1:]
-        others = counts.copy()
+    def counts_of(self, subset: Array) -> Array:
+        """Return how often a list of pool positions holds each member."""
+        return np.bincount(subset, minlength=self.votes.n_members)
+
+    def value_of(self, subset: Array) -> float:
+        """Return the value of a list of pool positions."""
+        others, last = self.counts_of(subset), np.max(subset, keepdims=True)
         others[last] -= 1
         return float(self.score(others, last, 1)[0])
 
@@ -63,18 +100,20 @@ class Objective:
             self.counts[member] += picks
             self.size += picks
             self.vote_weight = self.vote_weight + amount if self.size else 0.0
-            self._update(member, amount)
+            self.update(member, amount)
 
-    def _update(self, member: int, amount: float) -> None:
+    def update(self, member: int, amount: float) -> None:
         """Add a member's signed weight to the running sums."""
 
-    def _score(self, candidates: Array, step: int) -> Array:
+    def score_steps(self, candidates: Array, step: int) -> Array:
+        """Return the value after adding (+1) or removing (-1) one of each candidate."""
         raise NotImplementedError
 
-    def _break_tie(self, tied: Array, step: int) -> int:
+    def break_tie(self, tied: Array, step: int) -> int:
+        """Choose among candidates whose scores tie."""
         return int(tied[0])
 
-    def _amounts(self, candidates: Array, step: int) -> Any:
+    def amounts(self, candidates: Array, step: int) -> Values:
         """Return each candidate's signed weight; one number if all are equal."""
         return float(step) if self.uniform else step * self.weights[candidates]
 
@@ -82,9 +121,10 @@ class Objective:
         left = candidates
         if step < 0:  # Removing one of two leaves the other.
             left = self.counts @ np.arange(len(self.counts)) - candidates
-        return candidates[near_best(self._accuracies()[left])][:1]
+        return candidates[near_best(self.accuracies()[left])][:1]
 
-    def _accuracies(self) -> Array:
+    def accuracies(self) -> Array:
+        """Return the merit by which a first member is chosen."""
         return self.votes.accuracies
 
 
@@ -93,10 +133,10 @@ class PairMatrix(Protocol):
 
     @property
     def diagonal(self) -> Array:
-        """Each member with itself."""
+        """The entries that pair a member with itself."""
 
     def row(self, member: int) -> Array:
-        """Return one member with every member."""
+        """Return the entries that pair one member with each member of the pool."""
 
 
 class QuadraticForm:
@@ -113,7 +153,7 @@ class QuadraticForm:
         self._total = self.after(member, amount)
         self._cross += amount * self._matrix.row(member)
 
-    def after(self, candidates: Any, amounts: Any) -> Any:
+    def after(self, candidates: int | Array, amounts: Values) -> Values:
         """Return the value if each candidate alone gained its amount."""
         change = 2 * self._cross[candidates] + amounts * self.diagonal[candidates]
         return self._total + amounts * change
@@ -132,18 +172,16 @@ class VoteObjective(Objective):
         self._evaluate = evaluate
         self.totals = np.zeros((votes.n_classes, votes.n_rows))
 
-    def _update(self, member: int, amount: float) -> None:
+    def update(self, member: int, amount: float) -> None:
         self.totals += amount * self.votes.support(members=np.array([member]))[0]
 
     def shares(self, candidates: Array, step: int) -> Array:
         """Return the vote after each step, (candidates, classes, rows)."""
         amounts = step * self.weights[candidates, None, None]
         totals = self.totals + amounts * self.votes.support(members=candidates)
-        return vote_shares(
-            totals, self.vote_weight + amounts, self.votes.voting, axis=1
-        )
+        return self.votes.rule.shares(totals, self.vote_weight + amounts, axis=1)
 
-    def _score(self, candidates: Array, step: int) -> Array:
+    def score_steps(self, candidates: Array, step: int) -> Array:
         parts = blocks(len(candidates), self.totals.size)
         shares = (self.shares(candidates[part], step) for part in parts)
         return np.concatenate([self._evaluate(part) for part in shares])

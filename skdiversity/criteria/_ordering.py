@@ -31,7 +31,7 @@ class Complementariness(Criterion):
 
     scores_subsets = False
 
-    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return _Complementariness(votes, weights)
 
 
@@ -62,10 +62,11 @@ class MarginDistance(Criterion):
     def __init__(self, target: float = 0.075) -> None:
         self.target = target
 
-    def _check(self) -> None:
+    def check(self) -> None:
+        super().check()
         check_share("target", self.target)
 
-    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return _MarginDistance(votes.hard, weights, self.target)
 
 
@@ -96,10 +97,11 @@ class DREP(Criterion):
     def __init__(self, rho: float = 0.25) -> None:
         self.rho = rho
 
-    def _check(self) -> None:
+    def check(self) -> None:
+        super().check()
         check_share("rho", self.rho)
 
-    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return _DREP(votes, weights, self.rho)
 
 
@@ -112,7 +114,7 @@ class _Complementariness(AccuracyObjective):
             votes.hard.true_support, votes.n_rows, votes.n_members, BLAS_SIZED
         )
 
-    def _score(self, candidates: Array, step: int) -> Array:
+    def score_steps(self, candidates: Array, step: int) -> Array:
         missed = self.votes.row_weight / self.votes.total_weight
         if self.size:
             missed *= self.winners() != self.votes.y
@@ -126,12 +128,12 @@ class _MarginDistance(Objective):
         self._target = target
         self._squares = QuadraticForm(joint_errors(votes))
 
-    def _update(self, member: int, amount: float) -> None:
+    def update(self, member: int, amount: float) -> None:
         self._squares.update(member, amount)
 
-    def _score(self, candidates: Array, step: int) -> Array:
+    def score_steps(self, candidates: Array, step: int) -> Array:
         # With l the wrong weight on a row, the summed signature is vote_weight - 2 l.
-        amounts, errors = self._amounts(candidates, step), self._squares.diagonal
+        amounts, errors = self.amounts(candidates, step), self._squares.diagonal
         wrong = (self.counts * self.weights) @ errors + amounts * errors[candidates]
         pool = self.weights.sum()
         excess = self.vote_weight + amounts - self._target * pool
@@ -154,15 +156,11 @@ class _DREP(AccuracyObjective):
     def best(self, counts: Array, candidates: Array, step: int) -> tuple[int, float]:
         self.move_to(counts)
         if self.size:
-            vote, weight = (
-                self.winners(),
-                self.votes.row_weight / self.votes.total_weight,
-            )
-            agreement = np.zeros(self.votes.n_members)
+            vote, agreement = self.winners(), np.zeros(self.votes.n_members)
+            weight = self.votes.row_weight / self.votes.total_weight
             for block, ballots in self._ballots:
-                agreement += (
-                    weight[block] @ ballots[np.arange(len(ballots)), vote[block]]
-                )
+                agrees = ballots[np.arange(len(ballots)), vote[block]]
+                agreement += weight[block] @ agrees
             order = np.argsort(agreement[candidates].round(12), kind="stable")
             n_kept = max(1, ceil(self._rho * len(candidates) - 1e-9))
             candidates = np.sort(candidates[order[:n_kept]])

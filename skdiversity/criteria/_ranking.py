@@ -19,7 +19,7 @@ class _Ranking(Criterion):
     def _merits(self, votes: PredictionMatrix, weights: Array, seed: int) -> Array:
         raise NotImplementedError
 
-    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         return _MeanMerit(votes, weights, self._merits(votes.hard, weights, seed))
 
 
@@ -28,7 +28,7 @@ class _MeanMerit(Objective):
         super().__init__(votes, weights)
         self._merits = merits
 
-    def _score(self, candidates: Array, step: int) -> Array:
+    def score_steps(self, candidates: Array, step: int) -> Array:
         total = self.counts @ self._merits + step * self._merits[candidates]
         return total / (self.size + step)
 

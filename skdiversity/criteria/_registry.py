@@ -1,8 +1,8 @@
 """The one table of criteria, which drives look-up, the shared tests and the docs."""
 
 import inspect
+from collections.abc import Callable
 from types import MappingProxyType
-from typing import Any
 
 from sklearn.metrics import get_scorer_names
 
@@ -11,6 +11,8 @@ from .._utils.checks import check_option
 from . import _accuracy, _diversity, _loss, _margin, _ordering, _ranking
 from ._base import Criterion, FunctionCriterion
 from ._scorer import Scorer
+
+CriterionLike = str | Criterion | Callable[..., float]
 
 CRITERIA: MappingProxyType[str, type[Criterion]] = MappingProxyType(
     {
@@ -43,7 +45,7 @@ CRITERIA: MappingProxyType[str, type[Criterion]] = MappingProxyType(
 )
 
 
-def get_criterion(criterion: Any) -> Criterion:
+def get_criterion(criterion: CriterionLike) -> Criterion:
     """Turn anything that ``criterion`` accepts into a checked criterion object.
 
     Parameters
@@ -80,16 +82,15 @@ def get_criterion(criterion: Any) -> Criterion:
         others = "; a scikit-learn scorer or its name; a Criterion; or a function"
         check_option("criterion", criterion, CRITERIA, others)
         found = CRITERIA[criterion]()
-    found._check()
+    found.check()
     return found
 
 
 def describe(criterion: Criterion) -> str:
     """Return the name by which a user would refer to a criterion."""
     if isinstance(criterion, FunctionCriterion):
-        return getattr(
-            criterion.function, "__name__", type(criterion.function).__name__
-        )
+        function = criterion.function
+        return getattr(function, "__name__", type(function).__name__)
     if isinstance(criterion, Scorer):
         return str(criterion.scoring)
     text = repr(criterion)
@@ -101,7 +102,7 @@ def _scorer_names() -> set[str]:
     return set(get_scorer_names()) - set(CRITERIA)
 
 
-def _is_scorer(function: Any) -> bool:
+def _is_scorer(function: Callable[..., float]) -> bool:
     """Tell ``scorer(estimator, X, y)`` from ``function(y_true, predictions)``."""
     parameters = list(inspect.signature(function).parameters.values())
     required = [

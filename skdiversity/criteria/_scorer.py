@@ -1,18 +1,14 @@
 """Any scikit-learn scorer as a criterion."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from sklearn import config_context
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 
 from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import winners
-from .._predictions.tally import staged_tallies
-from .._utils.typing import Array
-from ._base import SLOW_AUTO_LIMIT, Criterion
+from .._utils.typing import Array, Scoring
+from ..metrics._scoring import score_outputs
+from ._base import Criterion
 from ._objective import Objective, VoteObjective
 
 
@@ -38,17 +34,20 @@ class Scorer(Criterion):
     """
 
     on_votes = False
+    is_slow = True
 
-    def __init__(self, scoring: Any) -> None:
+    def __init__(self, scoring: Scoring) -> None:
         self.scoring = scoring
 
-    def _check(self) -> None:
+    @property
+    def sized_by(self) -> Scoring:
+        return self.scoring
+
+    def check(self) -> None:
+        super().check()
         get_scorer(self.scoring)
 
-    def _auto_limit(self) -> int:
-        return SLOW_AUTO_LIMIT
-
-    def _bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         scorer = get_scorer(self.scoring)
 
         def evaluate(shares: Array) -> Array:
@@ -62,44 +61,11 @@ class Scorer(Criterion):
 
         return VoteObjective(votes, weights, evaluate)
 
-    def _losses(
-        self, votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
-    ) -> Array:
-        scorer, n_present = get_scorer(self.scoring), len(np.unique(votes.y))
-        scores = np.full(len(subsets), np.nan)
-        for stage, (shares, voted) in enumerate(
-            staged_tallies(votes, subsets, weights)
-        ):
-            if len(np.unique(votes.y[voted])) == n_present:
-                rows = np.flatnonzero(voted)
-                scores[stage] = score_vote(scorer, votes.take(rows), shares[:, rows])
-        # A score is short of 1 by its loss, unless it is a negated loss itself.
-        perfect = score_vote(scorer, votes, np.eye(votes.n_classes)[:, votes.y])
-        return (perfect if np.isfinite(perfect) else 0.0) - scores
 
-
-class _Vote(ClassifierMixin, BaseEstimator):
-    """Presents class shares, passed as X, to a scorer as a classifier's output."""
-
-    def __init__(self, classes: Array) -> None:
-        self.classes = classes
-
-    @property
-    def classes_(self) -> Array:
-        return np.sort(self.classes)  # Scorers assume sorted classes.
-
-    def predict(self, shares: Array) -> Array:
-        return self.classes[winners(shares.T)]
-
-    def predict_proba(self, shares: Array) -> Array:
-        # Rounding must not split tied rows, which would change a ranking score.
-        return shares[:, np.argsort(self.classes)].round(12).clip(0, 1)
-
-
-def score_vote(scorer: Any, votes: PredictionMatrix, shares: Array) -> float:
-    """Apply a scorer to class shares of shape (classes, rows)."""
-    weight = votes.sample_weight
-    options = {} if weight is None else {"sample_weight": weight}
-    with config_context(skip_parameter_validation=True, enable_metadata_routing=False):
-        vote, y = _Vote(votes.classes), votes.classes[votes.y]
-        return float(scorer(vote, shares.T, y, **options))
+def score_vote(
+    scorer: Callable[..., float], votes: PredictionMatrix, shares: Array
+) -> float:
+    """Apply a scorer to a vote of shape (classes, rows)."""
+    # Rounding must not split tied rows, which would change a ranking score.
+    shares = shares.round(12)
+    return score_outputs(scorer, votes.y, votes.classes, shares, votes.sample_weight)

@@ -165,7 +165,7 @@ def ambiguity_decomposition(
     terms = np.empty((3, votes.n_rows))
     for block in blocks(votes.n_rows, votes.n_members * votes.n_classes):
         members, vote = votes.support(block), ensemble.shares[:, block]
-        truth = votes.y[block] == np.arange(votes.n_classes)[:, None]
+        truth = votes.ideal(block)
         terms[0, block] = ((vote - truth) ** 2).sum(axis=0)
         terms[1, block] = weight @ ((members - truth) ** 2).sum(axis=1)
         terms[2, block] = weight @ ((members - vote) ** 2).sum(axis=1)

@@ -1,9 +1,9 @@
 """One weighted subset of a pool, with the sums that its metrics share."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._predictions.gram import check_pairwise_size
 from .._predictions.matrix import PredictionMatrix
@@ -40,12 +40,12 @@ class EnsembleStats:
     @classmethod
     def of(
         cls,
-        y_true: Any,
-        predictions: Any,
-        weights: Any,
-        sample_weight: Any,
-        classes: Any,
-        mask: Any,
+        y_true: ArrayLike,
+        predictions: ArrayLike,
+        weights: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+        classes: ArrayLike | None,
+        mask: ArrayLike | None,
         voting: str = "hard",
     ) -> "EnsembleStats":
         """Check a public metric's arguments."""
@@ -108,7 +108,7 @@ class EnsembleStats:
         return self.votes.accuracies[self.members]
 
     def pair_table(self, first: slice = slice(None)) -> tuple[PairTable, Array]:
-        """Compare some members with all; also mark the pairs that share a row."""
+        """Pair some members with every member; also mark pairs that share a row."""
         both, wrong_and_usable, usable = self._pair_sums
         if not self.votes.masked:
             total = self.votes.total_weight
@@ -153,10 +153,8 @@ class EnsembleStats:
             wrong[block] = self.weights @ votes.wrong(block, self._columns)
             if votes.masked:
                 usable = votes.usable(block, self._columns)
-                vote_weight[block], voters[block] = (
-                    self.weights @ usable,
-                    usable.sum(axis=0),
-                )
+                vote_weight[block] = self.weights @ usable
+                voters[block] = usable.sum(axis=0)
         return np.minimum(ratio(wrong, vote_weight, 0.0), 1.0), voters
 
     @cached_property

@@ -4,14 +4,11 @@ A ratio that would be 0/0 takes the value that identical members have.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.typing import Array
-
-Values = Any
-"""A number, or an array with one number per candidate subset or pair."""
+from .._utils.typing import Array, Values
 
 _ZERO = 1e-14  # What rounding leaves of a true zero.
 
@@ -28,7 +25,7 @@ class Moments(NamedTuple):
     mean_square: Values
     """The mean of q squared."""
     self_weight: Values
-    """The sum of w squared: the weight of the pairs of a member with itself."""
+    """The sum of w squared: the weight of the pairs in which both members are one."""
     self_error: Values
     """The sum of w squared times the member's error rate."""
 
@@ -133,7 +130,7 @@ class PairTable(NamedTuple):
         return self._association(covariance, np.sqrt(first * second))
 
     def _association(self, numerator: Values, denominator: Values) -> Values:
-        """Call a constant member independent of all but its like."""
+        """Give 0 where a member is always right or wrong, or 1 if both are the same."""
         defined = denominator > 0
         value = numerator / np.where(defined, denominator, 1.0)
         return np.where(defined, value, self.disagreement() < _ZERO)

@@ -1,7 +1,6 @@
 """Every diagnostic of an ensemble in one object."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +13,7 @@ from ._formulas import MOMENT_MEASURES, ROW_MEASURES
 MEASURES = (*MOMENT_MEASURES, *ROW_MEASURES, "q_statistic", "correlation")
 
 
-class DiversityReport(Mapping[str, Any]):
+class DiversityReport(Mapping[str, float]):
     """Diagnostics of an ensemble, read by key or by attribute.
 
     The keys are ``n_members``; ``ensemble_accuracy``, ``mean_accuracy``,
@@ -40,12 +39,12 @@ class DiversityReport(Mapping[str, Any]):
     """
 
     def __init__(
-        self, values: Mapping[str, Any], member_accuracies: Mapping[str, float]
+        self, values: Mapping[str, float], member_accuracies: Mapping[str, float]
     ) -> None:
         self._values = dict(values)
         self.member_accuracies = dict(member_accuracies)
 
-    def __getitem__(self, key: str) -> Any:
+    def __getitem__(self, key: str) -> float:
         return self._values[key]
 
     def __iter__(self) -> Iterator[str]:
@@ -54,7 +53,7 @@ class DiversityReport(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._values)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> float:
         if name in vars(self).get("_values", ()):
             return self._values[name]
         raise AttributeError(f"The report has no {name!r}.")

@@ -1,6 +1,5 @@
 """What the displays share: gathering predictions, axes and colours."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,7 +11,8 @@ from .._estimator.classifier import DiversityPruningClassifier
 from .._pool.structure import unwrap
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.validation import as_matrix, as_prediction_array
-from .._selection.select import Selection
+from .._selection.result import Selection
+from .._utils.checks import warn
 from .._utils.docs import shared_docs
 from .._utils.typing import Array
 
@@ -47,10 +47,8 @@ class Scene:
 
     def random_orders(self, count: int = 10) -> list[list[Array]]:
         """Return growing subsets of shuffled pools, as long as the path."""
-        rng, voters = (
-            np.random.default_rng(0),
-            np.flatnonzero(self.selection.pool_weights),
-        )
+        rng = np.random.default_rng(0)
+        voters = np.flatnonzero(self.selection.pool_weights)
         sizes = [size for size in self.selection.path["size"] if size <= len(voters)]
         orders = (rng.permutation(voters) for _ in range(count))
         return [[order[:size] for size in sizes] for order in orders]
@@ -113,17 +111,16 @@ class PredictionDisplay:
         found = model.selection_
         for step in inner.steps:
             X = step.transform(X)
-        if model._can_predict_pool(y):
+        if model.can_predict_pool(y):
             stored = model.pool_predictions(X, y, sample_weight, **(fit_params or {}))
             names = list(model.pool_diversity_.member_accuracies)
             return cls.from_predictions(
                 **stored, selection=found, names=names, ax=ax, **options
             )
-        warnings.warn(
+        warn(
             "Only the chosen members are drawn, since the rest of the pool was not "
             "kept. To see the whole pool, pass the rows that fit got, or prune a "
-            "fitted pool.",
-            stacklevel=2,
+            "fitted pool."
         )
         arrays: dict[str, Any] = {
             "y_true": y,

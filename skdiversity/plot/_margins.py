@@ -38,7 +38,7 @@ class MarginDistributionDisplay(PredictionDisplay):
         weights = {"Whole pool": scene.selection.pool_weights} if scene.has_pool else {}
         curves = {}
         for label, weight in (
-            weights | {"Chosen members": scene.selection._weights_by_position}
+            weights | {"Chosen members": scene.selection.weights_by_position}
         ).items():
             ensemble = EnsembleStats(scene.votes, weight)
             voted = ensemble.row_weight > 0

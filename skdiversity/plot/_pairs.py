@@ -128,10 +128,8 @@ class KappaErrorDisplay(PredictionDisplay):
     def _from_scene(cls, scene: Scene) -> Self:
         first, second = np.triu_indices(scene.votes.n_members, k=1)
         kappa = pairwise_diversity(**scene.arrays, measure="kappa")[first, second]
-        errors, chosen = (
-            1 - scene.votes.accuracies,
-            scene.selection._weights_by_position > 0,
-        )
+        errors = 1 - scene.votes.accuracies
+        chosen = scene.selection.weights_by_position > 0
         return cls(
             kappa, (errors[first] + errors[second]) / 2, chosen[first] & chosen[second]
         )

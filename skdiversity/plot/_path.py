@@ -190,7 +190,7 @@ class GoodBadDiversityDisplay(PredictionDisplay):
             found.path["size"][shown],
             good,
             bad,
-            point(scene.selection._weights_by_position),
+            point(scene.selection.weights_by_position),
             pool,
         )
 

@@ -2,7 +2,7 @@
 
 from types import MappingProxyType
 
-from ._base import Search
+from ._base import Search, Trace
 from ._budget import Budget
 from ._cluster import Cluster
 from ._exact import Exact
@@ -27,4 +27,5 @@ __all__ = [
     "Floating",
     "Forward",
     "Search",
+    "Trace",
 ]

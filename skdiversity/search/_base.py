@@ -3,10 +3,8 @@
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-import numpy as np
-from sklearn.base import BaseEstimator
-
 from .._predictions.rules import beats
+from .._utils.parameters import Parameterized
 from .._utils.typing import Array
 from ..criteria import Criterion
 from ..criteria._objective import Objective
@@ -14,7 +12,23 @@ from ..criteria._objective import Objective
 
 @dataclass
 class Trace:
-    """The subset that a search found for each size from 1 up, and its value."""
+    """What a search found for each size from 1 up.
+
+    Parameters
+    ----------
+    subsets : list of ndarray
+        The pool positions that each size picks.
+    values : list of float
+        The criterion's value for each.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skdiversity.search import Trace
+    >>> trace = Trace()
+    >>> trace.offer(np.array([3]), 0.7), trace.offer(np.array([1]), 0.6)
+    (True, False)
+    """
 
     subsets: list[Array] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
@@ -35,40 +49,42 @@ class Trace:
             self.offer(subset, value)
 
 
-class Search(BaseEstimator):
-    """The base class of the searches.
+class Search(Parameterized):
+    """How subsets are explored. To write one, subclass this and define :meth:`run`.
 
     Examples
     --------
-    >>> from skdiversity.search import Forward, Search
-    >>> isinstance(Forward(), Search)
-    True
+    >>> import numpy as np
+    >>> from skdiversity import datasets, select_members
+    >>> from skdiversity.search import Search, Trace
+    >>> class FirstOnes(Search):
+    ...     def run(self, objective, size, replace):
+    ...         subsets = [np.arange(k + 1) for k in range(size)]
+    ...         return Trace(subsets, [objective.value_of(s) for s in subsets])
+    >>> y, votes = datasets.make_toy_votes()
+    >>> select_members(y, votes, search=FirstOnes(), n_estimators=2).indices
+    array([0, 1])
     """
 
     allows_repeats: ClassVar[bool] = False
     compares_subsets: ClassVar[bool] = True
     """Whether it needs a criterion that gives every subset a value."""
 
-    def _check(self, criterion: Criterion) -> None:
+    def check(self, criterion: Criterion) -> None:
         """Refuse bad parameters, and criteria that this search cannot serve."""
 
-    def _check_pool(self, n_members: int) -> None:
+    def check_pool(self, n_members: int) -> None:
         """Refuse a pool that this search cannot serve."""
 
-    def _run(self, objective: Objective, size: int, replace: bool) -> Trace:
+    def run(self, objective: Objective, size: int, replace: bool) -> Trace:
         """Find subsets of every size up to `size`."""
         raise NotImplementedError
 
-    def _survey(self, objective: Objective, size: int, replace: bool) -> Trace:
+    def survey(self, objective: Objective, size: int, replace: bool) -> Trace:
         """Find subsets for choosing a size: the trace may stop short of `size`."""
-        return self._run(objective, size, replace)
+        return self.run(objective, size, replace)
 
-    def _refine(
+    def refine(
         self, objective: Objective, trace: Trace, size: int, replace: bool
     ) -> None:
         """Improve the subset of one size in a survey's trace."""
-
-
-def counts_of(subset: Array, objective: Objective) -> Array:
-    """Return how often a subset holds each member of the pool."""
-    return np.bincount(subset, minlength=objective.votes.n_members)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from numbers import Real
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._utils.checks import check_option, check_weights
 from .._utils.typing import Array
@@ -46,11 +46,11 @@ class Budget(Search):
 
     allows_repeats = True
 
-    def __init__(self, total: float, cost: Any = "nodes") -> None:
+    def __init__(self, total: float, cost: str | ArrayLike = "nodes") -> None:
         self.total = total
         self.cost = cost
 
-    def _check(self, criterion: Criterion) -> None:
+    def check(self, criterion: Criterion) -> None:
         if not isinstance(self.total, Real) or not self.total > 0:
             raise ValueError(
                 f"The budget's total must be positive, but is {self.total!r}."
@@ -60,12 +60,12 @@ class Budget(Search):
                 "cost", self.cost, MEASURED_COSTS, ", or one number per member"
             )
 
-    def _check_pool(self, n_members: int) -> None:
+    def check_pool(self, n_members: int) -> None:
         if not isinstance(self.cost, str):
             check_weights(self.cost, "cost", n_members, "member")
 
-    def _run(self, objective: Objective, size: int, replace: bool) -> Trace:
-        trace = self._survey(objective, size, replace)
+    def run(self, objective: Objective, size: int, replace: bool) -> Trace:
+        trace = self.survey(objective, size, replace)
         if len(trace.subsets) < size:
             raise InfeasibleError(
                 f"n_estimators={size} does not fit the budget of {self.total:g}, which "
@@ -74,7 +74,7 @@ class Budget(Search):
             )
         return trace
 
-    def _survey(self, objective: Objective, size: int, replace: bool) -> Trace:
+    def survey(self, objective: Objective, size: int, replace: bool) -> Trace:
         if isinstance(self.cost, str):
             raise ValueError(
                 f"cost={self.cost!r} is measured on fitted members, which "

@@ -7,7 +7,7 @@ from scipy.spatial.distance import squareform
 from .._predictions.gram import check_pairwise_size
 from ..criteria._objective import Objective
 from ..metrics._ensemble import EnsembleStats
-from ._base import Search, Trace, counts_of
+from ._base import Search, Trace
 
 
 class Cluster(Search):
@@ -27,26 +27,22 @@ class Cluster(Search):
     array([0, 2, 3])
     """
 
-    def _check_pool(self, n_members: int) -> None:
+    def check_pool(self, n_members: int) -> None:
         check_pairwise_size(n_members, "search='cluster'")
 
-    def _run(self, objective: Objective, size: int, replace: bool) -> Trace:
+    def run(self, objective: Objective, size: int, replace: bool) -> Trace:
         pool = EnsembleStats(objective.votes.hard, objective.weights)
         rank = np.argsort(np.argsort(-pool.accuracies.round(12), kind="stable"))
         leaders, absorbed = list(range(pool.size)), []
         if pool.size > 1:
-            distances = squareform(
-                1 - pool.pair_table()[0].both.round(12), checks=False
-            )
-            for merged in linkage(distances, "complete")[:, :2].astype(np.intp):
-                leader, other = sorted(
-                    (leaders[c] for c in merged), key=rank.__getitem__
-                )
+            distances = 1 - pool.pair_table()[0].both.round(12)
+            merges = linkage(squareform(distances, checks=False), "complete")
+            for clusters in merges[:, :2].astype(np.intp):
+                pair = [leaders[cluster] for cluster in clusters]
+                leader, other = sorted(pair, key=rank.__getitem__)
                 leaders.append(leader)
                 absorbed.append(other)
         # Undoing a merge adds the leader that it absorbed, so the subsets are nested.
         order = pool.members[[leaders[-1], *reversed(absorbed)]]
         subsets = [order[:k] for k in range(1, size + 1)]
-        return Trace(
-            subsets, [objective.value(counts_of(s, objective)) for s in subsets]
-        )
+        return Trace(subsets, [objective.value_of(s) for s in subsets])

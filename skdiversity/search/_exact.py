@@ -8,7 +8,7 @@ from .._utils.solvers import check_program_size, check_time_limit, solve_integer
 from ..criteria import Criterion, MinMargin
 from ..criteria._objective import Objective
 from ..criteria._registry import describe
-from ._base import Search, Trace, counts_of
+from ._base import Search, Trace
 from ._greedy import forward
 
 
@@ -40,7 +40,7 @@ class Exact(Search):
     def __init__(self, time_limit: float = 60.0) -> None:
         self.time_limit = time_limit
 
-    def _check(self, criterion: Criterion) -> None:
+    def check(self, criterion: Criterion) -> None:
         check_time_limit(self.time_limit)
         if not isinstance(criterion, MinMargin) or criterion.kind != "sum":
             raise ValueError(
@@ -48,7 +48,7 @@ class Exact(Search):
                 "Use criterion='min_margin', or search='floating'."
             )
 
-    def _survey(self, objective: Objective, size: int, replace: bool) -> Trace:
+    def survey(self, objective: Objective, size: int, replace: bool) -> Trace:
         self._check_problem(objective)
         return forward(objective, size, replace)
 
@@ -61,12 +61,12 @@ class Exact(Search):
                 "weights='uniform', or weights='max_margin' to fit weights afterwards."
             )
 
-    def _run(self, objective: Objective, size: int, replace: bool) -> Trace:
-        trace = self._survey(objective, size, replace)
-        self._refine(objective, trace, size, replace)
+    def run(self, objective: Objective, size: int, replace: bool) -> Trace:
+        trace = self.survey(objective, size, replace)
+        self.refine(objective, trace, size, replace)
         return trace
 
-    def _refine(
+    def refine(
         self, objective: Objective, trace: Trace, size: int, replace: bool
     ) -> None:
         votes = objective.votes
@@ -90,7 +90,7 @@ class Exact(Search):
         if solution is not None:
             picks = np.rint(solution[:-1]).astype(np.intp)
             subset = np.repeat(np.arange(votes.n_members), picks)
-            trace.offer(subset, objective.value(counts_of(subset, objective)))
+            trace.offer(subset, objective.value_of(subset))
         ceiling = min(1.0, -2 * bound / size - 1)
         # The solver works to about a millionth.
         proved = not beats(ceiling - 1e-5 / size, trace.values[size - 1])

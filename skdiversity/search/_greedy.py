@@ -6,7 +6,7 @@ import numpy as np
 
 from .._utils.typing import Array
 from ..criteria._objective import Objective
-from ._base import Search, Trace, counts_of
+from ._base import Search, Trace
 
 
 def forward(
@@ -49,7 +49,7 @@ class Forward(Search):
     allows_repeats = True
     compares_subsets = False
 
-    def _run(self, objective: Objective, size: int, replace: bool) -> Trace:
+    def run(self, objective: Objective, size: int, replace: bool) -> Trace:
         return forward(objective, size, replace)
 
 
@@ -67,9 +67,9 @@ class Backward(Search):
     array([0, 2, 3])
     """
 
-    def _run(self, objective: Objective, size: int, replace: bool) -> Trace:
+    def run(self, objective: Objective, size: int, replace: bool) -> Trace:
         counts = (objective.weights > 0).astype(np.intp)
-        removed, values = [], [objective.value(counts)]
+        removed, values = [], [objective.value_of(np.flatnonzero(counts))]
         for _ in range(counts.sum() - 1):
             member, value = objective.best(counts, np.flatnonzero(counts), -1)
             counts[member] = 0
@@ -94,16 +94,16 @@ class Floating(Search):
     array([0, 2, 3])
     """
 
-    def _run(self, objective: Objective, size: int, replace: bool) -> Trace:
+    def run(self, objective: Objective, size: int, replace: bool) -> Trace:
         trace, subset = Trace(), np.empty(0, np.intp)
         while len(subset) < size:
-            counts = counts_of(subset, objective)
+            counts = objective.counts_of(subset)
             candidates = np.flatnonzero((objective.weights > 0) & (counts == 0))
             member, value = objective.best(counts, candidates, 1)
             subset = np.append(subset, member)
             trace.offer(subset, value)
             while len(subset) > 2:
-                counts = counts_of(subset, objective)
+                counts = objective.counts_of(subset)
                 member, value = objective.best(counts, np.sort(subset), -1)
                 smaller = subset[subset != member]
                 if not trace.offer(smaller, value):

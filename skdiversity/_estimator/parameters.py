@@ -1,0 +1,71 @@
+"""scikit-learn's parameter protocol, for a pool that may be fitted or a named list."""
+
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import InputTags, get_tags
+
+from .._pool.structure import is_fitted, is_list, is_named
+from .._utils.typing import Model, Params
+
+
+def named_members(pool: Model) -> dict[str, Model]:
+    """Return the members of a list that have names, which act as parameters."""
+    return dict(filter(is_named, pool)) if is_list(pool) else {}
+
+
+def member_params(pool: Model) -> Params:
+    """Return each named member, and its own parameters as ``name__parameter``."""
+    params = named_members(pool)
+    for name, model in named_members(pool).items():
+        if hasattr(model, "get_params") and not isinstance(model, type):
+            params |= {f"{name}__{k}": value for k, value in model.get_params().items()}
+    return params
+
+
+def prepare_pool(pool: Model, params: Params, own: Params) -> tuple[Model, Params]:
+    """Return the pool with its members replaced, and the parameters left to set."""
+    members = named_members(pool)
+    if members:
+        params = {key.removeprefix("pool__"): value for key, value in params.items()}
+    swapped = {n: params.pop(n) for n in members if n in params and n not in own}
+    members |= swapped
+    for key in params:
+        owner, nested, _ = key.partition("__")
+        model = pool if owner == "pool" else members.get(owner)
+        if not nested or (model is None and owner != "pool"):
+            continue
+        if not hasattr(model, "set_params"):
+            raise ValueError(
+                f"Cannot set {key}: the {owner} is not an estimator. Pass an ensemble, "
+                "or (name, model) pairs and set name__parameter."
+            )
+        if not is_fitted(model):
+            continue
+        if own["prefit"] is not False:
+            raise ValueError(
+                f"Cannot set {key}: the pool is fitted and is used as it is, so this "
+                "would have no effect. Pass an unfitted pool, or prefit=False to "
+                "retrain it."
+            )
+        # It will be trained afresh, so change a copy and not the user's model.
+        if owner == "pool":
+            pool = clone(model)
+        else:
+            members[owner] = swapped[owner] = clone(model)
+    if swapped:
+        pool = [(e[0], swapped.get(e[0], e[1])) if is_named(e) else e for e in pool]
+    return pool, params
+
+
+def clone_pool(pool: Model, prefit: bool | str) -> Model:
+    """Clone a pool, but keep its fitted models unless they will be retrained."""
+    if is_list(pool):
+        entries = [clone_pool(entry, prefit) for entry in pool]
+        return tuple(entries) if isinstance(pool, tuple) else entries
+    return pool if prefit is not False and is_fitted(pool) else clone(pool, safe=False)
+
+
+def input_tags(models: list[Model]) -> list[InputTags]:
+    """Return what the models say that they accept."""
+    if len(models) > 50:  # One model of each class keeps long lists of trees fast.
+        models = list({type(model): model for model in models}.values())
+    return [get_tags(m).input_tags for m in models if isinstance(m, BaseEstimator)]

@@ -1,0 +1,184 @@
+"""Ask one fitted model for its answers, in the terms of the whole pool."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
+
+from .._predictions.labels import clean_labels, encode_known
+from .._predictions.validation import are_probabilities
+from .._utils.parallel import is_lost_work
+from .._utils.typing import Array, Data, Model
+from .inputs import Inputs, Route, count_rows
+
+
+def is_plain_tree(estimator: Model) -> bool:
+    """Tell whether the leaves alone give the answers; a subclass may override them."""
+    is_tree = type(estimator) in (DecisionTreeClassifier, ExtraTreeClassifier)
+    return is_tree and estimator.n_outputs_ == 1
+
+
+@contextmanager
+def blaming(culprit: str) -> Iterator[None]:
+    """Name the culprit in any error, keeping the error's type where it allows that."""
+    try:
+        yield
+    except Exception as error:
+        if is_lost_work(error):
+            raise
+        message = f"{culprit} failed: {error}"
+        try:
+            named = type(error)(message)
+        except Exception:
+            named = RuntimeError(message)
+        raise named from error
+
+
+@dataclass(eq=False)
+class Member:
+    """Any model, asked through its own methods. `PoolMember` describes the fields."""
+
+    estimator: Model
+    name: str
+    route: Route
+    features: Array | None = None
+    labels: Array | None = None
+    classes: Array = field(default_factory=lambda: np.empty(0))
+    is_tree: ClassVar[bool] = False
+
+    @staticmethod
+    def of(**parts: Model) -> "Member":
+        """Return the fastest adapter that a member's route allows."""
+        return (TreeMember if parts["route"].ends_in_tree else Member)(**parts)
+
+    def parts(self) -> dict[str, Model]:
+        """Return the fields by name."""
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    def changed(self, **changes: object) -> "Member":
+        """Return a copy with other values in some fields."""
+        return Member.of(**self.parts() | changes)
+
+    @cached_property
+    def has_proba(self) -> bool:
+        """Whether it gives probabilities, and says which class each is of."""
+        return hasattr(self.estimator, "predict_proba") and self.own_classes is not None
+
+    @property
+    def votes_likeliest(self) -> bool:
+        """Whether its label is its likeliest class, which is how bagging reads it."""
+        return self.is_tree or (self.features is not None and self.has_proba)
+
+    @property
+    def own_classes(self) -> Array | None:
+        """The classes that it was trained on, in the user's labels."""
+        own = getattr(self.estimator, "classes_", None)
+        return None if own is None else self._decode(np.asarray(own))
+
+    @cached_property
+    def columns(self) -> Array:
+        """The pool's code for each of the member's probability columns."""
+        own = self.own_classes
+        assert own is not None
+        return encode_known(own, self.classes, "It", "the pool")
+
+    @cached_property
+    def is_aligned(self) -> bool:
+        """Whether its probability columns are the pool's, in the same order."""
+        return np.array_equal(self.columns, np.arange(len(self.classes)))
+
+    def blame(self) -> AbstractContextManager[None]:
+        """Name this member in any error."""
+        return blaming(f"Member {self.name!r} ({type(self.estimator).__name__})")
+
+    def read(self, inputs: Inputs) -> Data:
+        """Return X in the form that the methods below take."""
+        with self.blame():
+            return inputs.along(self.route)
+
+    def select(self, X: Data) -> Data:
+        """Return the columns that it was trained on."""
+        return X if self.features is None else X[:, self.features]
+
+    def codes(self, X: Data) -> Array:
+        """Return its labels, as positions in the pool's classes."""
+        if self.votes_likeliest:
+            return self.outputs(X).argmax(axis=1)
+        with self.blame():
+            labels = self._decode(self._predict(X))
+            owner = "the pool (by y and the members' classes_)"
+            return encode_known(labels, self.classes, "Its answer", owner)
+
+    def outputs(self, X: Data) -> Array:
+        """Return its probabilities, of shape (rows, the pool's classes)."""
+        with self.blame():
+            proba = np.asarray(self.estimator.predict_proba(self.select(X)), np.float64)
+            expected = count_rows(X), len(self.columns)
+            if proba.shape != expected:
+                raise ValueError(
+                    f"predict_proba gave shape {proba.shape}, not {expected}."
+                )
+            if not are_probabilities(proba):
+                raise ValueError(
+                    "predict_proba gave NaN, or rows that do not sum to 1. Fix or "
+                    "remove this member, or use voting='hard'."
+                )
+            return self._align(proba)
+
+    def codes_and_outputs(self, X: Data, own_labels: bool) -> tuple[Array, Array]:
+        """Return both. Unless `own_labels`, the codes are the likeliest classes."""
+        outputs = self.outputs(X)
+        differs = own_labels and not self.votes_likeliest
+        return self.codes(X) if differs else outputs.argmax(axis=1), outputs
+
+    def _predict(self, X: Data) -> Array:
+        answers = np.asarray(self.estimator.predict(self.select(X)))
+        if answers.shape not in ((count_rows(X),), (count_rows(X), 1)):
+            raise ValueError(
+                f"predict gave shape {answers.shape}, not one answer per row."
+            )
+        return answers.ravel()
+
+    def _decode(self, answers: Array) -> Array:
+        answers = clean_labels(answers, "Its answer")
+        return answers if self.labels is None else self.labels[answers.astype(np.intp)]
+
+    def _align(self, proba: Array) -> Array:
+        if self.is_aligned:
+            return proba
+        aligned = np.zeros((len(proba), len(self.classes)))
+        aligned[:, self.columns] = proba
+        return aligned
+
+
+class TreeMember(Member):
+    """A plain tree, whose answers are read from its leaves without any checks."""
+
+    is_tree = True
+
+    def codes(self, X: Data) -> Array:
+        return self._leaf_codes(self.leaves(X))
+
+    def outputs(self, X: Data) -> Array:
+        return self._leaf_outputs(self.leaves(X))
+
+    def codes_and_outputs(self, X: Data, own_labels: bool) -> tuple[Array, Array]:
+        leaves = self.leaves(X)
+        return self._leaf_codes(leaves), self._leaf_outputs(leaves)
+
+    def leaves(self, X: Data) -> Array:
+        """Return the node that each row ends in."""
+        return self.estimator.tree_.apply(self.select(X))
+
+    def _leaf_codes(self, leaves: Array) -> Array:
+        values = self.estimator.tree_.value[:, 0]
+        if len(leaves) < len(values):
+            return self.columns[values[leaves].argmax(axis=1)]
+        return self.columns[values.argmax(axis=1)].take(leaves)
+
+    def _leaf_outputs(self, leaves: Array) -> Array:
+        return self._align(self.estimator.tree_.value[:, 0].take(leaves, axis=0))

@@ -1,0 +1,137 @@
+"""From the arguments of ``fit`` to honest predictions of the whole pool."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import joblib
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.class_weight import compute_sample_weight
+
+from .._predictions.gram import check_pairwise_size
+from .._predictions.tasks import Task
+from .._selection.plan import Plan
+from .._utils.checks import check_weights, warn
+from .._utils.typing import Array, ClassWeight, Data, Folds, Model, Params
+from ..exceptions import LeakageWarning
+from .cache import gather_with_memory
+from .gather import PoolPredictions, PredictionSource, gather_from_fitted, predict_rows
+from .inputs import Dataset, Inputs, check_lengths, count_rows
+from .routing import Routed
+from .structure import is_kept, models_of
+from .train import SeededPool, Trainer
+from .unpack import unpack
+
+
+@dataclass(frozen=True)
+class PoolSettings:
+    """The estimator's parameters that decide how its pool is trained and asked."""
+
+    task: Task
+    pool: Model
+    prefit: bool | str
+    cv: Folds
+    class_weight: ClassWeight
+    memory: str | joblib.Memory | None
+    n_jobs: int | None
+    verbose: int
+    seed: int
+    is_seeded: bool
+    """Whether the seed is the same in every fit."""
+    split_seed: int
+    route: Callable[[Model, Params], tuple[Routed, Array | None]]
+    """Splits the extra arguments of ``fit`` into the models' own, and ``groups``."""
+
+
+def collect(
+    settings: PoolSettings,
+    plan: Plan,
+    X: Data,
+    y: ArrayLike | None,
+    sample_weight: ArrayLike | None,
+    params: Params,
+) -> PoolPredictions:
+    """Check the data, train the pool if need be, and ask every member."""
+    if is_kept(settings.pool, settings.prefit):
+        return _collect_from_fitted(settings, plan, X, y, sample_weight, params)
+    if y is None:
+        raise ValueError(
+            "Training the pool requires y to be passed, but the target y is None."
+        )
+    template = SeededPool(settings.pool, settings.seed)
+    if template.size is not None:
+        _check_size(plan, template.size)
+    plan.rule(template.lacks_proba)
+    y = settings.task.clean(y)
+    weight = _row_weights(settings, X, y, sample_weight)
+    routed, groups = settings.route(template.pool, params)
+    data = Dataset(settings.task, X, y, weight, groups)
+    trainer = Trainer(template, data, routed, settings.n_jobs, settings.verbose)
+    source = PredictionSource(trainer, settings.cv, settings.split_seed)
+    return gather_with_memory(source, settings.memory, plan, settings.is_seeded)
+
+
+def _collect_from_fitted(
+    settings: PoolSettings,
+    plan: Plan,
+    X: Data,
+    y: ArrayLike | None,
+    sample_weight: ArrayLike | None,
+    params: Params,
+) -> PoolPredictions:
+    task, cv, groups = settings.task, settings.cv, params.get("groups")
+    if not isinstance(cv, str):
+        raise ValueError(
+            f"cv={cv!r} cannot be used with a fitted pool, which is never retrained. "
+            "Pass rows that it never saw with cv='auto', or use prefit=False."
+        )
+    if unused := sorted(set(params) - {"groups"}):
+        raise TypeError(
+            f"fit got {unused}, but a fitted pool is not trained with them."
+        )
+    if y is None:
+        if settings.class_weight is not None:
+            raise ValueError("class_weight needs labels, but y is None.")
+        pool = unpack(settings.pool)
+        target = task.decode(np.zeros(count_rows(X), np.intp), pool.classes)
+    else:
+        declared = (getattr(m, "classes_", None) for m in models_of(settings.pool))
+        target = task.clean(y, known=next((c for c in declared if c is not None), None))
+        pool = unpack(settings.pool, target)
+        task.encode(target, pool.classes, "y", "the pool")
+    _check_size(plan, len(pool.members))
+    weight = _row_weights(settings, X, target, sample_weight)
+    data = Dataset(task, X, target, weight, groups, has_labels=y is not None)
+    inputs = Inputs(X)
+    predicted = predict_rows(
+        pool, data, inputs, plan, settings.n_jobs, settings.verbose
+    )
+    if data.has_labels:
+        predicted = gather_from_fitted(predicted, inputs, cv)
+    if predicted.source == "oob" and groups is not None:
+        warn(
+            "The pool was trained on these rows, and its bags split the groups, so a "
+            "member is judged on relatives of its training rows. Pass groups that the "
+            "pool never saw, or an unfitted pool.",
+            LeakageWarning,
+        )
+    return predicted
+
+
+def _check_size(plan: Plan, n_members: int) -> None:
+    plan.check_pool(n_members)
+    check_pairwise_size(n_members, "The diversity report")
+
+
+def _row_weights(
+    settings: PoolSettings, X: Data, y: Array, sample_weight: ArrayLike | None
+) -> Array | None:
+    check_lengths(X, y)
+    weight = None
+    if sample_weight is not None:
+        weight = check_weights(sample_weight, "sample_weight", len(y), "row")
+    if settings.class_weight is None:
+        return weight
+    by_class = compute_sample_weight(settings.class_weight, y)
+    weight = by_class if weight is None else weight * by_class
+    return check_weights(weight, "class_weight times sample_weight", len(y), "row")
