@@ -1,0 +1,70 @@
+"""The folders are layers, and modules use only each other's public names."""
+
+import ast
+from importlib.util import resolve_name
+from pathlib import Path
+
+PACKAGE = Path(__file__).parents[1] / "skdiversity"
+LAYERS = [
+    "_version",
+    "exceptions",
+    "_utils",
+    "_predictions",
+    "metrics",
+    "criteria",
+    "search",
+    "_selection",
+    "_pool",
+    "_trees",
+    "_estimator",
+    "_comparison",
+    "datasets",
+    "plot",
+    "_released_paths",
+    "__init__",
+]
+MODULES = {
+    path.relative_to(PACKAGE).with_suffix(""): list(
+        ast.walk(ast.parse(path.read_bytes()))
+    )
+    for path in PACKAGE.rglob("*.py")
+}
+
+
+def imported(path, nodes):
+    """Yield the parts of each name that a module imports from this package."""
+    package = ".".join(["skdiversity", *path.parent.parts])
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            if module.partition(".")[0] == "skdiversity":
+                yield from (f"{module}.{a.name}".split(".")[1:] for a in node.names)
+
+
+def test_no_layer_imports_a_higher_one():
+    upward = [
+        (path, name)
+        for path, nodes in MODULES.items()
+        for name in imported(path, nodes)
+        if LAYERS.index(name[0]) > LAYERS.index(path.parts[0])
+    ]
+    assert len(MODULES) > 50
+    assert upward == []
+
+
+def test_no_module_reaches_for_the_private_attributes_of_another():
+    def is_private(name):
+        return name.startswith("_") and not name.endswith("__")
+
+    def is_own(node):
+        return ast.unparse(node) in ("self", "cls", "super()")
+
+    reached = []
+    for path, nodes in MODULES.items():
+        attributes = [n for n in nodes if isinstance(n, ast.Attribute)]
+        defined = {n.name for n in nodes if isinstance(n, ast.FunctionDef)}
+        defined |= {n.attr for n in attributes if is_own(n.value)}
+        names = {n.attr for n in attributes} - defined
+        names |= {name[-1] for name in imported(path, nodes) if len(name) > 2}
+        reached += [(path, name) for name in names if is_private(name)]
+    assert reached == []
