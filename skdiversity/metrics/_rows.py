@@ -1,0 +1,91 @@
+"""The rows on which two models are compared, and how they bear on a score."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from .._utils.typing import Array
+
+Scoring: TypeAlias = str | Callable[..., float]
+"""The name of a scikit-learn scorer, or ``scorer(estimator, X, y)``."""
+
+
+class ScoredRows:
+    """Targets with their weights, divided into units that are independent.
+
+    A unit is a group if there are groups, and otherwise a row. Rows without weight are
+    dropped, since they are no evidence.
+
+    Parameters
+    ----------
+    y : ndarray of shape (n_rows,)
+        Positions in `classes`, or numeric targets.
+    classes : ndarray
+        The class labels; empty for regression.
+    sample_weight, groups : ndarray of shape (n_rows,), default=None
+        Each row's weight and group.
+    """
+
+    def __init__(
+        self,
+        y: Array,
+        classes: Array,
+        sample_weight: Array | None = None,
+        groups: Array | None = None,
+    ) -> None:
+        weight = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight)
+        self._counted = weight > 0
+        self.classes = classes
+        self.y = np.asarray(y, np.intp if len(classes) else float)[self._counted]
+        self.sample_weight = None if sample_weight is None else weight[self._counted]
+        self.shares = weight[self._counted] / weight.sum(dtype=float)
+        self.units = np.arange(len(self.y))
+        if groups is not None:
+            named = np.asarray(groups)[self._counted]
+            self.units = np.unique(named, return_inverse=True)[1]
+        self.n_units = int(self.units.max(initial=-1)) + 1
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def align(self, outputs: Array) -> Array:
+        """Return a model's outputs on the rows that count, as a scorer sees them."""
+        outputs = np.asarray(outputs, dtype=np.float64)[:, self._counted]
+        if not np.isfinite(outputs).all():
+            raise ValueError(
+                "A model's predictions hold NaN or infinity, so it cannot be scored."
+            )
+        # Rounding must not split tied rows, which would change a ranking score.
+        return outputs.round(12).clip(0, 1) if len(self.classes) else outputs
+
+    def by_unit(self, values: Array) -> Array:
+        """Add up one value per row within each unit."""
+        return np.bincount(self.units, values, self.n_units)
+
+    def heaviest_unit(self, among: Array | bool = True) -> float:
+        """Return the largest share of the weight that one unit has in some rows."""
+        return float(self.by_unit(self.shares * among).max())
+
+
+class Influence(ABC):
+    """A score, and how much each independent part of the rows moves it."""
+
+    def __init__(self, rows: ScoredRows) -> None:
+        self.rows = rows
+
+    @abstractmethod
+    def score(self, outputs: Array) -> float:
+        """Return the score, larger for better, or NaN if these rows define none."""
+
+    @abstractmethod
+    def effects(self, outputs: Array) -> Array:
+        """Return how much each part raises the score. The effects add up to zero."""
+
+    @abstractmethod
+    def setback(self, reference: Array, outputs: Array) -> float:
+        """Return how much one more unit, a very bad one, would add to the score lost.
+
+        It stands for the rare rows that a sample is likely to have missed.
+        """
