@@ -48,7 +48,7 @@ class Tolerance(BaseEstimator):
 
     Examples
     --------
-    >>> from skdiversity import Tolerance
+    >>> from skdiversity._selection.tolerance import Tolerance
     >>> Tolerance(0.01, scoring="roc_auc")
     Tolerance(loss=0.01, scoring='roc_auc')
     """
