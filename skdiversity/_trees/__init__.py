@@ -1,0 +1,21 @@
+"""Cut decision trees to a total number of nodes, and refit their leaves together."""
+
+from .build import ShrunkForest
+from .shrink import (
+    MIN_NODES,
+    check_budget,
+    check_trees,
+    shrink,
+    trees_for_budget,
+)
+from .teaching import Teaching
+
+__all__ = [
+    "MIN_NODES",
+    "ShrunkForest",
+    "Teaching",
+    "check_budget",
+    "check_trees",
+    "shrink",
+    "trees_for_budget",
+]

@@ -1,0 +1,172 @@
+"""A cut through the trees, whose leaves add up to the scores of the rows."""
+
+import numpy as np
+
+from .._utils.typing import Array
+from .losses import Loss
+from .nodes import LEAF, NodeTable
+from .refit import newton_step
+
+DAMPING = 1.0
+"""Added to a node's curvature when a split is judged, so few rows gain little."""
+FIRST_SPLIT_COST = 1.5
+"""A tree's first split takes three nodes, and every other split two."""
+SHORTLIST = 3
+LARGEST_STEP = 2.0
+MERGED_AT_ONCE = 8
+
+
+class Cut:
+    """The top of each tree, down to the nodes that serve as its leaves.
+
+    It starts at the roots. `leaves` are sorted nodes of the table, and `values` holds
+    their scores. A tree that is cut at its root is not in use, and its value is zero.
+    """
+
+    def __init__(self, table: NodeTable, loss: Loss) -> None:
+        self.table, self.loss = table, loss
+        self.bias = loss.best_constant().astype(np.float32)
+        self.leaves = table.roots.copy()
+        self.values = np.zeros((len(self.leaves), len(self.bias)), dtype=np.float32)
+        self._scores = np.tile(self.bias, (table.n_rows, 1))
+
+    @property
+    def in_use(self) -> Array:
+        """Tell for each leaf whether its tree is in use."""
+        return self.table.parent[self.leaves] != LEAF
+
+    @property
+    def n_nodes(self) -> int:
+        """The number of nodes in the trees that are in use."""
+        n_leaves = int(self.in_use.sum())
+        n_trees = len(self.table.roots) - (len(self.leaves) - n_leaves)
+        return 2 * n_leaves - n_trees
+
+    def refit(self, n_steps: int, n_iterations: int) -> None:
+        """Fit all leaves together, by Newton steps from their present values."""
+        used = self.in_use
+        design, values = self.table.design(self.leaves[used]), self.values[used]
+        self._scores = design.T @ values + self.bias
+        for _ in range(n_steps):
+            newton_step(design, self.loss, values, self._scores, n_iterations)
+        self.values[used] = values
+
+    def grow(self, n_splits: int) -> bool:
+        """Restore about this many of the most useful splits; tell if there were any.
+
+        Many trees offer nearly the same split. So the trees take turns, and each
+        judges its offers again on what those before it have left unexplained.
+        """
+        table = self.table
+        offers = self.leaves[table.can_split[self.leaves]]
+        if not len(offers):
+            return False
+        gain, worth = self._judge(offers)
+        best = np.argsort(-worth, kind="stable")[: SHORTLIST * n_splits]
+        best = best[worth[best] > 0]
+        if not len(best):
+            return False
+        # An offer stands while its worth would still have put it on the shortlist.
+        needed = 0.99 * gain[best] * (worth[best[-1]] / worth[best])
+        offers, trees = offers[best], table.tree[offers[best]]
+        splits, steps = [], []
+        for first in np.sort(np.unique(trees, return_index=True)[1]):
+            own = trees == trees[first]
+            taken, step = self._take(offers[own], needed[own])
+            splits.append(taken)
+            steps.append(step)
+            n_splits -= len(taken)
+            if n_splits <= 0:
+                break
+        return self._split(np.concatenate(splits), np.concatenate(steps))
+
+    def prune(self, budget: int) -> None:
+        """Merge the sibling leaves whose difference matters least, down to a budget."""
+        parent, used = self.table.parent, self.in_use
+        curvature = np.full_like(self.values, 0.01)
+        hessian = self.loss.derivatives(self._scores)[1]
+        curvature[used] += self.table.design(self.leaves[used]) @ hessian
+        while (excess := self.n_nodes - budget) > 0:
+            parents, values = parent[self.leaves], self.values
+            left = np.flatnonzero((parents[:-1] == parents[1:]) & (parents[1:] != LEAF))
+            share = curvature[left + 1] / (curvature[left] + curvature[left + 1])
+            gap = values[left + 1] - values[left]
+            harm = (gap**2 * curvature[left] * share).sum(axis=1)
+            count = max(1, min((excess + 1) // 2, len(left) // MERGED_AT_ONCE))
+            least = np.argsort(harm / self._cost(parents[left]), kind="stable")[:count]
+            left = left[least]
+            values[left] += (gap * share)[least]
+            curvature[left] += curvature[left + 1]
+            self.leaves[left] = parents[left]
+            dropped = left[parent[parents[left]] == LEAF]
+            self.bias += values[dropped].sum(axis=0)
+            values[dropped] = 0
+            self.leaves, self.values, curvature = (
+                np.delete(array, left + 1, axis=0)
+                for array in (self.leaves, values, curvature)
+            )
+
+    def _cost(self, splits: Array) -> Array:
+        return np.where(self.table.parent[splits] == LEAF, FIRST_SPLIT_COST, 1.0)
+
+    def _judge(self, offers: Array) -> tuple[Array, Array]:
+        """Return each split's gain, and its gain per cost with the best one below it.
+
+        Looking one level further finds a poor split that leads to a good one.
+        """
+        table = self.table
+        children = table.children(offers)
+        has_more = table.can_split[children]
+        grandchildren = table.children(children[has_more])
+        final = self.leaves[~table.can_split[self.leaves]]
+        horizon = np.concatenate([final, children[~has_more], grandchildren.ravel()])
+        horizon.sort()
+        design = table.design(horizon)
+        below = np.searchsorted(horizon, grandchildren)
+        at = np.searchsorted(horizon, children)
+        sums, sums_below = [], []
+        for derivative in self.loss.derivatives(self._scores):
+            by_node = design @ derivative
+            sums.append(by_node[at])
+            sums_below.append(by_node[below])
+            sums[-1][has_more] = sums_below[-1].sum(axis=1)
+        gain, next_gain = split_gains(*sums), np.zeros(children.shape)
+        next_gain[has_more] = split_gains(*sums_below)
+        cost = self._cost(offers)
+        return gain, np.maximum(
+            gain / cost, (gain + next_gain.max(axis=1)) / (cost + 1)
+        )
+
+    def _take(self, offers: Array, needed: Array) -> tuple[Array, Array]:
+        """Add one tree's splits that gain enough to the scores, and return them."""
+        children = self.table.children(offers).ravel()
+        rows, design = self.table.rows_in(children)
+        scores = self._scores.take(rows, axis=0)
+        gradient, curvature = (
+            (design @ derivative).reshape(len(offers), 2, -1)
+            for derivative in self.loss.derivatives(scores, rows)
+        )
+        stands = split_gains(gradient, curvature) >= needed
+        steps = np.clip(-gradient / (curvature + DAMPING), -LARGEST_STEP, LARGEST_STEP)
+        steps *= np.float32(0.8) * stands[:, None, None]
+        if stands.any():
+            by_child = steps.reshape(len(children), -1)
+            scores += np.repeat(by_child, self.table.count[children], axis=0)
+            self._scores[rows] = scores
+        return offers[stands], steps[stands]
+
+    def _split(self, splits: Array, steps: Array) -> bool:
+        at = np.searchsorted(self.leaves, splits)
+        born = (self.values[at, None] + steps).reshape(-1, self.values.shape[1])
+        leaves = np.append(np.delete(self.leaves, at), self.table.children(splits))
+        values = np.concatenate([np.delete(self.values, at, axis=0), born])
+        order = np.argsort(leaves)
+        self.leaves, self.values = leaves[order], values[order]
+        return len(splits) > 0
+
+
+def split_gains(gradient: Array, curvature: Array) -> Array:
+    """Return twice each split's fall in loss, given sums as (splits, 2, width)."""
+    apart = (gradient**2 / (curvature + DAMPING)).sum(axis=(1, 2))
+    together = gradient.sum(axis=1) ** 2 / (curvature.sum(axis=1) + DAMPING)
+    return np.maximum(apart - together.sum(axis=1), 0)

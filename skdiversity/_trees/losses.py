@@ -1,0 +1,97 @@
+"""The losses that leaves are fitted by. Scores and targets are (rows, width)."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from .._utils.typing import Array, Rows
+
+ALL = slice(None)
+
+
+class Loss(ABC):
+    """A weighted sum over rows of a convex function of each row's scores."""
+
+    def __init__(self, targets: Array, weights: Array) -> None:
+        self.targets = np.ascontiguousarray(targets, dtype=np.float32)
+        self.weights = weights.astype(np.float32)[:, None]
+
+    @abstractmethod
+    def predict(self, scores: Array) -> Array:
+        """Turn scores into outputs that compare with the targets."""
+
+    @abstractmethod
+    def slope(self, outputs: Array) -> Array:
+        """Return how fast each output changes with its own score."""
+
+    @abstractmethod
+    def best_constant(self) -> Array:
+        """Return the scores that fit best when all rows get the same ones."""
+
+    def derivatives(self, scores: Array, rows: Rows = ALL) -> tuple[Array, Array]:
+        """Return the gradient and the diagonal of the Hessian, for some rows."""
+        outputs, weights = self.predict(scores), self.weights[rows]
+        return (outputs - self.targets[rows]) * weights, self.slope(outputs) * weights
+
+    def gradient(self, scores: Array) -> Array:
+        """Return the gradient alone, for all rows."""
+        return (self.predict(scores) - self.targets) * self.weights
+
+    def hessian(self, scores: Array) -> Callable[[Array], Array]:
+        """Return a function that multiplies changes of the scores by the Hessian."""
+        diagonal = self.slope(self.predict(scores)) * self.weights
+        return lambda change: diagonal * change
+
+    def mean_target(self) -> Array:
+        """Return the weighted mean of the targets."""
+        return np.average(
+            self.targets, axis=0, weights=self.weights[:, 0].astype(float)
+        )
+
+
+class Squared(Loss):
+    """Half the squared error."""
+
+    def predict(self, scores: Array) -> Array:
+        return scores
+
+    def slope(self, outputs: Array) -> Array:
+        return np.ones_like(outputs)
+
+    def best_constant(self) -> Array:
+        return self.mean_target()
+
+
+class Logistic(Loss):
+    """Cross-entropy of two classes, with one score: the second class's log odds."""
+
+    def predict(self, scores: Array) -> Array:
+        return 0.5 + 0.5 * np.tanh(0.5 * scores)
+
+    def slope(self, outputs: Array) -> Array:
+        return outputs * (1 - outputs)
+
+    def best_constant(self) -> Array:
+        share = self.mean_target()
+        return np.log((share + 1e-6) / (1 - share + 1e-6))
+
+
+class Softmax(Logistic):
+    """Cross-entropy with one score for each class."""
+
+    def predict(self, scores: Array) -> Array:
+        outputs = np.exp(np.clip(scores, -40, 40))
+        outputs /= np.einsum("ij->i", outputs)[:, None]
+        return outputs
+
+    def best_constant(self) -> Array:
+        logits = np.log(self.mean_target() + 1e-6)
+        return logits - logits.mean()
+
+    def hessian(self, scores: Array) -> Callable[[Array], Array]:
+        shares = self.predict(scores)
+        weighted = shares * self.weights
+        return lambda change: (
+            weighted * (change - np.einsum("ij,ij->i", shares, change)[:, None])
+        )

@@ -1,0 +1,55 @@
+"""Fit the leaves of all trees together, with a ridge."""
+
+import numpy as np
+from scipy import sparse
+
+from .._utils.typing import Array
+from .losses import Loss
+
+RIDGE = 4.0
+
+
+def newton_step(
+    design: sparse.csr_array, loss: Loss, values: Array, scores: Array, iterations: int
+) -> None:
+    """Improve `values` and the rows' `scores` in place.
+
+    The design is (leaves, rows). The step comes from a few iterations of conjugate
+    gradients, written out because they also yield the change in the scores, which
+    SciPy's solver would need one more pass over the design for.
+    """
+    gradient, diagonal = loss.derivatives(scores)
+    times_hessian = loss.hessian(scores)
+    residual = -(design @ gradient) - RIDGE * values
+    inverse = 1 / (design @ diagonal + RIDGE)
+    step, change = np.zeros_like(values), np.zeros_like(scores)
+    direction = residual * inverse
+    size = _dot(residual, direction)
+    for left in reversed(range(iterations)):
+        if size < 1e-12:
+            break
+        moved = design.T @ direction
+        bent = times_hessian(moved)
+        length = size / (_dot(moved, bent) + RIDGE * _dot(direction, direction))
+        step += length * direction
+        change += length * moved
+        if left:
+            residual -= length * (design @ bent + RIDGE * direction)
+            size, before = _dot(residual, residual * inverse), size
+            direction = residual * inverse + size / before * direction
+
+    # Far from the optimum, a full step can overshoot: the slope then turns upward.
+    slope = _dot(gradient, change) + RIDGE * _dot(values, step)
+    for _ in range(10):
+        gradient = loss.gradient(scores + change)
+        if _dot(gradient, change) + RIDGE * _dot(values + step, step) <= -slope / 2:
+            values += step
+            scores += change
+            return
+        step /= 2
+        change /= 2
+
+
+def _dot(first: Array, second: Array) -> float:
+    # Unlike BLAS, this gives the same sum with any number of threads.
+    return float(np.einsum("ij,ij->", first, second))

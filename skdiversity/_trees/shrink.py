@@ -1,0 +1,104 @@
+"""Shrink trees to each of several budgets of nodes, in one run."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from .._utils.parallel import Progress
+from .._utils.typing import Array, Model
+from .build import ShrunkForest, build_forest, make_template
+from .cut import Cut
+from .nodes import NodeTable
+from .teaching import Teaching, prepare_lesson
+
+MIN_NODES = 3
+"""One split and its two leaves."""
+OVERSHOOT = 2
+GROWTH = 0.5
+KEPT_PER_ROUND = 0.8
+
+
+def check_budget(budget: int) -> None:
+    """Refuse a budget that cannot hold one split."""
+    if budget < MIN_NODES:
+        raise ValueError(
+            f"max_nodes allows {budget} in all, which is too small: a tree with one "
+            f"split has {MIN_NODES} nodes. Raise max_nodes."
+        )
+
+
+def check_trees(trees: Sequence[Model]) -> None:
+    """Refuse trees that cannot be shrunk faithfully."""
+    for tree in trees:
+        if tree.monotonic_cst is not None and np.any(tree.monotonic_cst):
+            raise ValueError(
+                "max_nodes refits the leaves, which would break the trees' monotonic "
+                "constraints (monotonic_cst). Leave max_nodes=None to keep whole "
+                "trees, which still obey them."
+            )
+        if getattr(tree, "is_categorical_", None) is not None:
+            raise ValueError(
+                "max_nodes cannot cut trees that were fitted with "
+                "categorical_features. Encode those columns in a pipeline step before "
+                "the trees, or leave max_nodes=None to keep whole trees."
+            )
+
+
+def trees_for_budget(budget: int, pool_nodes: int, n_members: int) -> int:
+    """Return how many trees to offer to `shrink`, which keeps those that it needs."""
+    whole_trees = budget * n_members / pool_nodes
+    return int(min(n_members, max(60, 2 * whole_trees)))
+
+
+def shrink(
+    trees: Sequence[Model],
+    features: Sequence[Array | None],
+    teaching: Teaching,
+    budgets: Sequence[int],
+    seed: int,
+    verbose: int = 0,
+) -> Iterator[ShrunkForest]:
+    """Yield a forest within each budget of nodes. Budgets are in descending order.
+
+    Starting from the roots, splits of the given trees are restored in the order of
+    their use to the whole, until the largest budget is well exceeded. Then the least
+    useful are merged away again. All leaves are refitted together after every round.
+    `features` holds each tree's column subset, or None if it reads all columns.
+    """
+    check_trees(trees)
+    check_budget(min(budgets))
+    if list(budgets) != sorted(budgets, reverse=True):
+        raise ValueError(f"The budgets must descend, but are {list(budgets)}.")
+    return _walk_down(trees, features, teaching, budgets, seed, verbose)
+
+
+def _walk_down(
+    trees: Sequence[Model],
+    features: Sequence[Array | None],
+    teaching: Teaching,
+    budgets: Sequence[int],
+    seed: int,
+    verbose: int,
+) -> Iterator[ShrunkForest]:
+    rng = np.random.default_rng(seed)
+    lesson = prepare_lesson(trees, features, teaching, budgets[0], rng, verbose)
+    cut = Cut(NodeTable(trees, lesson.leaves), lesson.loss)
+    _grow(cut, min(OVERSHOOT * budgets[0], len(cut.table.tree)), verbose)
+    template = make_template(teaching.X.shape[1], teaching.n_classes)
+    progress = Progress("cutting nodes", max(1, cut.n_nodes - budgets[-1]), verbose)
+    for budget in budgets:
+        while (before := cut.n_nodes) > budget:
+            cut.prune(max(budget, int(KEPT_PER_ROUND * before)))
+            cut.refit(1, 4)
+            progress.advance(before - max(cut.n_nodes, budgets[-1]))
+        cut.refit(2, 6)
+        yield build_forest(cut, trees, features, lesson, template)
+
+
+def _grow(cut: Cut, size: int, verbose: int) -> None:
+    progress = Progress("choosing nodes", size, verbose)
+    while (before := cut.n_nodes) < size:
+        if not cut.grow(max(4, int(min(GROWTH * before, size - before) / 2))):
+            break
+        cut.refit(1, 4)
+        progress.advance(min(cut.n_nodes, size) - before)
