@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils import check_array, indexable
 
 from .._predictions.tasks import Task
-from .._utils.checks import show
+from .._utils.checks import show, warn
 from .._utils.typing import Array, Data, Model
 
 
