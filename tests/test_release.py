@@ -44,6 +44,13 @@ def release():
     return pickle.loads(lzma.decompress(path.read_bytes()))
 
 
+def test_the_pinned_files_are_the_releases_own():
+    assert "criteria.Objective" not in SIGNATURES
+    stored = [lzma.decompress(path.read_bytes()) for path in FOLDER.glob("*.xz")]
+    assert stored
+    assert all(b"skdiversity._classifier" in data for data in stored)
+
+
 def test_public_names_and_signatures_still_hold():
     for name, released in SIGNATURES.items():
         item = reduce(getattr, name.split("."), skdiversity)

@@ -91,46 +91,56 @@ def parameters(item):
     )
 
 
-models = fitted_models()
-members = models["pipeline"].estimators_ + models["bagging"].estimators_
-members += [member for _, member in skdiversity.make_pool(forest().fit(X, y))]
-proba = np.stack([member.predict_proba(X_new) for member in members], axis=1)
-votes = np.stack([member.predict(X_new) for member in members], axis=1)
-stored = {
-    "models": models,
-    "unfitted": Pruner(library(), criterion=criteria.SoftMargin(0.4)),
-    "members": members,
-    "made pool": skdiversity.make_pool(forest().fit(X, y)),
-    "options": [
-        *(kind() for kind in (*criteria.CRITERIA.values(), *search.SEARCHES.values())),
-        criteria.FunctionCriterion(metrics.disagreement),
-        search.Budget(3, [1, 2]),
-        skdiversity.MaxMargin(),
-        skdiversity.LeastSquares(),
-    ],
-    "selections": {
-        name: skdiversity.select_members(y_new, proba, criterion=name, random_state=0)
-        for name in criteria.CRITERIA
-    },
-    "cover": skdiversity.matrix_cover(y_new, votes, excuse=0.5),
-    "reports": [
-        metrics.diversity_report(y_new, votes),
-        metrics.good_bad_diversity(y_new, votes),
-        metrics.ambiguity_decomposition(y_new, proba),
-    ],
-    "comparison": skdiversity.compare_criteria(
-        X, y, pool=forest(), criteria=["brier"], n_estimators=3, cv=2
-    ),
-}
-answers = {
-    "data": (X, y, X_new, y_new),
-    "models": {name: model.predict_proba(X_new) for name, model in models.items()},
-    "members": (proba, votes),
-    "picks": {name: found.indices for name, found in stored["selections"].items()},
-    "scores": stored["comparison"].scores(),
-}
-folder, minor = Path(__file__).parent, sklearn.__version__.rpartition(".")[0]
-(folder / f"sklearn-{minor}.pickle.xz").write_bytes(
-    lzma.compress(pickle.dumps((stored, answers)))
-)
-(folder / "signatures.json").write_text(json.dumps(signatures(), indent=0) + "\n")
+def main():
+    models = fitted_models()
+    members = models["pipeline"].estimators_ + models["bagging"].estimators_
+    members += [member for _, member in skdiversity.make_pool(forest().fit(X, y))]
+    proba = np.stack([member.predict_proba(X_new) for member in members], axis=1)
+    votes = np.stack([member.predict(X_new) for member in members], axis=1)
+    stored = {
+        "models": models,
+        "unfitted": Pruner(library(), criterion=criteria.SoftMargin(0.4)),
+        "members": members,
+        "made pool": skdiversity.make_pool(forest().fit(X, y)),
+        "options": [
+            *(
+                kind()
+                for kind in (*criteria.CRITERIA.values(), *search.SEARCHES.values())
+            ),
+            criteria.FunctionCriterion(metrics.disagreement),
+            search.Budget(3, [1, 2]),
+            skdiversity.MaxMargin(),
+            skdiversity.LeastSquares(),
+        ],
+        "selections": {
+            name: skdiversity.select_members(
+                y_new, proba, criterion=name, random_state=0
+            )
+            for name in criteria.CRITERIA
+        },
+        "cover": skdiversity.matrix_cover(y_new, votes, excuse=0.5),
+        "reports": [
+            metrics.diversity_report(y_new, votes),
+            metrics.good_bad_diversity(y_new, votes),
+            metrics.ambiguity_decomposition(y_new, proba),
+        ],
+        "comparison": skdiversity.compare_criteria(
+            X, y, pool=forest(), criteria=["brier"], n_estimators=3, cv=2
+        ),
+    }
+    answers = {
+        "data": (X, y, X_new, y_new),
+        "models": {name: model.predict_proba(X_new) for name, model in models.items()},
+        "members": (proba, votes),
+        "picks": {name: found.indices for name, found in stored["selections"].items()},
+        "scores": stored["comparison"].scores(),
+    }
+    folder, minor = Path(__file__).parent, sklearn.__version__.rpartition(".")[0]
+    (folder / f"sklearn-{minor}.pickle.xz").write_bytes(
+        lzma.compress(pickle.dumps((stored, answers)))
+    )
+    (folder / "signatures.json").write_text(json.dumps(signatures(), indent=0) + "\n")
+
+
+if __name__ == "__main__":
+    main()
