@@ -12,21 +12,27 @@ from . import (
 from ._comparison.result import Comparison
 from ._comparison.run import compare_criteria
 from ._estimator.classifier import DiversityPruningClassifier
+from ._estimator.regressor import DiversityPruningRegressor
 from ._pool.make import make_pool
-from ._pool.member import PoolMember
+from ._pool.member import PoolMember, PoolRegressor
 from ._selection.cover import matrix_cover
 from ._selection.result import Selection
 from ._selection.select import select_members
+from ._selection.tolerance import Tolerance, ToleranceResult
 from ._selection.weights import LeastSquares, MaxMargin
 from ._version import __version__
 
 __all__ = [
     "Comparison",
     "DiversityPruningClassifier",
+    "DiversityPruningRegressor",
     "LeastSquares",
     "MaxMargin",
     "PoolMember",
+    "PoolRegressor",
     "Selection",
+    "Tolerance",
+    "ToleranceResult",
     "__version__",
     "compare_criteria",
     "criteria",

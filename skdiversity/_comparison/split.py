@@ -11,7 +11,7 @@ from .._estimator.ensemble import FittedEnsemble
 from .._estimator.prune import prune
 from .._pool.gather import PredictionSource, predict_rows
 from .._pool.inputs import Dataset, Inputs
-from .._pool.member import PoolMember
+from .._pool.member import MemberWrapper
 from .._pool.predict import Poll
 from .._pool.structure import GROWN, is_list, models_of, unwrap
 from .._pool.train import SeededPool, Trainer
@@ -50,7 +50,7 @@ class ComparisonSettings:
         models = models_of(self.pool)
         return bool(models) and all(
             unwrap(model).frozen
-            or isinstance(model, PoolMember)
+            or isinstance(model, MemberWrapper)
             or not hasattr(model, "fit")
             for model in models
         )

@@ -21,7 +21,6 @@ from .._pool.predict import Poll
 from .._pool.routing import make_router, route
 from .._pool.splits import check_cv_option
 from .._pool.structure import default_pool, is_kept, models_of
-from .._predictions.matrix import PredictionMatrix
 from .._predictions.tasks import Task
 from .._selection.plan import Plan, make_plan
 from .._selection.result import Selection
@@ -71,7 +70,7 @@ class BasePruner(Parameterized, ABC):
         X : array-like, data frame, sparse matrix or list
             Anything that the members accept.
         y : array-like of shape (n_samples,)
-            The labels. A fitted pool with ``criterion="fidelity"`` needs none; the
+            The targets. A fitted pool with ``criterion="fidelity"`` needs none; the
             diagnostics then treat the whole pool's vote as the truth.
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights, for the pool's training and for selection.
@@ -123,10 +122,6 @@ class BasePruner(Parameterized, ABC):
     def _describe(self, predicted: PoolPredictions, pruned: Pruned) -> None:
         """Set the diagnostics."""
 
-    @abstractmethod
-    def _judged_alike(self, votes: PredictionMatrix) -> bool:
-        """Tell whether the members fare in these predictions as they did in ``fit``."""
-
     @property
     def estimators_(self) -> list[Model]:
         """The chosen members. Each takes your X and answers in your labels."""
@@ -173,7 +168,8 @@ class BasePruner(Parameterized, ABC):
             )
         predicted = collect(self._pool_settings(), plan, X, y, sample_weight, params)
         votes = predicted.matrix(self._ensemble.rule)
-        if self._labels_hash is not None and not self._judged_alike(votes):
+        before = np.abs(list(self.pool_diversity_.by_member.values()))
+        if self._labels_hash and not np.allclose(abs(votes.merits), before, atol=0):
             raise ValueError(
                 "Training the pool again gave other members than in fit. Pass the "
                 "same X, weights and groups, and seed any splitter."
@@ -189,12 +185,12 @@ class BasePruner(Parameterized, ABC):
     def to_sklearn(self) -> Model:
         """Return a plain scikit-learn model with copies of the chosen members.
 
-        It predicts the same labels and loads without skdiversity. Refitting it would
+        It predicts the same and loads without skdiversity. Refitting it would
         discard the pruning.
 
         Returns
         -------
-        classifier
+        estimator
             A forest, bagging or voting ensemble, in a pipeline if needed.
 
         Raises
@@ -222,7 +218,9 @@ class BasePruner(Parameterized, ABC):
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe the metadata that ``fit`` passes to the pool and the splitter."""
-        pool = default_pool() if isinstance(self.pool, str | None) else self.pool
+        pool = (
+            default_pool(self._task) if isinstance(self.pool, str | None) else self.pool
+        )
         is_splitter = hasattr(self.cv, "split") and not isinstance(self.cv, str)
         return make_router(self, pool, self.cv if is_splitter else GroupKFold())
 
@@ -240,7 +238,7 @@ class BasePruner(Parameterized, ABC):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         inputs = input_tags(
-            [default_pool()] if self.pool is None else models_of(self.pool)
+            [default_pool(self._task)] if self.pool is None else models_of(self.pool)
         )
         tags.input_tags.sparse = all(given.sparse for given in inputs)
         tags.input_tags.allow_nan = all(given.allow_nan for given in inputs)
@@ -280,7 +278,8 @@ class BasePruner(Parameterized, ABC):
                 f"The member names {show(bad)} contain '__' or are parameters of "
                 f"{type(self).__name__}. Rename them."
             )
-        return make_plan(**{k: v for k, v in vars(self).items() if k in _PLAN_OPTIONS})
+        options = {name: own[name] for name in _PLAN_OPTIONS if name in own}
+        return make_plan(**options, task=self._task)
 
     def _pool_settings(self) -> PoolSettings:
         return PoolSettings(

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from .._pool.gather import PoolPredictions
-from .._predictions.matrix import PredictionMatrix
 from .._predictions.tasks import CLASSIFICATION
 from .._selection.plan import WeightsLike
 from .._utils.docs import shared_docs
@@ -34,48 +33,16 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
         a list of classifiers or ``(name, classifier)`` pairs. Fitted or not. None is a
         random forest.
     $selection
-    prefit : "auto" or bool, default="auto"
-        "auto" uses a fitted or frozen pool as it is, also after ``clone``, and trains a
-        copy of an unfitted one. True and False force either.
-    cv : str, float, int or splitter, default="auto"
-        Where the predictions for selection come from: "oob" (out of bag), "train"
-        (the training rows, which is biased), a held-out fraction, or folds, after
-        which the chosen members are refitted on all rows. Forests, bagging and boosting
-        make new members in each fit, so they use only the first fold, held out. "auto"
-        takes the first of out-of-bag, folds and a 25% hold-out that applies. A fitted
-        pool uses the rows given, or their out-of-bag part if it was trained on them.
+    $pool_options
     class_weight : dict, "balanced" or None, default=None
         Multiplies ``sample_weight``, in the pool's training and in selection.
-    memory : str, joblib.Memory or None, default=None
-        Caches the trained pool and its predictions, for searches over other parameters.
-    n_jobs : int or None, default=None
-        Workers for training and predicting. It never changes the result.
-    random_state : int, RandomState or None, default=None
-        Seeds the hold-out, ``criterion="random"``, and each unseeded part of the pool.
-    verbose : int, default=0
-        Above 0, print progress with a time estimate.
+    $running_options
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
-    n_features_in_ : int
-        The number of columns of X, if it has any.
-    feature_names_in_ : ndarray of str
-        Their names, if X has any.
-    selected_indices_ : ndarray of shape (n_chosen,)
-        Distinct pool positions, in order of selection. Dropped members have none.
-    selected_names_ : list of str
-        Their names.
-    estimator_weights_ : ndarray of shape (n_chosen,)
-        Their voting weights, which sum to 1.
-    n_estimators_ : int
-        The number of members kept.
-    voting_ : str
-        The voting rule in use.
-    cv_ : str
-        Where the predictions came from: "oob", "out_of_fold", "holdout", "train", or
-        "given" for the rows passed with a fitted pool.
+    $fitted
     diversity_, pool_diversity_ : DiversityReport
         Diagnostics of the chosen members and of the whole pool, on the selection rows.
         The first is optimistic, since the members were chosen on those rows.
@@ -85,8 +52,6 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
         The positions of those rows in X.
     min_margin_ : float
         The least of ``margins_``.
-    selection_path_ : dict
-        The members, criterion and losses at each size: see :class:`Selection`.
     optimal_, optimality_gap_ : bool and float, or None
         For ``search="exact"``, whether the result is proved optimal, and how much
         larger the minimum margin could be.
@@ -141,8 +106,7 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
 
         Parameters
         ----------
-        X : array-like, data frame, sparse matrix or list
-            As in ``fit``.
+        $X
 
         Returns
         -------
@@ -157,8 +121,7 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
 
         Parameters
         ----------
-        X : array-like, data frame, sparse matrix or list
-            As in ``fit``.
+        $X
 
         Returns
         -------
@@ -173,8 +136,7 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
 
         Parameters
         ----------
-        X : array-like, data frame, sparse matrix or list
-            As in ``fit``.
+        $X
 
         Yields
         ------
@@ -190,8 +152,7 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
 
         Parameters
         ----------
-        X : array-like, data frame, sparse matrix or list
-            As in ``fit``.
+        $X
 
         Returns
         -------
@@ -206,18 +167,13 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
 
     def _describe(self, predicted: PoolPredictions, pruned: Pruned) -> None:
         pool, votes, found = predicted.pool, pruned.votes, pruned.selection
-        names = dict(enumerate(member.name for member in pool.members))
         chosen = EnsembleStats(votes, found.weights_by_position)
         voted = chosen.row_weight > 0
         self.classes_ = pool.classes.copy()
-        self.diversity_ = report_on(chosen, {at: names[at] for at in found.indices})
+        self.diversity_ = report_on(chosen, pool.names(found.indices))
         self.pool_diversity_ = report_on(
-            EnsembleStats(votes, pool.whole_weights), names
+            EnsembleStats(votes, pool.whole_weights), pool.names()
         )
         self.margins_ = chosen.margins()[voted]
         self.margin_rows_ = predicted.rows[votes.stored_rows[voted]]
         self.min_margin_ = float(self.margins_.min())
-
-    def _judged_alike(self, votes: PredictionMatrix) -> bool:
-        before = list(self.pool_diversity_.member_accuracies.values())
-        return np.allclose(votes.accuracies, before)

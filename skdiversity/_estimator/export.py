@@ -102,7 +102,7 @@ def _as_one_ensemble(members: list[Member], voting: str) -> Model:
         return None
     if all(m.features is not None and _codes_are_the_pools(m) for m in members):
         # Bagging counts labels only for members without probabilities.
-        if voting == "soft" or not any(member.has_proba for member in members):
+        if voting == "soft" or not any(member.has_outputs for member in members):
             return _bagging(members, first.classes)
         return None
     if not all(m.is_tree and m.features is None and m.is_aligned for m in members):

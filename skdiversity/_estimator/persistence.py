@@ -11,9 +11,10 @@ from sklearn.base import clone
 from .._pool.adapters import Member
 from .._pool.inputs import Route
 from .._pool.structure import is_fitted, models_of
-from .._predictions.rules import VOTE_RULES, summable_weights
+from .._predictions.rules import MEAN, VOTE_RULES, summable_weights
+from .._predictions.tasks import NO_CLASSES
 from .._utils.typing import Array, Params
-from ..metrics import DiversityReport
+from ..metrics import DiversityReport, RegressionReport
 from .ensemble import FittedEnsemble
 
 FORMAT = 1
@@ -41,7 +42,7 @@ def to_plain(attributes: Params) -> Params:
     ]
     state["_vote_weights"] = ensemble.weights
     for name in _REPORTS:
-        state[name] = [dict(state[name]), state[name].member_accuracies]
+        state[name] = [dict(state[name]), state[name].by_member]
     path = state["selection_path_"]
     state["selection_path_"] = path | {"members": _as_changes(path["members"])}
     return state
@@ -58,24 +59,23 @@ def from_plain(state: Params) -> Params:
         )
     if "_members" not in state:
         return attributes
-    stored = attributes.pop("_members")
+    stored, classes = attributes.pop("_members"), state.get("classes_", NO_CLASSES)
     routes = {id(parts["route"]): Route(**parts["route"]) for parts in stored}
     members = [
-        Member.of(
-            **parts
-            | {"route": routes[id(parts["route"])], "classes": state["classes_"]}
-        )
+        Member.of(**parts | {"route": routes[id(parts["route"])], "classes": classes})
         for parts in stored
     ]
     weights, rule = (
         summable_weights(attributes.pop("_vote_weights")),
-        VOTE_RULES[state["voting_"]],
+        VOTE_RULES.get(state["voting_"], MEAN),
     )
     attributes["_ensemble"] = FittedEnsemble(
         members, weights, rule, state["selected_indices_"]
     )
     for name in _REPORTS:
-        attributes[name] = DiversityReport(*state[name])
+        attributes[name] = (DiversityReport if len(classes) else RegressionReport)(
+            *state[name]
+        )
     path = state["selection_path_"]
     attributes["selection_path_"] = path | {"members": _from_changes(path["members"])}
     return attributes

@@ -7,19 +7,26 @@ from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
+from sklearn import tree
 
 from .._predictions.labels import clean_labels, encode_known
+from .._predictions.tasks import NO_CLASSES, as_numbers
 from .._predictions.validation import are_probabilities
 from .._utils.parallel import is_lost_work
 from .._utils.typing import Array, Data, Model
 from .inputs import Inputs, Route, count_rows
 
+_PLAIN_TREES = (
+    tree.DecisionTreeClassifier,
+    tree.DecisionTreeRegressor,
+    tree.ExtraTreeClassifier,
+    tree.ExtraTreeRegressor,
+)
+
 
 def is_plain_tree(estimator: Model) -> bool:
     """Tell whether the leaves alone give the answers; a subclass may override them."""
-    is_tree = type(estimator) in (DecisionTreeClassifier, ExtraTreeClassifier)
-    return is_tree and estimator.n_outputs_ == 1
+    return type(estimator) in _PLAIN_TREES and estimator.n_outputs_ == 1
 
 
 @contextmanager
@@ -47,7 +54,8 @@ class Member:
     route: Route
     features: Array | None = None
     labels: Array | None = None
-    classes: Array = field(default_factory=lambda: np.empty(0))
+    classes: Array = field(default_factory=lambda: NO_CLASSES)
+    """Empty for a regressor, whose one output is the number that it predicts."""
     is_tree: ClassVar[bool] = False
 
     @staticmethod
@@ -63,15 +71,23 @@ class Member:
         """Return a copy with other values in some fields."""
         return Member.of(**self.parts() | changes)
 
+    @property
+    def width(self) -> int:
+        """The number of outputs per row."""
+        return max(len(self.classes), 1)
+
     @cached_property
-    def has_proba(self) -> bool:
-        """Whether it gives probabilities, and says which class each is of."""
+    def has_outputs(self) -> bool:
+        """Whether it gives numbers, or probabilities of classes that it names."""
+        if not len(self.classes):
+            return True
         return hasattr(self.estimator, "predict_proba") and self.own_classes is not None
 
     @property
     def votes_likeliest(self) -> bool:
         """Whether its label is its likeliest class, which is how bagging reads it."""
-        return self.is_tree or (self.features is not None and self.has_proba)
+        is_bagged = self.features is not None and self.has_outputs
+        return self.is_tree or is_bagged or not len(self.classes)
 
     @property
     def own_classes(self) -> Array | None:
@@ -82,6 +98,8 @@ class Member:
     @cached_property
     def columns(self) -> Array:
         """The pool's code for each of the member's probability columns."""
+        if not len(self.classes):
+            return np.zeros(1, np.uint8)
         own = self.own_classes
         assert own is not None
         return encode_known(own, self.classes, "It", "the pool")
@@ -89,7 +107,7 @@ class Member:
     @cached_property
     def is_aligned(self) -> bool:
         """Whether its probability columns are the pool's, in the same order."""
-        return np.array_equal(self.columns, np.arange(len(self.classes)))
+        return np.array_equal(self.columns, np.arange(self.width))
 
     def blame(self) -> AbstractContextManager[None]:
         """Name this member in any error."""
@@ -114,8 +132,10 @@ class Member:
             return encode_known(labels, self.classes, "Its answer", owner)
 
     def outputs(self, X: Data) -> Array:
-        """Return its probabilities, of shape (rows, the pool's classes)."""
+        """Return its probabilities or its numbers, of shape (rows, width)."""
         with self.blame():
+            if not len(self.classes):
+                return self._numbers(X)
             proba = np.asarray(self.estimator.predict_proba(self.select(X)), np.float64)
             expected = count_rows(X), len(self.columns)
             if proba.shape != expected:
@@ -142,6 +162,12 @@ class Member:
                 f"predict gave shape {answers.shape}, not one answer per row."
             )
         return answers.ravel()
+
+    def _numbers(self, X: Data) -> Array:
+        numbers = as_numbers(self._predict(X), "its answer")
+        if not np.isfinite(numbers).all():
+            raise ValueError("predict gave NaN or infinity. Fix or remove this member.")
+        return numbers[:, None]
 
     def _decode(self, answers: Array) -> Array:
         answers = clean_labels(answers, "Its answer")

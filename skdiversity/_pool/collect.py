@@ -18,7 +18,7 @@ from .cache import gather_with_memory
 from .gather import PoolPredictions, PredictionSource, gather_from_fitted, predict_rows
 from .inputs import Dataset, Inputs, check_lengths, count_rows
 from .routing import Routed
-from .structure import is_kept, models_of
+from .structure import check_task, is_kept, models_of
 from .train import SeededPool, Trainer
 from .unpack import unpack
 
@@ -52,13 +52,14 @@ def collect(
     params: Params,
 ) -> PoolPredictions:
     """Check the data, train the pool if need be, and ask every member."""
+    check_task(settings.pool, settings.task)
     if is_kept(settings.pool, settings.prefit):
         return _collect_from_fitted(settings, plan, X, y, sample_weight, params)
     if y is None:
         raise ValueError(
             "Training the pool requires y to be passed, but the target y is None."
         )
-    template = SeededPool(settings.pool, settings.seed)
+    template = SeededPool(settings.pool, settings.seed, settings.task)
     if template.size is not None:
         _check_size(plan, template.size)
     plan.rule(template.lacks_proba)
@@ -92,12 +93,12 @@ def _collect_from_fitted(
     if y is None:
         if settings.class_weight is not None:
             raise ValueError("class_weight needs labels, but y is None.")
-        pool = unpack(settings.pool)
+        pool = unpack(settings.pool, None, task)
         target = task.decode(np.zeros(count_rows(X), np.intp), pool.classes)
     else:
         declared = (getattr(m, "classes_", None) for m in models_of(settings.pool))
         target = task.clean(y, known=next((c for c in declared if c is not None), None))
-        pool = unpack(settings.pool, target)
+        pool = unpack(settings.pool, target, task)
         task.encode(target, pool.classes, "y", "the pool")
     _check_size(plan, len(pool.members))
     weight = _row_weights(settings, X, target, sample_weight)

@@ -5,7 +5,7 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
 from .._utils.typing import Model, Params
-from .member import PoolMember
+from .member import wrap
 from .structure import LISTED, check_ensemble, entries_of, is_fitted, unwrap
 from .unpack import unpack
 
@@ -61,7 +61,7 @@ def make_pool(
         ]
     if is_fitted(estimator):
         return [
-            (f"{prefix}_{member.name}", PoolMember(**member.parts()))
+            (f"{prefix}_{member.name}", wrap(member))
             for member in unpack(estimator).members
         ]
     check_ensemble(estimator)

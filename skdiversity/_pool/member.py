@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from .._utils.typing import Array, Data, Model
@@ -10,7 +10,45 @@ from .adapters import Member
 from .inputs import Inputs, Route, trained_columns
 
 
-class PoolMember(ClassifierMixin, BaseEstimator):
+class MemberWrapper(BaseEstimator):
+    """A fitted member that takes the user's X, and stays fitted through ``clone``."""
+
+    def __init__(
+        self,
+        estimator: Model,
+        name: str,
+        route: Route,
+        features: Array | None,
+        labels: Array | None,
+        classes: Array,
+    ) -> None:
+        self.estimator = estimator
+        self.name = name
+        self.route = route
+        self.features = features
+        self.labels = labels
+        self.classes = classes
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return f"{type(self).__name__}({self.name!r}, {type(self.estimator).__name__})"
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def fit(self, X: Data, y: Model, **params: object) -> Self:
+        """Do nothing: the member is fitted already."""
+        return self
+
+    @property
+    def adapter(self) -> Member:
+        """The internal object that asks the member."""
+        return Member.of(**self.get_params(deep=False))
+
+
+class PoolMember(ClassifierMixin, MemberWrapper):
     """A fitted member that takes the user's X and answers in the user's labels.
 
     Inside an ensemble, a member may expect transformed or resampled columns and answer
@@ -42,55 +80,47 @@ class PoolMember(ClassifierMixin, BaseEstimator):
     ([1], ['yes'])
     """
 
-    def __init__(
-        self,
-        estimator: Model,
-        name: str,
-        route: Route,
-        features: Array | None,
-        labels: Array | None,
-        classes: Array,
-    ) -> None:
-        self.estimator = estimator
-        self.name = name
-        self.route = route
-        self.features = features
-        self.labels = labels
-        self.classes = classes
-
-    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
-        return f"PoolMember({self.name!r}, {type(self.estimator).__name__})"
-
-    def __sklearn_clone__(self) -> Self:
-        return self
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
-
     @property
     def classes_(self) -> Array:
         """The labels, in the order of the probability columns."""
         return self.classes
-
-    def fit(self, X: Data, y: Model, **params: object) -> Self:
-        """Do nothing: the member is fitted already."""
-        return self
-
-    @property
-    def adapter(self) -> Member:
-        """The internal object that asks the member."""
-        return Member.of(**self.get_params(deep=False))
 
     def predict(self, X: Data) -> Array:
         """Return the member's label for each row of X."""
         member = self.adapter
         return self.classes[member.codes(member.read(Inputs(X)))]
 
-    @available_if(lambda self: self.adapter.has_proba)
+    @available_if(lambda self: self.adapter.has_outputs)
     def predict_proba(self, X: Data) -> Array:
         """Return the member's probability of each class, for each row of X."""
         member = self.adapter
         return member.outputs(member.read(Inputs(X)))
+
+
+class PoolRegressor(RegressorMixin, MemberWrapper):
+    """A fitted member of a regression pool that takes the user's X.
+
+    It is the counterpart of :class:`PoolMember`, and is not built by hand either.
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import BaggingRegressor
+    >>> from skdiversity import make_pool
+    >>> X, y = [[0], [1]] * 10, [0.5, 2.5] * 10
+    >>> name, member = make_pool(BaggingRegressor(random_state=0).fit(X, y))[0]
+    >>> member.predict([[1]])
+    array([2.5])
+    """
+
+    def predict(self, X: Data) -> Array:
+        """Return the member's prediction for each row of X."""
+        member = self.adapter
+        return member.outputs(member.read(Inputs(X)))[:, 0]
+
+
+def wrap(member: Member) -> MemberWrapper:
+    """Return the public wrapper of a member."""
+    return (PoolMember if len(member.classes) else PoolRegressor)(**member.parts())
 
 
 def as_estimator(member: Member) -> Model:
@@ -105,4 +135,4 @@ def as_estimator(member: Member) -> Model:
         and (member.own_classes is None or member.is_aligned)
     ):
         return member.estimator
-    return PoolMember(**member.parts())
+    return wrap(member)

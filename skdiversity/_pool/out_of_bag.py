@@ -80,7 +80,7 @@ class Bags:
         members = np.arange(votes.n_members - len(self.in_bag), votes.n_members)
         gains = []
         for block in blocks(min(votes.n_rows, 5000), len(members)):
-            support = votes.true_support(block, members)
+            support = _closeness(votes, block, members)
             drew = self.in_bag[:, block]
             support -= support.mean(axis=0)
             gains.append(((drew - drew.mean(axis=0)) * support).sum(axis=0))
@@ -94,7 +94,7 @@ class Bags:
         a row, wherever it now stands, all lack one and the same training row. For a
         fresh row, that gets unlikely fast as more trees miss it.
         """
-        if len(self._drew) != votes.n_members:
+        if len(self._drew) != votes.n_members or not votes.n_classes:
             return False
         left_out = 1 - self._drew.mean(axis=0)
         # A row that was never drawn would explain anything.
@@ -120,12 +120,25 @@ class Bags:
             return "its members each saw every row"
         if not unseen.any(axis=1).all():
             return "some of its members saw every row"
+        if not len(self.pool.classes):
+            return (
+                "its members saw nearly every row"
+                if unseen.mean() < _LEAST_SHARE
+                else None
+            )
         classes, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
         share = np.bincount(codes, unseen.mean(axis=0)) / counts
         short = classes[(share < _LEAST_SHARE) & (counts > 1)]
         if len(short):
             return f"its members saw nearly every row of the classes {show(short)}"
         return None
+
+
+def _closeness(votes: PredictionMatrix, rows: slice, members: Array) -> Array:
+    """Return how near each member comes to each row's target, (members, rows)."""
+    if votes.n_classes:
+        return votes.true_support(rows, members)
+    return -np.abs(votes.usable_residuals(rows, members)[:, 0]) / (votes.y.std() or 1.0)
 
 
 def _drawn_rows(pool: Pool) -> list[Array]:

@@ -30,13 +30,14 @@ class Answers:
     def __init__(
         self, members: Sequence[Member], n_rows: int, labels: bool, proba: bool
     ) -> None:
-        n_members, n_classes = len(members), len(members[0].classes)
+        n_members, n_classes = len(members), members[0].width
         self.asks_labels = labels
         self.labels_are_likeliest = not labels or all(
             m.votes_likeliest for m in members
         )
         self.labels = np.empty((n_members, n_rows), code_dtype(n_classes))
-        self.proba = _allocate((n_members, n_classes, n_rows)) if proba else None
+        shape, exact = (n_members, n_classes, n_rows), not len(members[0].classes)
+        self.proba = _allocate(shape, exact) if proba else None
 
     def collect(
         self,
@@ -83,14 +84,14 @@ class Poll:
             return _ask(members, self._inputs, wants, self._n_jobs, likeliest=False)
         for member in set(members) - set(self._known):
             X = member.read(self._inputs)
-            self._known[member] = _answer(member, X, True, member.has_proba, True)
+            self._known[member] = _answer(member, X, True, member.has_outputs, True)
         return (self._known[member] for member in members)
 
 
-def _allocate(shape: tuple[int, int, int]) -> Array:
-    """Large arrays use single precision, and a temporary file if memory is short."""
+def _allocate(shape: tuple[int, int, int], exact: bool) -> Array:
+    """Use a temporary file if memory is short, and single precision if allowed."""
     size = shape[0] * shape[1] * shape[2]
-    dtype = np.dtype(np.float64 if size <= _LARGEST_IN_DOUBLES else np.float32)
+    dtype = np.dtype(np.float64 if exact or size <= _LARGEST_IN_DOUBLES else np.float32)
     if fits_in_memory(size * dtype.itemsize):
         return np.empty(shape, dtype)
     with tempfile.TemporaryFile() as file:  # The mapping keeps the space until freed.
@@ -110,7 +111,7 @@ def _ask(
         for member, X in zip(members, ready, strict=True):
             yield _answer(member, X, *wants, likeliest)
         return
-    width = count_rows(inputs.X) * len(members[0].classes)
+    width = count_rows(inputs.X) * members[0].width
     per_task = max(1, len(members) // (4 * n_workers))
     tasks = []
     for part in blocks(len(members), width, per_task * width):

@@ -1,30 +1,40 @@
 """What a pool argument is: its wrappers, its entries, and whether it is fitted."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 from sklearn import ensemble
-from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from .._utils.checks import show
 from .._utils.typing import Model
 
-FORESTS = (ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier)
-BAGGED = (*FORESTS, ensemble.BaggingClassifier)
+FORESTS = (
+    ensemble.RandomForestClassifier,
+    ensemble.RandomForestRegressor,
+    ensemble.ExtraTreesClassifier,
+    ensemble.ExtraTreesRegressor,
+)
+BAGGED = (*FORESTS, ensemble.BaggingClassifier, ensemble.BaggingRegressor)
 GROWN = (*BAGGED, ensemble.AdaBoostClassifier)
 """Ensembles that make their own members, which differ from one fit to the next."""
-LISTED = (ensemble.VotingClassifier, ensemble.StackingClassifier)
+VOTING = (ensemble.VotingClassifier, ensemble.VotingRegressor)
+LISTED = (*VOTING, ensemble.StackingClassifier, ensemble.StackingRegressor)
 """Ensembles of the user's named members."""
 
 Entries = list[tuple[str, Model]]
 
 
-def default_pool() -> ensemble.RandomForestClassifier:
+def default_pool(task: Task) -> Model:
     """Return what ``pool=None`` stands for."""
+    if task == REGRESSION:
+        return ensemble.RandomForestRegressor()
     # Old scikit-learn otherwise gives a row its own leaf however little it weighs.
     return ensemble.RandomForestClassifier(min_weight_fraction_leaf=1e-7)
 
@@ -109,16 +119,12 @@ def entries_of(pool: Model) -> Entries:
         name = name or f"{kind.lower()}_{position}"
         if isinstance(model, type) or not hasattr(model, "predict"):
             raise TypeError(
-                f"Member {name!r} is {model!r}, not a classifier instance. Every "
+                f"Member {name!r} is {model!r}, not a model instance. Every "
                 "member needs a predict method."
-            )
-        if isinstance(model, BaseEstimator) and is_regressor(model):
-            raise ValueError(
-                f"Member {name!r} is a regressor. Only classifiers can vote."
             )
         entries.append((name, model))
     if not entries:
-        raise ValueError("The pool is empty. Pass at least one classifier.")
+        raise ValueError("The pool is empty. Pass at least one model.")
     names = [name for name, _ in entries]
     if len(set(names)) < len(names):
         repeated = sorted({name for name in names if names.count(name) > 1})
@@ -126,6 +132,34 @@ def entries_of(pool: Model) -> Entries:
             f"Members must have distinct names, but {show(repeated)} repeat."
         )
     return entries
+
+
+def declared_task(model: Model) -> Task | None:
+    """Return the task that a model says it is for, if it says."""
+    kind = None
+    if hasattr(model, "__sklearn_tags__") and not isinstance(model, type):
+        with suppress(AttributeError):  # Raised by a wrapper around a tagless model.
+            kind = get_tags(model).estimator_type
+    for task in CLASSIFICATION, REGRESSION:
+        if kind == task.estimator_type:
+            return task
+    has_classes = hasattr(model, "predict_proba") or hasattr(model, "classes_")
+    return CLASSIFICATION if has_classes else None
+
+
+def check_task(pool: Model, task: Task) -> None:
+    """Refuse a classifier in a regression pool, or the reverse."""
+    named = entries_of(pool) if is_list(pool) else [(None, pool)]
+    for name, model in named:
+        found = declared_task(unwrap(model).core)
+        if found is not None and found != task:
+            culprit = "The pool" if name is None else f"Member {name!r}"
+            raise ValueError(
+                f"{culprit} is a {found.estimator_type} "
+                f"({type(unwrap(model).core).__name__}), but this is {task.name}. Pass "
+                f"only {task.estimator_type}s, or use "
+                f"DiversityPruning{found.estimator_type.title()}."
+            )
 
 
 def check_ensemble(model: Model) -> None:
@@ -136,14 +170,12 @@ def check_ensemble(model: Model) -> None:
     kind = type(core).__name__
     if not hasattr(core, "predict") or isinstance(core, type):
         raise TypeError(
-            f"pool must be an ensemble or a list of classifiers, but is {core!r}."
-        )
-    if isinstance(core, BaseEstimator) and is_regressor(core):
-        raise ValueError(
-            f"The pool is a regressor ({kind}). Only classifiers can vote."
+            f"pool must be an ensemble or a list of models, but is {core!r}."
         )
     reason = "it is a single voter"
-    if any(word in kind for word in ("Boost", "XGB", "LGBM")):
+    if isinstance(core, ensemble.AdaBoostRegressor):
+        reason = "it predicts their weighted median, which no weighted mean reproduces"
+    elif any(word in kind for word in ("Boost", "XGB", "LGBM")):
         reason = (
             "its trees are corrections that add up to one score, and mean nothing alone"
         )

@@ -9,17 +9,20 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from .._predictions.tasks import CLASSIFICATION, Task
 from .._utils.parallel import Progress, retrying, run_tasks
 from .._utils.typing import Array, Data, Model, Params
 from .adapters import Member, blaming
 from .inputs import Dataset, count_rows, take_rows
-from .member import PoolMember
+from .member import MemberWrapper
 from .routing import Routed, fit_model, named_models, weight_keyword
 from .structure import (
     FORESTS,
     LISTED,
+    VOTING,
     Entries,
     check_ensemble,
+    declared_task,
     default_pool,
     entries_of,
     is_fitted,
@@ -40,7 +43,7 @@ def parameters_named(model: Model, name: str) -> Params:
 class SeededPool:
     """An unfitted copy of a pool, in which every unset ``random_state`` is seeded."""
 
-    def __init__(self, pool: Model, seed: int) -> None:
+    def __init__(self, pool: Model, seed: int, task: Task = CLASSIFICATION) -> None:
         self._rng, self.was_seeded = np.random.RandomState(seed), False
         self.pool: Model
         if is_list(pool):
@@ -48,7 +51,7 @@ class SeededPool:
                 (name, self._copy(name, model)) for name, model in entries_of(pool)
             ]
         else:
-            pool = default_pool() if pool is None else pool
+            pool = default_pool(task) if pool is None else pool
             check_ensemble(pool)
             core = unwrap(pool).core
             if getattr(core, "cv", None) == "prefit" and not is_fitted(core):
@@ -96,7 +99,7 @@ class SeededPool:
         )
 
     def _copy(self, name: str, model: Model) -> Model:
-        if isinstance(model, PoolMember) or not hasattr(model, "fit"):
+        if isinstance(model, MemberWrapper) or not hasattr(model, "fit"):
             raise ValueError(f"Member {name!r} cannot be trained. Use prefit='auto'.")
         model = clone(_for_training(model), safe=False)
         for key, value in parameters_named(model, "random_state").items():
@@ -162,7 +165,7 @@ class Trainer:
         for member in run_tasks(_fit_member, tasks, self.n_jobs):
             members.append(member)
             progress.advance()
-        return pool_of(members, y).with_classes(self.classes)
+        return pool_of(members, y, self.data.task).with_classes(self.classes)
 
     def _rows_of(self, value: Data, rows: Array | None) -> Data:
         has_rows = isinstance(value, list) or len(getattr(value, "shape", ())) > 0
@@ -183,7 +186,7 @@ class Trainer:
             core.n_jobs = self.n_jobs
         with blaming(f"Training the pool ({type(core).__name__})"):
             grows = type(model) in FORESTS and not (
-                model.class_weight or model.oob_score
+                getattr(model, "class_weight", None) or model.oob_score
             )
             if self.verbose and grows:
                 return _grow_in_stages(model, X, y, params)
@@ -196,8 +199,10 @@ class Trainer:
 def _voting_over(core: Model, kept: Params) -> Model:
     """Train only some members, and never a stack's final estimator."""
     members = [(name, m if name in kept else "drop") for name, m in core.estimators]
-    if isinstance(core, ensemble.VotingClassifier):
+    if isinstance(core, VOTING):
         return core.set_params(estimators=members)
+    if isinstance(core, ensemble.StackingRegressor):
+        return ensemble.VotingRegressor(members, n_jobs=core.n_jobs)
     return ensemble.VotingClassifier(members, voting="soft", n_jobs=core.n_jobs)
 
 
@@ -226,7 +231,8 @@ def _fit_member(name: str, model: Model, X: Data, y: Array, params: Params) -> M
         model,
         *(model.get_params().values() if hasattr(model, "get_params") else ()),
     ]
-    if any(type(part).__module__.startswith("xgboost") for part in parts):
+    is_xgboost = any(type(part).__module__.startswith("xgboost") for part in parts)
+    if is_xgboost and declared_task(model) == CLASSIFICATION:
         labels, y = np.unique(y, return_inverse=True)  # It accepts only 0, 1, 2, ...
     with blaming(f"Member {name!r} ({type(model).__name__})"):
         fit_model(model, X, y, params)

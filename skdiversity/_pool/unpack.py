@@ -1,5 +1,6 @@
 """Take a fitted pool apart into members."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,12 +12,13 @@ from sklearn.utils import get_tags
 
 from .._predictions.labels import is_text, look_unrelated
 from .._predictions.rules import VoteRule
+from .._predictions.tasks import CLASSIFICATION, NO_CLASSES, REGRESSION, Task
 from .._selection.plan import Plan
 from .._utils.checks import show
 from .._utils.typing import Array, Model
 from .adapters import Member, TreeMember, is_plain_tree
 from .inputs import Route, trained_columns
-from .member import PoolMember
+from .member import MemberWrapper
 from .structure import (
     FORESTS,
     LISTED,
@@ -52,7 +54,12 @@ class Pool:
     @property
     def lacks_proba(self) -> str | None:
         """Why the pool cannot vote softly, if it cannot."""
-        return lacking_proba([m.name for m in self.members if not m.has_proba])
+        return lacking_proba([m.name for m in self.members if not m.has_outputs])
+
+    def names(self, positions: Iterable[int] | None = None) -> dict[int, str]:
+        """Return the names of some members, or of all, by their positions."""
+        positions = range(len(self.members)) if positions is None else positions
+        return {int(at): self.members[at].name for at in positions}
 
     def rule(self, plan: Plan) -> VoteRule:
         """Return the rule by which this pool votes under a plan."""
@@ -68,19 +75,20 @@ def lacking_proba(names: list[str]) -> str | None:
     return f"the members {show(names)} have no predict_proba" if names else None
 
 
-def unpack(pool: Model, y: Array | None = None) -> Pool:
+def unpack(pool: Model, y: Array | None = None, task: Task = CLASSIFICATION) -> Pool:
     """Unpack a fitted ensemble or list. `y` adds classes if members declare none."""
     if is_list(pool):
-        return pool_of([as_member(*entry) for entry in entries_of(pool)], y)
+        return pool_of([as_member(*entry) for entry in entries_of(pool)], y, task)
     check_ensemble(pool)
     parent = unwrap(pool)
     core = parent.core
-    if getattr(core, "n_outputs_", 1) > 1 or isinstance(core.classes_, list):
+    classes = getattr(core, "classes_", NO_CLASSES)
+    if getattr(core, "n_outputs_", 1) > 1 or isinstance(classes, list):
         raise ValueError(
             "The pool predicts several outputs. Prune one output at a time."
         )
     if isinstance(core, LISTED):
-        return _unpack_listed(parent)
+        return _unpack_listed(parent, classes)
 
     is_boosted = isinstance(core, ensemble.AdaBoostClassifier)
     n_members = len(core.estimators_)
@@ -100,9 +108,9 @@ def unpack(pool: Model, y: Array | None = None) -> Pool:
     adapter = TreeMember if all(map(is_plain_tree, estimators)) else Member
     if adapter is TreeMember:
         route = replace(route, form=_tree_form(estimators[0]))
-    labels = None if is_boosted else core.classes_
+    labels = None if is_boosted or not len(classes) else classes
     members = [
-        adapter(estimator, f"member_{at}", route, features[at], labels, core.classes_)
+        adapter(estimator, f"member_{at}", route, features[at], labels, classes)
         for at, estimator in enumerate(estimators)
     ]
     # Boosting that stopped early has more weights than members.
@@ -110,16 +118,17 @@ def unpack(pool: Model, y: Array | None = None) -> Pool:
     return Pool(members, weights, is_boosted, parent)
 
 
-def pool_of(members: list[Member], y: Array | None) -> Pool:
+def pool_of(members: list[Member], y: Array | None, task: Task) -> Pool:
     """Give members that were trained apart one list of classes."""
-    return Pool(members).with_classes(_common_classes(members, y))
+    classes = NO_CLASSES if task == REGRESSION else _common_classes(members, y)
+    return Pool(members).with_classes(classes)
 
 
 def as_member(name: str, model: Model, steps: tuple[Model, ...] = ()) -> Member:
     """Wrap a model that takes the output of `steps` and answers in its own labels."""
     while isinstance(model, FrozenEstimator):
         model = model.estimator
-    if isinstance(model, PoolMember) and not steps:
+    if isinstance(model, MemberWrapper) and not steps:
         return model.adapter.changed(name=name)
     names = _leading_columns(unwrap(model))
     route = Route(steps, "given", None, None if steps else names, names)
@@ -128,7 +137,7 @@ def as_member(name: str, model: Model, steps: tuple[Model, ...] = ()) -> Member:
     return Member.of(estimator=model, name=name, route=route)
 
 
-def _unpack_listed(parent: Unwrapped) -> Pool:
+def _unpack_listed(parent: Unwrapped, classes: Array) -> Pool:
     core = parent.core
     kept = [not is_dropped(model) for _, model in core.estimators]
     names = [name for name, model in core.estimators if not is_dropped(model)]
@@ -139,13 +148,15 @@ def _unpack_listed(parent: Unwrapped) -> Pool:
             member.route = replace(member.route, columns=_leading_columns(parent))
         # The parent trains on codes, but leaves frozen and prefit members as they are.
         is_prefit = isinstance(getattr(core, "cv", None), str) or unwrap(model).frozen
-        if not is_prefit and not isinstance(model, PoolMember):
-            member.labels = core.classes_
+        if len(classes) and not is_prefit and not isinstance(model, MemberWrapper):
+            member.labels = classes
         members.append(member)
     weights = getattr(core, "weights", None)
     weights = None if weights is None else np.array(weights, dtype=np.float64)[kept]
     pool = Pool(members, weights, getattr(core, "voting", None) == "hard", parent)
-    return pool.with_classes(_common_classes(members, core.classes_, add_y=True))
+    if not len(classes):
+        return pool
+    return pool.with_classes(_common_classes(members, classes, add_y=True))
 
 
 def _common_classes(

@@ -96,7 +96,7 @@ class ResidualGram(Gram):
     @property
     def width(self) -> int:
         """One column is enough for two classes, whose residuals mirror each other."""
-        return 1 if self.votes.n_classes == 2 else self.votes.n_classes
+        return 1 if self.votes.n_classes == 2 else self.votes.width
 
     def vectors(self, block: slice) -> Array:
         """Return support minus the one-hot truth."""

@@ -54,7 +54,8 @@ def clean_labels(values: ArrayLike, name: str, known: Array | None = None) -> Ar
         if (labels != np.floor(labels)).any():
             raise ValueError(
                 f"Unknown label type: {name} is continuous, like a regression target "
-                "or a score. Pass class labels; only classifiers can be pruned."
+                "or a score. Pass class labels. For a numeric target, use "
+                "DiversityPruningRegressor, or criterion='squared_error'."
             )
     if labels.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold class labels.")
@@ -63,17 +64,22 @@ def clean_labels(values: ArrayLike, name: str, known: Array | None = None) -> Ar
 
 def clean_target(y: ArrayLike, name: str = "y", known: Array | None = None) -> Array:
     """Return one clean label per row."""
+    return clean_labels(one_per_row(y, name), name, known)
+
+
+def one_per_row(y: ArrayLike, name: str) -> Array:
+    """Return a target as a 1-d array that is not empty."""
     labels = as_label_array(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = column_or_1d(labels, warn=True)
     if labels.ndim != 1:
         raise ValueError(
-            f"{name} should be a 1d array with one label per row, but has shape "
+            f"{name} should be a 1d array with one target per row, but has shape "
             f"{labels.shape}. Prune one output at a time."
         )
     if not len(labels):
         raise ValueError(f"{name} has 0 samples. Pass at least one row.")
-    return clean_labels(labels, name, known)
+    return labels
 
 
 def encode(labels: Array, classes: Array) -> Array:

@@ -29,6 +29,9 @@ class PredictionMatrix:
     ``rows`` and an array of ``members`` and default to all. Where a mask hides an
     entry, they answer with the mean of the row's usable entries.
 
+    For regression, ``y`` holds the targets, ``classes`` is empty, and the axis of the
+    classes has one entry: the predicted number. ``width`` is that axis's length.
+
     Examples
     --------
     >>> from skdiversity import datasets, select_members
@@ -67,6 +70,7 @@ class PredictionMatrix:
         self.n_members = len(stored)
         self.n_rows = len(self.y)
         self.n_classes = len(self.classes)
+        self.width = max(self.n_classes, 1)
         self.masked = self.stored_mask is not None
         weight = self.sample_weight
         self.row_weight = np.ones(self.n_rows) if weight is None else weight
@@ -126,11 +130,11 @@ class PredictionMatrix:
         if self.rule.reads_labels:
             predictions = self.classes[self.labels().T]
         else:
-            predictions = self.proba().transpose(2, 0, 1)
+            predictions = self.task.samples_first(self.proba())
         return {
             "y_true": self.task.decode(self.y, self.classes),
             "predictions": predictions,
-            "classes": self.classes,
+            "classes": self.classes if self.n_classes else None,
             "mask": self.usable().T if self.masked else None,
             "sample_weight": self.sample_weight,
         }
@@ -198,6 +202,17 @@ class PredictionMatrix:
                 support[:, code] += hidden * mean
         return support
 
+    def usable_residuals(self, rows: Rows = ALL, members: Array | None = None) -> Array:
+        """Return each member's own vote minus the ideal; zero for hidden entries."""
+        own = self.usable_support(rows, members)
+        residuals = own if self.rule.is_linear else self.rule.shares(own, 1.0, axis=1)
+        residuals -= self.ideal(rows)
+        return (
+            residuals * self.usable(rows, members)[:, None]
+            if self.masked
+            else residuals
+        )
+
     def support_by_row(self, rows: Rows = ALL) -> Array:
         """Return `support` as a new contiguous array, (rows, classes, members)."""
         plain = self.rule == SOFT and not self.masked
@@ -219,19 +234,40 @@ class PredictionMatrix:
     @cached_property
     def accuracies(self) -> Array:
         """Each member's accuracy on its usable rows."""
-        wrong, seen = np.zeros((2, self.n_members))
+        return self._mean_per_member(self.wrong, complement=True)
+
+    @cached_property
+    def member_losses(self) -> Array:
+        """Each member's squared error, or Brier loss, on its usable rows."""
+
+        def squares(block: slice) -> Array:
+            residuals = self.usable_residuals(block)
+            return np.einsum("mkr,mkr->mr", residuals, residuals)
+
+        return self._mean_per_member(squares)
+
+    @property
+    def merits(self) -> Array:
+        """How good each member is alone: its accuracy, or its negated squared error."""
+        return self.accuracies if self.n_classes else -self.member_losses
+
+    def _mean_per_member(
+        self, values: Callable[[slice], Array], complement: bool = False
+    ) -> Array:
+        total, seen = np.zeros((2, self.n_members))
         for block in blocks(self.n_rows, self.n_members, CACHE_SIZED):
             weight = self.row_weight[block]
-            wrong += self.wrong(block) @ weight
+            total += values(block) @ weight
             seen += self.usable(block) @ weight if self.masked else weight.sum()
-        return np.divide(seen - wrong, seen, out=np.zeros_like(seen), where=seen > 0)
+        total = seen - total if complement else total
+        return np.divide(total, seen, out=np.zeros_like(seen), where=seen > 0)
 
     @cached_property
     def _mean_support(self) -> Array:
         if self.parent is not None:
             return self.parent._mean_support.take(self.stored_rows, axis=1)
-        mean = np.empty((self.n_classes, self.n_rows))
-        for block in blocks(self.n_rows, self.n_members * self.n_classes):
+        mean = np.empty((self.width, self.n_rows))
+        for block in blocks(self.n_rows, self.n_members * self.width):
             count = np.maximum(self.usable(block).sum(axis=0), 1)
             mean[:, block] = self.usable_support(block).sum(axis=0) / count
         return mean

@@ -88,6 +88,13 @@ class ProductVote(VoteRule):
         return softmax(totals / weight, axis=axis)
 
 
+class Mean(VoteRule):
+    """The weighted mean of the numbers that regressors predict."""
+
+    name = "mean"
+
+
+MEAN: VoteRule = Mean()
 HARD: VoteRule = HardVote()
 SOFT: VoteRule = SoftVote()
 VOTE_RULES = {rule.name: rule for rule in (HARD, SOFT, ProductVote())}
@@ -106,17 +113,17 @@ def winners(shares: Array) -> Array:
     return (shares >= shares.max(axis=0) - TOLERANCE).argmax(axis=0)
 
 
-def near_best(scores: Array) -> Array:
-    """Mark the scores that tie for the largest."""
+def near_best(scores: Array, unit: float = 1.0) -> Array:
+    """Mark the scores that tie for the largest. `unit` is their natural size."""
     best = float(scores.max())
     if abs(best) == np.inf:
         return scores == best
-    return scores >= best - TOLERANCE * max(1.0, abs(best))
+    return scores >= best - TOLERANCE * max(unit, abs(best))
 
 
-def beats(value: float, other: float) -> bool:
+def beats(value: float, other: float, unit: float = 1.0) -> bool:
     """Tell whether `value` is larger than `other` by more than rounding."""
-    return not near_best(np.array([other, value]))[0]
+    return not near_best(np.array([other, value]), unit)[0]
 
 
 def summable_weights(weights: Array) -> Array:

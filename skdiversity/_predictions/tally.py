@@ -16,9 +16,9 @@ def tally(votes: PredictionMatrix, weights: Array) -> tuple[Array, Array]:
     """Return class shares, (classes, rows), and which rows got any vote."""
     members = np.flatnonzero(weights)
     amounts = weights[members]
-    totals = np.empty((votes.n_classes, votes.n_rows))
+    totals = np.empty((votes.width, votes.n_rows))
     vote_weight = np.full(votes.n_rows, amounts.sum())
-    for block in blocks(votes.n_rows, len(members) * votes.n_classes):
+    for block in blocks(votes.n_rows, len(members) * votes.width):
         totals[:, block] = np.tensordot(
             amounts, votes.usable_support(block, members), 1
         )
@@ -38,7 +38,7 @@ def staged_tallies(
     votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
 ) -> Iterator[tuple[Array, Array]]:
     """Yield `tally` for each subset, reading only the members that changed."""
-    totals = np.zeros((votes.n_classes, votes.n_rows))
+    totals = np.zeros((votes.width, votes.n_rows))
     vote_weight, voters = np.zeros((2, votes.n_rows))
     for change in _changes(subsets, votes.n_members):
         for member, picks in change:

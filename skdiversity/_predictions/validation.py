@@ -16,7 +16,8 @@ from .labels import (
     look_unrelated,
 )
 from .matrix import PredictionMatrix
-from .rules import VOTE_RULES
+from .rules import MEAN, VOTE_RULES
+from .tasks import CLASSIFICATION, NO_CLASSES, REGRESSION, as_numbers
 
 
 def relative_row_weights(weights: Array | None) -> Array | None:
@@ -58,9 +59,10 @@ def as_matrix(
     sample_weight: ArrayLike | None = None,
 ) -> PredictionMatrix:
     """Check and encode samples-first predictions."""
-    check_option("voting", voting, VOTE_RULES)
+    check_option("voting", voting, (*VOTE_RULES, MEAN.name))
+    task = REGRESSION if voting == MEAN.name else CLASSIFICATION
     array = as_prediction_array(predictions)
-    y = clean_target(y_true, "y_true")
+    y = task.clean(y_true, "y_true")
     if len(y) != len(array):
         raise ValueError(
             f"y_true and predictions have inconsistent lengths: {len(y)} and "
@@ -77,7 +79,9 @@ def as_matrix(
         mask = _check_mask(mask, array.shape[:2], sample_weight)
 
     labels, proba, offset = None, None, 0
-    if array.ndim == 3:
+    if task == REGRESSION:
+        classes, proba = NO_CLASSES, _check_numbers(array, mask).T[:, None]
+    elif array.ndim == 3:
         classes = _probability_classes(y, classes, array.shape[2])
         proba = _check_probabilities(array, mask).transpose(1, 2, 0)
     elif not VOTE_RULES[voting].reads_labels:
@@ -91,14 +95,15 @@ def as_matrix(
         classes, codes, offset = _encode_predictions(y, array, classes)
         labels = codes.T
     return PredictionMatrix(
-        y=encode_known(y, classes, "y_true", "classes"),
+        y=task.encode(y, classes, "y_true", "classes"),
         classes=classes,
-        rule=VOTE_RULES[voting],
+        rule=VOTE_RULES.get(voting, MEAN),
         stored_labels=labels,
         stored_proba=proba,
         stored_mask=None if mask is None else mask.T,
         sample_weight=relative_row_weights(sample_weight),
         label_offset=offset,
+        task=task,
     )
 
 
@@ -139,6 +144,25 @@ def _probability_classes(y: Array, classes: Array | None, n_columns: int) -> Arr
             f"{show(classes)}. Pass classes= with the label of each column."
         )
     return classes
+
+
+def _check_numbers(array: Array, mask: Array | None) -> Array:
+    if array.ndim == 3 and array.shape[2] != 1:
+        raise ValueError(
+            "Regression takes one number per row and member, but predictions has shape "
+            f"{array.shape}. For probabilities, use a criterion such as 'brier'."
+        )
+    numbers = array if array.dtype.kind == "f" else as_numbers(array, "predictions")
+    numbers = numbers.reshape(array.shape[:2])
+    if np.isfinite(numbers.sum(dtype=np.float64)):
+        return numbers
+    numbers = numbers if mask is None else np.where(mask, numbers, 0.0)
+    if len(bad := np.flatnonzero(~np.isfinite(numbers).all(axis=0))):
+        raise ValueError(
+            f"The predictions of the members {show(bad)} contain NaN or infinity. "
+            "Remove those members, or pass a mask that is False for those entries."
+        )
+    return numbers
 
 
 def _check_probabilities(proba: Array, mask: Array | None) -> Array:

@@ -4,13 +4,20 @@ from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
-from .._predictions.rules import HARD, SOFT, VOTE_RULES, VoteRule
+from .._predictions.rules import HARD, MEAN, SOFT, VOTE_RULES, VoteRule
+from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from .._utils.checks import check_option, check_weights
-from ..criteria import Criterion, get_criterion
-from ..criteria._registry import CriterionLike, describe
-from ..search import SEARCHES, Budget, Exact, Search
+from ..criteria import Criterion
+from ..criteria._registry import CriterionLike, criterion_for, describe
+from ..search import SEARCHES, Budget, Cluster, Exact, Search
 from .sizing import Sizing, get_sizing
-from .weights import ESTIMATED_WEIGHTS, FITTED_WEIGHTS, SELECTION_WEIGHTS, WeightFitter
+from .weights import (
+    ESTIMATED_WEIGHTS,
+    FITTED_WEIGHTS,
+    SELECTION_WEIGHTS,
+    LeastSquares,
+    WeightFitter,
+)
 
 WeightsLike = str | ArrayLike | WeightFitter
 
@@ -19,6 +26,7 @@ WeightsLike = str | ArrayLike | WeightFitter
 class Plan:
     """What to maximize, how, up to which size, and under which vote."""
 
+    task: Task
     criterion: Criterion
     search: Search
     sizing: Sizing
@@ -46,6 +54,8 @@ class Plan:
 
     def rule(self, lacks_proba: str | None, parent_is_hard: bool = False) -> VoteRule:
         """Resolve ``voting``. `lacks_proba` says why there are no probabilities."""
+        if self.task == REGRESSION:
+            return MEAN
         criterion, asks = self.criterion, f"voting={self.voting!r}"
         if self.voting == "auto":
             hard = criterion.on_votes or parent_is_hard or lacks_proba is not None
@@ -72,19 +82,24 @@ class Plan:
 
 
 def make_plan(
-    criterion: CriterionLike = "brier",
+    criterion: CriterionLike | None = None,
     n_estimators: float | str = "auto",
     search: str | Search = "forward",
     replace: bool = False,
     voting: str = "auto",
     weights: WeightsLike = "auto",
+    task: Task = CLASSIFICATION,
 ) -> Plan:
     """Check each option, and refuse the combinations that make no sense."""
-    found = get_criterion(criterion)
+    found = criterion_for(
+        task, task.default_criterion if criterion is None else criterion
+    )
     sizing = get_sizing(n_estimators, found)
     if replace not in (True, False):
         raise ValueError(f"replace must be True or False, but is {replace!r}.")
-    check_option("voting", voting, ("auto", *VOTE_RULES))
+    check_option(
+        "voting", voting, ("auto", *([MEAN.name] if task == REGRESSION else VOTE_RULES))
+    )
     if not isinstance(search, Search):
         check_option("search", search, SEARCHES, ", or a search object")
         search = SEARCHES[search]()
@@ -96,7 +111,7 @@ def make_plan(
     if isinstance(weights, WeightFitter):
         fitter, weights = weights, "uniform"
         fitter.check()
-    plan = Plan(found, search, sizing, bool(replace), voting, weights, fitter)
+    plan = Plan(task, found, search, sizing, bool(replace), voting, weights, fitter)
     search.check(found)
     _check_combinations(plan)
     return plan
@@ -114,9 +129,25 @@ def _check_combinations(plan: Plan) -> None:
     is_exact = isinstance(search, Exact)
     is_product = not VOTE_RULES.get(plan.voting, SOFT).is_linear
     not_linear = "it needs a vote that is linear in the weights. Use 'hard' or 'soft'"
+    is_regression = plan.task == REGRESSION
+    weighs_by_class = plan.weighs_by(*ESTIMATED_WEIGHTS) or not isinstance(
+        plan.weight_fitter, LeastSquares | None
+    )
     for clash, first, second, reason in [
         (
-            plan.voting not in ("auto", *criterion.voting_rules),
+            is_regression and weighs_by_class,
+            its_weights,
+            "regression",
+            "it needs classes. Use 'uniform' or 'least_squares'",
+        ),
+        (
+            is_regression and isinstance(search, Cluster),
+            its_search,
+            "regression",
+            "it needs classes. Use search='forward'",
+        ),
+        (
+            plan.voting not in ("auto", MEAN.name, *criterion.voting_rules),
             its_criterion,
             its_voting,
             "it needs probabilities. Use voting='soft'",

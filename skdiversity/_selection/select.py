@@ -4,12 +4,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import MEAN
 from .._predictions.tally import against_pool_vote
+from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from .._predictions.validation import as_matrix, as_prediction_array
 from .._utils.checks import draw_seed
 from .._utils.docs import shared_docs
 from .._utils.typing import Array, RandomState
-from ..criteria._registry import CriterionLike
+from ..criteria._registry import CriterionLike, tasks_of
 from ..search import Search
 from .plan import Plan, WeightsLike, make_plan
 from .result import Selection, describe_path
@@ -93,14 +95,17 @@ def select_members(
     >>> select_members(y, votes, criterion="double_fault", n_estimators=3).indices
     array([0, 2, 3])
     """
-    plan = make_plan(criterion, n_estimators, search, replace, voting, weights)
+    task = _infer_task(criterion, voting, y_true)
+    plan = make_plan(criterion, n_estimators, search, replace, voting, weights, task)
     array = as_prediction_array(predictions)
     plan.check_pool(array.shape[1])
     rule = plan.rule("predictions holds labels" if array.ndim == 2 else None)
     y = y_true
     if y is None:
         plan.check_labels_optional("select_members")
-        y, classes = _placeholder_labels(array, classes, mask)
+        y = np.zeros(len(array))
+        if task == CLASSIFICATION:
+            y, classes = _placeholder_labels(array, classes, mask)
     votes = as_matrix(
         y,
         array,
@@ -112,6 +117,15 @@ def select_members(
     if y_true is None:
         votes = label_by_pool_vote(votes, plan)
     return select(votes, plan, draw_seed(random_state))
+
+
+def _infer_task(criterion: CriterionLike, voting: str, y: ArrayLike | None) -> Task:
+    """Let the criterion decide, or else the vote, or else whether y has fractions."""
+    tasks, target = tasks_of(criterion), np.asarray(y)
+    if voting == MEAN.name or tasks == {REGRESSION}:
+        return REGRESSION
+    is_continuous = target.dtype.kind == "f" and (target % 1 > 0).any()
+    return REGRESSION if REGRESSION in tasks and is_continuous else CLASSIFICATION
 
 
 def _placeholder_labels(

@@ -97,7 +97,7 @@ class CrossValidatedSize(Sizing):
 
     def solve(self, problem: Problem) -> Sized:
         losses = self._held_out_losses(problem)
-        size = self._smallest_good(losses, problem.votes.masked)
+        size = self._smallest_good(losses, problem.votes)
         # The path shows the sizes that were passed over, too.
         objective, search = problem.objective(), problem.search
         trace = search.survey(objective, len(losses), problem.replace)
@@ -119,13 +119,13 @@ class CrossValidatedSize(Sizing):
         losses = np.ma.masked_invalid([curve[:n_sizes] for curve in curves])
         return np.ma.filled(np.ma.average(losses, axis=0, weights=fold_weights), np.inf)
 
-    def _smallest_good(self, losses: Array, masked: bool) -> int:
+    def _smallest_good(self, losses: Array, votes: PredictionMatrix) -> int:
         # Out of bag, only about a third of a subset votes on each row. That makes the
         # losses of tiny subsets too noisy to trust, and overstates what pruning costs.
-        smallest, lenience = (isqrt(len(losses)), 2) if masked else (1, 1)
+        smallest, lenience = (isqrt(len(losses)), 2) if votes.masked else (1, 1)
         losses = losses[smallest - 1 :]
         slack = self.absolute_slack or self.relative_slack * abs(losses.min())
-        good = losses <= losses.min() + lenience * slack + TOLERANCE
+        good = losses <= losses.min() + lenience * slack + TOLERANCE * votes.task.unit
         return smallest + int(good.argmax())
 
 

@@ -83,7 +83,7 @@ class MaxMargin(WeightFitter):
 
 
 class LeastSquares(WeightFitter):
-    """Weight the chosen members to minimize the Brier loss of their vote.
+    """Weight the chosen members to minimize the Brier loss or the squared error.
 
     The weights are not negative and sum to 1. Members left with no weight are dropped.
     It costs one Gram matrix of the chosen members.
@@ -98,7 +98,8 @@ class LeastSquares(WeightFitter):
     """
 
     def fit_weights(self, votes: PredictionMatrix, members: Array) -> Array:
-        gram = votes.derived(ResidualGram).among(members) / votes.total_weight
+        gram = votes.derived(ResidualGram).among(members)
+        gram = gram / (gram.diagonal().min() or gram.max() or 1.0)  # For any unit of y.
         values, vectors = np.linalg.eigh(gram)
         root = np.sqrt(values.clip(min=0))[:, None] * vectors.T
         # The loss is homogeneous, so a penalty on the sum only rescales the optimum.

@@ -1,5 +1,6 @@
 """Parameter descriptions that several public docstrings share."""
 
+import inspect
 import re
 from collections.abc import Callable
 from textwrap import indent
@@ -35,21 +36,73 @@ voting : {"hard", "soft", "product"}, default="hard"
 kind : {"sum", "max"}, default="sum"
     The true class's share of the vote minus all the other classes' together
     (Tang, eq. 14), or minus the largest other. They agree for two classes.""",
+    "numbers": """\
+y_true : array-like of shape (n_samples,)
+    The true numbers.
+predictions : array-like of shape (n_samples, n_members)
+    What each member predicts.""",
+    "X": """\
+X : array-like, data frame, sparse matrix or list
+    As in ``fit``.""",
+    "n_estimators": """\
+n_estimators : int, float or "auto", default="auto"
+    The number of picks, or a fraction of the pool (1.0 keeps all). "auto" repeats
+    the selection on folds of the predictions and takes the smallest size within
+    1% of the best held-out loss (out of bag: 2%, and at least the square root of the
+    pool's size). Members without weight are never kept.""",
+    "replace": """\
+replace : bool, default=False
+    Whether a member may be picked again, which raises its weight.""",
+    "pool_options": """\
+prefit : "auto" or bool, default="auto"
+    "auto" uses a fitted or frozen pool as it is, also after ``clone``, and trains a
+    copy of an unfitted one. True and False force either.
+cv : str, float, int or splitter, default="auto"
+    Where the predictions for selection come from: "oob" (out of bag), "train"
+    (the training rows, which is biased), a held-out fraction, or folds, after
+    which the chosen members are refitted on all rows. Forests, bagging and boosting
+    make new members in each fit, so they use only the first fold, held out. "auto"
+    takes the first of out-of-bag, folds and a 25% hold-out that applies. A fitted
+    pool uses the rows given, or their out-of-bag part if it was trained on them.""",
+    "running_options": """\
+memory : str, joblib.Memory or None, default=None
+    Caches the trained pool and its predictions, for searches over other parameters.
+n_jobs : int or None, default=None
+    Workers for training and predicting. It never changes the result.
+random_state : int, RandomState or None, default=None
+    Seeds the hold-out, ``criterion="random"``, and each unseeded part of the pool.
+verbose : int, default=0
+    Above 0, print progress with a time estimate.""",
+    "fitted": """\
+n_features_in_ : int
+    The number of columns of X, if it has any.
+feature_names_in_ : ndarray of str
+    Their names, if X has any.
+selected_indices_ : ndarray of shape (n_chosen,)
+    Distinct pool positions, in order of selection. Dropped members have none.
+selected_names_ : list of str
+    Their names.
+estimator_weights_ : ndarray of shape (n_chosen,)
+    Their voting weights, which sum to 1.
+n_estimators_ : int
+    The number of members kept.
+voting_ : str
+    The voting rule in use.
+cv_ : str
+    Where the predictions came from: "oob", "out_of_fold", "holdout", "train", or
+    "given" for the rows passed with a fitted pool.
+selection_path_ : dict
+    The members, criterion and losses at each size: see :class:`Selection`.""",
     "selection": """\
 criterion : str, Criterion, scorer or callable, default="brier"
     What to optimize: a name in ``skdiversity.criteria.CRITERIA``, a criterion
     object, a scikit-learn scorer or its name, or a function of
     ``(y_true, predictions)`` that is larger for better subsets.
-n_estimators : int, float or "auto", default="auto"
-    The number of picks, or a fraction of the pool (1.0 keeps all). "auto" repeats
-    the selection on folds of the predictions and takes the smallest size within
-    1% of the best held-out loss (out of bag: 2%, and at least the square root of the
-    pool's size). Members without weight are never kept.
+$n_estimators
 search : str or Search, default="forward"
     "forward", "backward", "floating", "cluster", "exact", or an object from
     :mod:`skdiversity.search`.
-replace : bool, default=False
-    Whether a member may be picked again, which raises its weight.
+$replace
 voting : {"auto", "hard", "soft", "product"}, default="auto"
     Majority vote, mean probability, or normalised geometric mean. "auto" is hard
     if the criterion is defined on votes, the parent ensemble votes hard or a
@@ -66,13 +119,19 @@ _SHARED["measure"] = "\n".join(
 )
 
 
+def _expand(text: str) -> str:
+    return re.sub(
+        r"^( *)\$(\w+)$",
+        lambda line: indent(_expand(_SHARED[line[2]]), line[1]),
+        text,
+        flags=re.MULTILINE,
+    )
+
+
 def shared_docs(documented: Documented) -> Documented:
-    """Expand each ``$name`` line of a docstring to the shared description."""
-    if documented.__doc__:
-        documented.__doc__ = re.sub(
-            r"^( *)\$(\w+)$",
-            lambda line: indent(_SHARED[line[2]], line[1]),
-            documented.__doc__,
-            flags=re.MULTILINE,
-        )
+    """Expand each ``$name`` line of the docstrings of a function, or of a class."""
+    methods = filter(inspect.isfunction, vars(documented).values())
+    for item in [documented, *methods]:
+        if item.__doc__:
+            item.__doc__ = _expand(item.__doc__)
     return documented

@@ -1,6 +1,7 @@
 """What a search maximizes. Each criterion owns its direction.
 
-``CRITERIA`` maps every name to its class. Pass an instance to set its parameters.
+``CRITERIA`` and ``REGRESSION_CRITERIA`` map each name to its class. Pass an instance
+to set its parameters.
 """
 
 from .._predictions.matrix import PredictionMatrix
@@ -23,12 +24,21 @@ from ._margin import MinMargin, SoftMargin
 from ._objective import Objective
 from ._ordering import DREP, Complementariness, MarginDistance
 from ._ranking import IndividualAccuracy, IndividualContribution, Orientation, Random
-from ._registry import CRITERIA, get_criterion
+from ._registry import CRITERIA, REGRESSION_CRITERIA, get_criterion
+from ._regression import (
+    AbsoluteError,
+    IndividualError,
+    ResidualCorrelation,
+    SquaredError,
+    SquaredFidelity,
+)
 from ._scorer import Scorer
 
 __all__ = [
     "CRITERIA",
     "DREP",
+    "REGRESSION_CRITERIA",
+    "AbsoluteError",
     "Accuracy",
     "BalancedAccuracy",
     "Brier",
@@ -45,6 +55,7 @@ __all__ = [
     "GeneralizedDiversity",
     "IndividualAccuracy",
     "IndividualContribution",
+    "IndividualError",
     "InterraterAgreement",
     "KohaviWolpert",
     "LogLoss",
@@ -56,7 +67,10 @@ __all__ = [
     "PredictionMatrix",
     "QStatistic",
     "Random",
+    "ResidualCorrelation",
     "Scorer",
     "SoftMargin",
+    "SquaredError",
+    "SquaredFidelity",
     "get_criterion",
 ]

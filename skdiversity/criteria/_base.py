@@ -100,9 +100,10 @@ class FunctionCriterion(Criterion):
     ----------
     function : callable
         ``function(y_true, predictions) -> float``. `predictions` has one column of
-        labels per pick, or probabilities if ``voting`` is "soft" or "product". Unequal
-        weights need keyword arguments named ``weights`` and ``sample_weight``. A label
-        that a mask hides is replaced by its row's commonest usable label.
+        labels per pick, or probabilities if ``voting`` is "soft" or "product", or
+        numbers for regression. Unequal weights need keyword arguments named ``weights``
+        and ``sample_weight``. A label that a mask hides is replaced by its row's
+        commonest usable label.
 
     Examples
     --------
@@ -184,4 +185,4 @@ def _as_given(votes: PredictionMatrix) -> Array:
             commonest = votes.usable_support().sum(axis=0).argmax(axis=0)
             labels = np.where(votes.usable(), labels, commonest)
         return votes.classes[labels.T]
-    return votes.rule.shares(votes.support(), 1.0, axis=1).transpose(2, 0, 1)
+    return votes.task.samples_first(votes.rule.shares(votes.support(), 1.0, axis=1))

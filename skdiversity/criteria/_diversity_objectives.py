@@ -13,7 +13,7 @@ from ..metrics._formulas import (
     PairTable,
     ratio,
 )
-from ._objective import Objective, QuadraticForm
+from ._objective import Objective, PairMatrix, QuadraticForm
 
 
 class _MeasureObjective(Objective):
@@ -80,8 +80,11 @@ class PairObjective(_MeasureObjective):
     """The weighted mean over pairs of Q or the correlation."""
 
     def start(self) -> None:
-        self._pairs = QuadraticForm(_Associations(self.votes, self._measure))
+        self._pairs = QuadraticForm(self.pair_matrix())
         self._self_weight = 0.0
+
+    def pair_matrix(self) -> PairMatrix:
+        return _Associations(self.votes, self._measure)
 
     def update(self, member: int, amount: float) -> None:
         self._pairs.update(member, amount)

@@ -34,7 +34,7 @@ class Brier(Criterion):
 
     def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         if votes.rule.is_linear:
-            return _LinearBrier(votes, weights)
+            return SquaredResiduals(votes, weights)
         truth, weight = votes.ideal(), votes.row_weight / votes.total_weight
         return VoteObjective(
             votes, weights, lambda s: -((s - truth) ** 2).sum(1) @ weight
@@ -73,7 +73,9 @@ def _log_true(shares: Array, y: Array) -> Array:
     return log_floored(shares[..., y, np.arange(len(y))])
 
 
-class _LinearBrier(Objective):
+class SquaredResiduals(Objective):
+    """The squared loss of a linear vote, as a quadratic form in the weights."""
+
     def start(self) -> None:
         self._squares = QuadraticForm(self.votes.derived(ResidualGram))
 

@@ -75,7 +75,7 @@ class Objective:
         if alone and self.first_pick == "accuracy":
             candidates = self._most_accurate(candidates, step)
         scores = self.score_steps(candidates, step)
-        tied = near_best(scores)
+        tied = near_best(scores, self.votes.task.unit)
         if alone and self.first_pick == "score_then_accuracy":
             member = self._most_accurate(candidates[tied], step)[0]
         else:
@@ -121,11 +121,11 @@ class Objective:
         left = candidates
         if step < 0:  # Removing one of two leaves the other.
             left = self.counts @ np.arange(len(self.counts)) - candidates
-        return candidates[near_best(self.accuracies()[left])][:1]
+        return candidates[near_best(self.accuracies()[left], self.votes.task.unit)][:1]
 
     def accuracies(self) -> Array:
         """Return the merit by which a first member is chosen."""
-        return self.votes.accuracies
+        return self.votes.merits
 
 
 class PairMatrix(Protocol):
@@ -170,7 +170,7 @@ class VoteObjective(Objective):
     ) -> None:
         super().__init__(votes, weights)
         self._evaluate = evaluate
-        self.totals = np.zeros((votes.n_classes, votes.n_rows))
+        self.totals = np.zeros((votes.width, votes.n_rows))
 
     def update(self, member: int, amount: float) -> None:
         self.totals += amount * self.votes.support(members=np.array([member]))[0]

@@ -20,10 +20,13 @@ class _Ranking(Criterion):
         raise NotImplementedError
 
     def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
-        return _MeanMerit(votes, weights, self._merits(votes.hard, weights, seed))
+        judged = votes.hard if self.on_votes else votes
+        return MeanMerit(votes, weights, self._merits(judged, weights, seed))
 
 
-class _MeanMerit(Objective):
+class MeanMerit(Objective):
+    """The mean of one fixed merit per member."""
+
     def __init__(self, votes: PredictionMatrix, weights: Array, merits: Array) -> None:
         super().__init__(votes, weights)
         self._merits = merits

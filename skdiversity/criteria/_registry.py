@@ -7,8 +7,9 @@ from types import MappingProxyType
 from sklearn.metrics import get_scorer_names
 
 from .. import metrics
+from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from .._utils.checks import check_option
-from . import _accuracy, _diversity, _loss, _margin, _ordering, _ranking
+from . import _accuracy, _diversity, _loss, _margin, _ordering, _ranking, _regression
 from ._base import Criterion, FunctionCriterion
 from ._scorer import Scorer
 
@@ -43,6 +44,19 @@ CRITERIA: MappingProxyType[str, type[Criterion]] = MappingProxyType(
         "random": _ranking.Random,
     }
 )
+REGRESSION_CRITERIA: MappingProxyType[str, type[Criterion]] = MappingProxyType(
+    {
+        "squared_error": _regression.SquaredError,
+        "absolute_error": _regression.AbsoluteError,
+        "fidelity": _regression.SquaredFidelity,
+        "residual_correlation": _regression.ResidualCorrelation,
+        "individual_error": _regression.IndividualError,
+        "random": _ranking.Random,
+    }
+)
+_TABLES = {CLASSIFICATION: CRITERIA, REGRESSION: REGRESSION_CRITERIA}
+_BY_NAME = {**REGRESSION_CRITERIA, **CRITERIA}
+_REGRESSION_SCORERS = ("r2", "explained_variance", "_error", "_deviance")
 
 
 def get_criterion(criterion: CriterionLike) -> Criterion:
@@ -80,10 +94,42 @@ def get_criterion(criterion: CriterionLike) -> Criterion:
         found = _loss.LogLoss() if criterion == "neg_log_loss" else Scorer(criterion)
     else:
         others = "; a scikit-learn scorer or its name; a Criterion; or a function"
-        check_option("criterion", criterion, CRITERIA, others)
-        found = CRITERIA[criterion]()
+        check_option("criterion", criterion, _BY_NAME, others)
+        found = _BY_NAME[criterion]()
     found.check()
     return found
+
+
+def tasks_of(criterion: CriterionLike) -> set[Task]:
+    """Return the tasks that a criterion can serve, as far as can be told."""
+    found = get_criterion(criterion)
+    if isinstance(found, Scorer) and isinstance(found.scoring, str):
+        # Numeric labels can be scored as numbers, but numbers never as labels.
+        is_numeric = any(part in found.scoring for part in _REGRESSION_SCORERS)
+        return set(_TABLES) if is_numeric else {CLASSIFICATION}
+    listed = {
+        task
+        for task, table in _TABLES.items()
+        if isinstance(found, tuple(table.values()))
+        or (isinstance(criterion, str) and criterion in table)
+    }
+    return listed or set(_TABLES)
+
+
+def criterion_for(task: Task, criterion: CriterionLike) -> Criterion:
+    """Return the criterion for a task, and refuse one of the other kind."""
+    table, found = _TABLES[task], get_criterion(criterion)
+    if task not in (tasks := tasks_of(criterion)):
+        raise ValueError(
+            f"criterion={describe(found)!r} is for {tasks.pop().name}, but this is "
+            f"{task.name}. Use one of {', '.join(map(repr, table))}, or a "
+            f"{task.name} scorer."
+        )
+    return (
+        table[criterion]()
+        if isinstance(criterion, str) and criterion in table
+        else found
+    )
 
 
 def describe(criterion: Criterion) -> str:
@@ -94,7 +140,8 @@ def describe(criterion: Criterion) -> str:
     if isinstance(criterion, Scorer):
         return str(criterion.scoring)
     text = repr(criterion)
-    names = [name for name, kind in CRITERIA.items() if text == f"{kind.__name__}()"]
+    listed = *CRITERIA.items(), *REGRESSION_CRITERIA.items()
+    names = [name for name, kind in listed if text == f"{kind.__name__}()"]
     return names[0] if names else text
 
 

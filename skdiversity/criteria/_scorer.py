@@ -67,5 +67,5 @@ def score_vote(
 ) -> float:
     """Apply a scorer to a vote of shape (classes, rows)."""
     # Rounding must not split tied rows, which would change a ranking score.
-    shares = shares.round(12)
+    shares = shares.round(12) if votes.n_classes else shares
     return score_outputs(scorer, votes.y, votes.classes, shares, votes.sample_weight)

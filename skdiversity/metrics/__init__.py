@@ -26,12 +26,14 @@ from ._measures import (
     kohavi_wolpert,
 )
 from ._pairwise import pairwise_diversity
+from ._regression import RegressionReport, regression_report, residual_correlations
 from ._report import DiversityReport, diversity_report
 
 __all__ = [
     "Decomposition",
     "DiversityReport",
     "GoodBadDiversity",
+    "RegressionReport",
     "ambiguity_decomposition",
     "coincident_failure",
     "correlation",
@@ -51,5 +53,7 @@ __all__ = [
     "net_diversity",
     "pairwise_diversity",
     "q_statistic",
+    "regression_report",
+    "residual_correlations",
     "soft_margin",
 ]

@@ -1,10 +1,12 @@
 """Every diagnostic of an ensemble in one object."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._predictions.matrix import PredictionMatrix
 from .._utils.docs import shared_docs
 from ._decompositions import split_error
 from ._ensemble import EnsembleStats
@@ -13,7 +15,54 @@ from ._formulas import MOMENT_MEASURES, ROW_MEASURES
 MEASURES = (*MOMENT_MEASURES, *ROW_MEASURES, "q_statistic", "correlation")
 
 
-class DiversityReport(Mapping[str, float]):
+class Report(Mapping[str, float]):
+    """Named figures about an ensemble, and one figure about each of its members."""
+
+    per_member: ClassVar[str]
+    """The attribute that holds the members' figures."""
+    number_format: ClassVar[str]
+
+    def __init__(self, values: Mapping[str, float]) -> None:
+        self._values = dict(values)
+
+    @property
+    def by_member(self) -> dict[str, float]:
+        """Each member's figure, by its name."""
+        return getattr(self, self.per_member)
+
+    def __getitem__(self, key: str) -> float:
+        return self._values[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __getattr__(self, name: str) -> float:
+        if name in vars(self).get("_values", ()):
+            return self._values[name]
+        raise AttributeError(f"The report has no {name!r}.")
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._values]
+
+    def __repr__(self) -> str:
+        values = {key: value for key, value in self.items() if key != "n_members"}
+        members = list(self.by_member.items())
+        shown = dict(members[:10])
+        style = self.number_format
+        width = max(map(len, [*values, *shown]))
+        lines = [f"{type(self).__name__} of {self['n_members']} members"]
+        lines += [f"  {key:<{width}} {value:{style}}" for key, value in values.items()]
+        lines += [self.per_member]
+        lines += [f"  {name:<{width}} {value:{style}}" for name, value in shown.items()]
+        if len(members) > len(shown):
+            lines += [f"  and {len(members) - len(shown)} more"]
+        return "\n".join(lines)
+
+
+class DiversityReport(Report):
     """Diagnostics of an ensemble, read by key or by attribute.
 
     The keys are ``n_members``; ``ensemble_accuracy``, ``mean_accuracy``,
@@ -38,41 +87,24 @@ class DiversityReport(Mapping[str, float]):
     {'tree': 1.0, 'svm': 0.5}
     """
 
+    per_member, number_format = "member_accuracies", "8.4f"
+
     def __init__(
         self, values: Mapping[str, float], member_accuracies: Mapping[str, float]
     ) -> None:
-        self._values = dict(values)
+        super().__init__(values)
         self.member_accuracies = dict(member_accuracies)
 
-    def __getitem__(self, key: str) -> float:
-        return self._values[key]
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def __getattr__(self, name: str) -> float:
-        if name in vars(self).get("_values", ()):
-            return self._values[name]
-        raise AttributeError(f"The report has no {name!r}.")
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self._values]
-
-    def __repr__(self) -> str:
-        values = {key: value for key, value in self.items() if key != "n_members"}
-        members = list(self.member_accuracies.items())
-        shown = dict(members[:10])
-        width = max(map(len, [*values, *shown]))
-        lines = [f"DiversityReport of {self['n_members']} members"]
-        lines += [f"  {key:<{width}} {value:8.4f}" for key, value in values.items()]
-        lines += ["member_accuracies"]
-        lines += [f"  {name:<{width}} {value:8.4f}" for name, value in shown.items()]
-        if len(members) > len(shown):
-            lines += [f"  and {len(members) - len(shown)} more"]
-        return "\n".join(lines)
+def named_positions(
+    votes: PredictionMatrix, names: Sequence[str] | None
+) -> dict[int, str]:
+    """Return the name of each member by its position. The default is the position."""
+    n_members = votes.n_members
+    labels = list(map(str, range(n_members) if names is None else names))
+    if len(labels) != n_members or len(set(labels)) != n_members:
+        raise ValueError(f"names must hold {n_members} distinct names, one per member.")
+    return dict(enumerate(labels))
 
 
 def report_on(ensemble: EnsembleStats, names: Mapping[int, str]) -> DiversityReport:
@@ -136,8 +168,4 @@ def diversity_report(
     """
     options = weights, sample_weight, classes, mask, voting
     ensemble = EnsembleStats.of(y_true, predictions, *options)
-    n_members = ensemble.votes.n_members
-    labels = list(map(str, range(n_members) if names is None else names))
-    if len(labels) != n_members or len(set(labels)) != n_members:
-        raise ValueError(f"names must hold {n_members} distinct names, one per member.")
-    return report_on(ensemble, dict(enumerate(labels)))
+    return report_on(ensemble, named_positions(ensemble.votes, names))

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from .._predictions.rules import winners
+from .._predictions.tasks import task_of
 from .._utils.typing import Array
 
 
@@ -27,6 +28,13 @@ class _StoredClassifier(ClassifierMixin, BaseEstimator):
         return shares[:, np.argsort(self.classes)].clip(0, 1)
 
 
+class _StoredRegressor(RegressorMixin, BaseEstimator):
+    """Presents one column of predictions, passed as X, as a regressor's output."""
+
+    def predict(self, outputs: Array) -> Array:
+        return outputs[:, 0]
+
+
 def score_outputs(
     scorer: Callable[..., float],
     y: Array,
@@ -37,5 +45,6 @@ def score_outputs(
     """Score a vote of shape (width, rows) against encoded targets."""
     options = {} if sample_weight is None else {"sample_weight": sample_weight}
     with config_context(skip_parameter_validation=True, enable_metadata_routing=False):
-        model = _StoredClassifier(classes)
-        return float(scorer(model, outputs.T, classes[y], **options))
+        model = _StoredClassifier(classes) if len(classes) else _StoredRegressor()
+        targets = task_of(classes).decode(y, classes)
+        return float(scorer(model, outputs.T, targets, **options))

@@ -34,11 +34,13 @@ class Trace:
     values: list[float] = field(default_factory=list)
     gap: float | None = None
     """For an exact search, how much better the refined subset could at most be."""
+    unit: float = 1.0
+    """The natural size of a value, for telling ties; 0 if there is none."""
 
     def offer(self, subset: Array, value: float) -> bool:
         """Keep a subset if it is the first of its size, or better than the last."""
         at = len(subset) - 1
-        if at < len(self.subsets) and not beats(value, self.values[at]):
+        if at < len(self.subsets) and not beats(value, self.values[at], self.unit):
             return False
         self.subsets[at : at + 1], self.values[at : at + 1] = [subset], [value]
         return True

@@ -106,7 +106,7 @@ class Budget(Search):
         caps = total / 2.0 ** np.arange(size.bit_length() + 1)
         n_cheaper = np.searchsorted(cheapest, caps, side="right")
         distinct = caps[np.diff(n_cheaper, prepend=-1) != 0]
-        trace = Trace()
+        trace = Trace(unit=objective.votes.task.unit)
         for allowed in [*map(within, distinct), *([] if replace else [leaves_enough])]:
             trace.merge(forward(objective, size, replace, allowed))
         return trace

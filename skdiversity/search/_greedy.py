@@ -17,7 +17,7 @@ def forward(
 ) -> Trace:
     """Add the best member until `size`, or until `allowed` marks no candidate."""
     counts = np.zeros(objective.votes.n_members, np.intp)
-    order, trace = np.empty(size, np.intp), Trace()
+    order, trace = np.empty(size, np.intp), Trace(unit=objective.votes.task.unit)
     available = objective.weights > 0
     for step in range(size):
         eligible = available if allowed is None else available & allowed(counts)
@@ -95,7 +95,7 @@ class Floating(Search):
     """
 
     def run(self, objective: Objective, size: int, replace: bool) -> Trace:
-        trace, subset = Trace(), np.empty(0, np.intp)
+        trace, subset = Trace(unit=objective.votes.task.unit), np.empty(0, np.intp)
         while len(subset) < size:
             counts = objective.counts_of(subset)
             candidates = np.flatnonzero((objective.weights > 0) & (counts == 0))
