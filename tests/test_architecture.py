@@ -54,7 +54,8 @@ def test_no_layer_imports_a_higher_one():
 
 def test_no_module_reaches_for_the_private_attributes_of_another():
     def is_private(name):
-        return name.startswith("_") and not name.endswith("__")
+        is_public = name.endswith("__") or name in ("_fields", "_replace", "_asdict")
+        return name.startswith("_") and not is_public
 
     def is_own(node):
         return ast.unparse(node) in ("self", "cls", "super()")

@@ -1,7 +1,7 @@
 """From the arguments of ``fit`` to honest predictions of the whole pool."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import joblib
 import numpy as np
@@ -64,9 +64,8 @@ def collect(
         _check_size(plan, template.size)
     plan.rule(template.lacks_proba)
     y = settings.task.clean(y)
-    weight = _row_weights(settings, X, y, sample_weight)
     routed, groups = settings.route(template.pool, params)
-    data = Dataset(settings.task, X, y, weight, groups)
+    data = checked_rows(settings, X, y, sample_weight, groups)
     trainer = Trainer(template, data, routed, settings.n_jobs, settings.verbose)
     source = PredictionSource(trainer, settings.cv, settings.split_seed)
     return gather_with_memory(source, settings.memory, plan, settings.is_seeded)
@@ -101,8 +100,8 @@ def _collect_from_fitted(
         pool = unpack(settings.pool, target, task)
         task.encode(target, pool.classes, "y", "the pool")
     _check_size(plan, len(pool.members))
-    weight = _row_weights(settings, X, target, sample_weight)
-    data = Dataset(task, X, target, weight, groups, has_labels=y is not None)
+    data = checked_rows(settings, X, target, sample_weight, groups)
+    data = replace(data, has_labels=y is not None)
     inputs = Inputs(X)
     predicted = predict_rows(
         pool, data, inputs, plan, settings.n_jobs, settings.verbose
@@ -124,15 +123,23 @@ def _check_size(plan: Plan, n_members: int) -> None:
     check_pairwise_size(n_members, "The diversity report")
 
 
-def _row_weights(
-    settings: PoolSettings, X: Data, y: Array, sample_weight: ArrayLike | None
-) -> Array | None:
+def checked_rows(
+    settings: PoolSettings,
+    X: Data,
+    y: Array,
+    sample_weight: ArrayLike | None,
+    groups: ArrayLike | None,
+) -> Dataset:
+    """Check the weights of rows whose targets are clean, and apply ``class_weight``."""
     check_lengths(X, y)
-    weight = None
+    given = weight = None
     if sample_weight is not None:
-        weight = check_weights(sample_weight, "sample_weight", len(y), "row")
-    if settings.class_weight is None:
-        return weight
-    by_class = compute_sample_weight(settings.class_weight, y)
-    weight = by_class if weight is None else weight * by_class
-    return check_weights(weight, "class_weight times sample_weight", len(y), "row")
+        given = weight = check_weights(sample_weight, "sample_weight", len(y), "row")
+    if settings.class_weight is not None:
+        by_class = compute_sample_weight(settings.class_weight, y)
+        weight = by_class if given is None else given * by_class
+        weight = check_weights(
+            weight, "class_weight times sample_weight", len(y), "row"
+        )
+    members = None if groups is None else np.asarray(groups)
+    return Dataset(settings.task, X, y, weight, members, score_weight=given)

@@ -35,6 +35,8 @@ class PoolPredictions:
     mask: Array | None = None
     refit: Trainer | None = None
     """Set if `pool` is one fold's, so that the chosen members need refitting."""
+    leak: str | None = None
+    """The evidence, if there is any, that members were trained on these rows."""
     _votes: dict[VoteRule, PredictionMatrix] = field(default_factory=dict, init=False)
 
     def matrix(self, rule: VoteRule) -> PredictionMatrix:
@@ -73,7 +75,7 @@ class PoolPredictions:
 
 def new_answers(pool: Pool, n_rows: int, plan: Plan | None) -> Answers:
     """Make room for the labels or probabilities that a plan, or any plan, needs."""
-    if plan is None:
+    if plan is None or plan.needs_whole_pool:
         return Answers(pool.members, n_rows, True, proba=pool.lacks_proba is None)
     labels = pool.rule(plan).reads_labels
     return Answers(pool.members, n_rows, labels, proba=not labels)
@@ -136,7 +138,7 @@ def gather_from_fitted(
             "accepts the bias.",
             LeakageWarning,
         )
-    return predicted
+    return replace(predicted, leak=evidence)
 
 
 @dataclass
@@ -172,7 +174,7 @@ class PredictionSource:
                     "cv='auto', which holds rows out instead."
                 )
         predicted = self._held_out(self.splits or self._split(), plan)
-        if predicted.refit and (plan is None or plan.measures_costs):
+        if predicted.refit and (plan is None or plan.needs_whole_pool):
             return replace(predicted, pool=trainer.fit(), refit=None)
         return predicted
 

@@ -44,12 +44,15 @@ class Dataset:
     groups: Array | None = None
     has_labels: bool = True
     """False if `y` only holds the place of targets that were not given."""
+    score_weight: Array | None = None
+    """The row weights without ``class_weight``, under which a score is promised."""
 
     def take(self, rows: Array | None) -> "Dataset":
         """Return some rows; None stands for all of them."""
         parts = self.X, self.y, self.sample_weight, self.groups
         X, y, weight, groups = (take_rows(part, rows) for part in parts)
-        return Dataset(self.task, X, y, weight, groups, self.has_labels)
+        score_weight = take_rows(self.score_weight, rows)
+        return Dataset(self.task, X, y, weight, groups, self.has_labels, score_weight)
 
 
 class Inputs:

@@ -4,14 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.model_selection import GroupShuffleSplit, StratifiedGroupKFold, check_cv
+from sklearn.model_selection import StratifiedGroupKFold, check_cv
 
-from .._selection.sizing import N_FOLDS, stratified_folds
+from .._selection.rows import N_FOLDS, Split, hold_out, stratified_folds
 from .._utils.checks import check_option, is_count, is_fraction
 from .._utils.typing import Array, Folds
 from .inputs import Dataset
 
-Split = tuple[Array, Array]
 HELD_OUT_SHARE = 0.25
 
 
@@ -32,7 +31,7 @@ def make_splits(cv: Folds, data: Dataset, folds: bool, seed: int) -> list[Split]
     if isinstance(cv, str) and not folds:
         cv = HELD_OUT_SHARE
     if is_fraction(cv):
-        splits = [_hold_out(cv, strata, groups, seed)]
+        splits = [hold_out(cv, strata, groups, seed)]
     elif isinstance(cv, str) or is_count(cv):
         splits = _folds(cv, strata, groups)
     else:
@@ -52,18 +51,6 @@ def make_splits(cv: Folds, data: Dataset, folds: bool, seed: int) -> list[Split]
 def _positions(rows: ArrayLike) -> Array:
     array = np.asarray(rows)
     return np.flatnonzero(array) if array.dtype == bool else array
-
-
-def _hold_out(share: float, y: Array, groups: Array | None, seed: int) -> Split:
-    if groups is not None:
-        splitter = GroupShuffleSplit(1, test_size=share, random_state=seed)
-        return next(splitter.split(y, y, groups))
-    # scikit-learn's stratified split refuses a class with one row.
-    rng, held = np.random.RandomState(seed), np.zeros(len(y), dtype=bool)
-    for label in np.unique(y):
-        rows = rng.permutation(np.flatnonzero(y == label))
-        held[rows[: min(max(1, round(share * len(rows))), len(rows) - 1)]] = True
-    return np.flatnonzero(~held), np.flatnonzero(held)
 
 
 def _folds(cv: Folds, y: Array, groups: Array | None) -> list[Split]:

@@ -119,8 +119,8 @@ def entries_of(pool: Model) -> Entries:
         name = name or f"{kind.lower()}_{position}"
         if isinstance(model, type) or not hasattr(model, "predict"):
             raise TypeError(
-                f"Member {name!r} is {model!r}, not a model instance. Every "
-                "member needs a predict method."
+                f"Member {name!r} is {model!r}, not a classifier instance or a "
+                "regressor instance. Every member needs a predict method."
             )
         entries.append((name, model))
     if not entries:

@@ -41,6 +41,11 @@ class Plan:
         """Whether the search needs the final members before it can select."""
         return isinstance(self.search, Budget) and isinstance(self.search.cost, str)
 
+    @property
+    def needs_whole_pool(self) -> bool:
+        """Whether it needs every final member, with both labels and probabilities."""
+        return self.measures_costs
+
     def weighs_by(self, *names: str) -> bool:
         """Tell whether the weights in selection are one of some named kinds."""
         return isinstance(self.weights, str) and self.weights in names

@@ -13,8 +13,8 @@ from .._utils.typing import Array
 from ..criteria import Criterion, Objective
 from ..search import Search, Trace
 from .losses import Loss, get_loss
+from .rows import N_FOLDS, stratified_folds
 
-N_FOLDS = 5
 MIN_PICKS_WITH_REPLACEMENT = 50
 AUTO_LIMIT, SLOW_AUTO_LIMIT = 1000, 50
 
@@ -142,13 +142,6 @@ def get_sizing(n_estimators: object, criterion: Criterion) -> Sizing:
     # The best infidelity is zero, so a share of it would keep every member.
     slack = 0.01 if criterion.sized_by == "fidelity" else 0.0
     return CrossValidatedSize(get_loss(criterion.sized_by), limit, absolute_slack=slack)
-
-
-def stratified_folds(strata: Array, n_folds: int) -> Array:
-    """Deal each stratum's rows to the folds in turn. Strata of any size work."""
-    folds = np.empty(len(strata), np.intp)
-    folds[np.argsort(strata, kind="stable")] = np.arange(len(strata)) % n_folds
-    return folds
 
 
 def _folds(votes: PredictionMatrix) -> list[tuple[PredictionMatrix, PredictionMatrix]]:

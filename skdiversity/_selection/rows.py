@@ -1,0 +1,29 @@
+"""Divide rows into parts, however small their classes are."""
+
+import numpy as np
+from sklearn.model_selection import GroupShuffleSplit
+
+from .._utils.typing import Array
+
+Split = tuple[Array, Array]
+N_FOLDS = 5
+
+
+def stratified_folds(strata: Array, n_folds: int) -> Array:
+    """Deal each stratum's rows to the folds in turn. Strata of any size work."""
+    folds = np.empty(len(strata), np.intp)
+    folds[np.argsort(strata, kind="stable")] = np.arange(len(strata)) % n_folds
+    return folds
+
+
+def hold_out(share: float, strata: Array, groups: Array | None, seed: int) -> Split:
+    """Return the rows kept, and a share of each stratum or of the groups."""
+    if groups is not None:
+        splitter = GroupShuffleSplit(1, test_size=share, random_state=seed)
+        return next(splitter.split(strata, strata, groups))
+    # scikit-learn's stratified split refuses a class with one row.
+    rng, held = np.random.RandomState(seed), np.zeros(len(strata), dtype=bool)
+    for label in np.unique(strata):
+        rows = rng.permutation(np.flatnonzero(strata == label))
+        held[rows[: min(max(1, round(share * len(rows))), len(rows) - 1)]] = True
+    return np.flatnonzero(~held), np.flatnonzero(held)
