@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from skdiversity import datasets
+
 PUBLISHED_AT = (
     "github.com/tdiethe/gunnar_raetsch_benchmark_datasets (doi:10.5281/zenodo.18110)"
 )
@@ -21,30 +23,17 @@ SHAPES = {  # Rows, features, and Rätsch's number of training rows.
     "twonorm": (7400, 20, 400),
     "waveform": (5000, 21, 400),
 }
+GENERATORS = {
+    "ringnorm": datasets.make_ringnorm,
+    "twonorm": datasets.make_twonorm,
+    "waveform": datasets.make_waveform,
+}
 
 
-def twonorm(rng, n_rows):
-    """Breiman's two unit Gaussians, at plus and minus 2 / sqrt(20) on every axis."""
-    y = rng.choice([-1, 1], n_rows)
-    return rng.normal(size=(n_rows, 20)) + y[:, None] * 2 / np.sqrt(20), y
-
-
-def ringnorm(rng, n_rows):
-    """A Gaussian of variance 4 around a unit one at 2 / sqrt(20) on every axis."""
-    y, noise = rng.choice([-1, 1], n_rows), rng.normal(size=(n_rows, 20))
-    return np.where(y[:, None] > 0, 2 * noise, noise + 2 / np.sqrt(20)), y
-
-
-def waveform(rng, n_rows):
-    """Breiman's noisy mixtures of two of three triangles: one kind against the rest."""
-    triangles = np.maximum(6 - np.abs(np.arange(1, 22) - np.c_[[7, 15, 11]]), 0)
-    kind, share = rng.integers(3, size=n_rows), rng.random((n_rows, 1))
-    first, second = triangles[np.array([[0, 1], [0, 2], [1, 2]])[kind].T]
-    X = share * first + (1 - share) * second + rng.normal(size=(n_rows, 21))
-    return X, np.where(kind == 1, 1, -1)
-
-
-GENERATORS = {make.__name__: make for make in (ringnorm, twonorm, waveform)}
+def generate(name, rng):
+    """Draw a set with classes of ±1. For waveform, that is one kind against two."""
+    X, y = GENERATORS[name](SHAPES[name][0], random_state=rng)
+    return X, np.where(y == 1, 1, -1)
 
 
 def read(path, n_features):
@@ -77,7 +66,7 @@ def load(folder):
             f"Generating three data sets. All eleven are published at {PUBLISHED_AT}."
         )
         rng = np.random.default_rng(0)
-        return {name: make(rng, SHAPES[name][0]) for name, make in GENERATORS.items()}
+        return {name: generate(name, rng) for name in GENERATORS}
     data_sets = {}
     for name, (_, n_features, _) in SHAPES.items():
         paths = sorted(Path(folder).glob(f"{name}.csv*"))

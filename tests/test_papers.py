@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from lssvm import LSSVM, solve_for_ridges
 from numpy.testing import assert_allclose
-from scipy.stats import norm
 from sklearn.metrics.pairwise import rbf_kernel
 from tang_figures import at_uniformity
 from tang_table import GAMMAS, MEASURES, RIDGES, pool_outputs
@@ -13,7 +12,7 @@ from tang_table import GAMMAS, MEASURES, RIDGES, pool_outputs
 from skdiversity import metrics
 from skdiversity.datasets import make_oracle_votes, make_pattern_of_success
 
-X, y = ida.ringnorm(np.random.default_rng(0), 30)
+X, y = (part[:30] for part in ida.generate("ringnorm", 0))
 
 
 @pytest.mark.parametrize("ridge", [1e-3, 1, 100])
@@ -36,13 +35,6 @@ def test_the_pool_is_300_such_machines():
     assert_allclose(
         test[:, 4 * 20 + 7],
         LSSVM(GAMMAS[4] / 20, RIDGES[7]).fit(X, y).decision_function(-X),
-    )
-
-
-def test_twonorm_has_its_bayes_error():
-    X, y = ida.twonorm(np.random.default_rng(0), 50_000)
-    assert (np.sign(X.sum(axis=1)) != y).mean() == pytest.approx(
-        norm.cdf(-2), abs=0.002
     )
 
 

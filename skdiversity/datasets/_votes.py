@@ -3,21 +3,12 @@
 Each generator returns ``(y_true, predictions)``, ready for :mod:`skdiversity.metrics`.
 """
 
-from typing import Any
-
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ._utils.checks import is_count
-from ._utils.typing import Array
-from .metrics import majority_vote_bounds
-
-__all__ = [
-    "make_oracle_votes",
-    "make_pattern_of_failure",
-    "make_pattern_of_success",
-    "make_toy_votes",
-]
+from .._utils.checks import is_count
+from .._utils.typing import Array, RandomState
+from ..metrics import majority_vote_bounds
 
 
 def make_toy_votes() -> tuple[Array, Array]:
@@ -51,7 +42,7 @@ def make_oracle_votes(
     *,
     accuracy: float = 0.7,
     spread: float = 0.0,
-    random_state: Any = None,
+    random_state: RandomState = None,
 ) -> tuple[Array, Array]:
     """Draw one of Tang's pseudo oracle matrices (section 3.2).
 
