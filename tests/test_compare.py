@@ -1,10 +1,7 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 from helpers import Counted, library, make_data
 from pools import forest
-from scipy import stats
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold, cross_val_score
@@ -18,24 +15,6 @@ SMALL = {"criteria": ["brier", "double_fault"], "n_estimators": 2, "cv": FOLDS}
 
 def without_times(result):
     return [record | {"seconds": None} for record in result.records]
-
-
-def from_table(table):
-    """Make a result from {method: one score per data set}."""
-    shared = {
-        "split": 0,
-        "n_estimators": None,
-        "n_members": 1,
-        "seconds": 0.0,
-        "error": None,
-    }
-    shared |= {"disagreement": 0.0, "double_fault": 0.0}
-    records = [
-        {"dataset": f"set {at:02}", "method": method, "score": float(score)} | shared
-        for method, scores in table.items()
-        for at, score in enumerate(scores)
-    ]
-    return Comparison(records, "accuracy")
 
 
 @pytest.mark.parametrize("scoring", ["accuracy", "f1_macro"])
@@ -163,32 +142,6 @@ def test_an_interrupted_run_resumes(tmp_path, monkeypatch):
     assert len(Counted.fits) == 2 + 6
 
 
-def test_ranks_and_tests_equal_scipy():
-    rng = np.random.default_rng(0)
-    table = {"a": rng.random(12) + 0.5, "b": rng.random(12), "c": rng.random(12) - 0.2}
-    result = from_table(table)
-    ranks = (-np.array(list(table.values()))).argsort(axis=0).argsort(axis=0).mean(
-        axis=1
-    ) + 1
-    assert result.ranks() == pytest.approx(dict(zip(table, ranks, strict=True)))
-    assert result.friedman().pvalue == pytest.approx(
-        stats.friedmanchisquare(*table.values()).pvalue
-    )
-    tests = sorted(result.wilcoxon(), key=lambda test: test["pvalue"])
-    raw = [stats.wilcoxon(table[t["first"]], table[t["second"]]).pvalue for t in tests]
-    holm = np.minimum(np.maximum.accumulate(np.multiply(raw, [3, 2, 1])), 1)
-    assert [test["holm"] for test in tests] == pytest.approx(holm)
-    tied = from_table(dict.fromkeys("abc", (0.5, 0.6)))
-    assert tied.friedman().pvalue == tied.wilcoxon()[0]["holm"] == 1
-
-
-def test_unpaired_scores_are_refused():
-    with pytest.raises(ValueError, match=r"'b' has 0 records for \('set 01', 0\)"):
-        from_table({"a": [0.5, 0.6], "b": [0.5]})
-    with pytest.raises(ValueError, match="score=nan, not a number"):
-        from_table({"a": [np.nan]})
-
-
 def test_tables_and_files(tmp_path):
     result = compare_criteria(
         X, y, pool=library(), criteria={"a<b": "brier"}, n_estimators=[1, 1.0], cv=2
@@ -205,34 +158,6 @@ def test_tables_and_files(tmp_path):
     result.save(tmp_path / "result.json")
     loaded = Comparison.load(tmp_path / "result.json")
     assert (loaded.records, repr(loaded)) == (result.records, repr(result))
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_format_1_still_opens(encoding, tmp_path):
-    text = (Path(__file__).parent / "data" / "comparison-1.json").read_text()
-    (tmp_path / "saved.json").write_text(text, encoding=encoding, newline="\r\n")
-    assert Comparison.load(tmp_path / "saved.json").ranks() == {
-        "brier (5)": 1,
-        "whole pool": 2,
-    }
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("{", "not a comparison"),
-        ("{}", "lacks 'skdiversity_comparison'"),
-        ('{"skdiversity_comparison": 2}', "upgrade skdiversity"),
-        (
-            '{"skdiversity_comparison": 1, "scoring": "", "records": [{}]}',
-            "record 0 lacks",
-        ),
-    ],
-)
-def test_bad_files_are_explained(text, message, tmp_path):
-    (tmp_path / "bad.json").write_text(text)
-    with pytest.raises(ValueError, match=message):
-        Comparison.load(tmp_path / "bad.json")
 
 
 @pytest.mark.parametrize(

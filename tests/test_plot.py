@@ -7,7 +7,7 @@ from pools import forest
 from sklearn.metrics import cohen_kappa_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from test_compare import from_table
+from test_comparison_result import from_table
 
 from skdiversity import DiversityPruningClassifier, metrics, plot, select_members
 from skdiversity.datasets import make_oracle_votes

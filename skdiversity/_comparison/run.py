@@ -26,7 +26,8 @@ from .._utils.fingerprint import fingerprint
 from .._utils.parallel import Progress, run_tasks
 from .._utils.typing import Array, Data, Folds, Model, Params, RandomState, Scoring
 from ..criteria._registry import CriterionLike, describe
-from .result import Comparison, write_json
+from .files import write_json
+from .result import Comparison
 from .split import (
     FRESH,
     RANDOM,
