@@ -92,8 +92,7 @@ def _aligned(rows: list[list[str]]) -> list[list[str]]:
 
 
 def _html_row(row: list[str], tag: str) -> str:
-    cells = "".join(f"<{tag}>{cell}</{tag}>" for cell in row[1:])
-    return f'<tr><{tag} style="text-align: left">{row[0]}</{tag}>{cells}</tr>'
+    return "<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in row) + "</tr>"
 
 
 def _one_line(text: str) -> str:
