@@ -177,7 +177,11 @@ def test_a_pickled_estimator_opens_whole_but_without_its_fitted_pool():
     loaded = pickle.loads(pickle.dumps(model))
     np.testing.assert_equal(
         *(
-            {k: v for k, v in vars(m).items() if k not in ("pool", "_ensemble")}
+            {
+                k: v
+                for k, v in vars(m).items()
+                if k not in ("pool", "_ensemble", "_selection")
+            }
             for m in (loaded, model)
         )
     )
@@ -223,4 +227,4 @@ def test_format_1_still_opens():
 def test_a_newer_format_is_refused():
     model = prune(forest(), X, y)
     with pytest.raises(ValueError, match="Upgrade skdiversity"):
-        model.__setstate__(model.__getstate__() | {"_skdiversity_format": 2})
+        model.__setstate__(model.__getstate__() | {"_skdiversity_format": 99})

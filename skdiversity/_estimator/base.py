@@ -1,6 +1,7 @@
 """The estimator's path from ``fit`` to a model, whatever kind of target it predicts."""
 
 import copy
+import dataclasses
 from abc import ABC, abstractmethod
 from functools import partial
 from typing import ClassVar, Self
@@ -13,12 +14,13 @@ from sklearn.utils import Bunch, Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._pool.collect import PoolSettings, collect
+from .._pool.collect import PoolSettings
 from .._pool.gather import PoolPredictions
 from .._pool.inputs import as_rows, column_names, count_rows
 from .._pool.member import as_estimator
 from .._pool.predict import Poll
 from .._pool.routing import make_router, route
+from .._pool.sketch import holds_sketched_rows, sketch_rows
 from .._pool.splits import check_cv_option
 from .._pool.structure import default_pool, is_kept, models_of
 from .._predictions.tasks import Task
@@ -26,8 +28,10 @@ from .._selection.plan import Plan, make_plan
 from .._selection.result import Selection
 from .._utils.checks import draw_seed, is_count, show
 from .._utils.parameters import Parameterized
-from .._utils.typing import Data, Model, Params
+from .._utils.typing import Array, Data, Model, Params
 from .export import export
+from .judging import collect_beside_check, given_check_rows
+from .member_report import member_report
 from .parameters import (
     clone_pool,
     input_tags,
@@ -37,16 +41,25 @@ from .parameters import (
 )
 from .persistence import POOL_NOT_SAVED, from_plain, to_plain
 from .prune import Pruned, prune
+from .shrinking import check_shrinkable, count_nodes
 
-_PLAN_OPTIONS = "criterion", "n_estimators", "search", "replace", "voting", "weights"
-_PRIVATE_STATE = (
+_PLAN_OPTIONS = {
+    "criterion",
+    "n_estimators",
+    "max_nodes",
+    "search",
+    "replace",
+    "voting",
+    "weights",
+}
+_PRIVATE_STATE = {
     "_ensemble",
     "_columns",
     "_seed",
-    "_size",
-    "_pool_weights",
+    "_selection",
     "_labels_hash",
-)
+    "_sketches",
+}
 
 
 class BasePruner(Parameterized, ABC):
@@ -61,6 +74,9 @@ class BasePruner(Parameterized, ABC):
         X: Data,
         y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        X_check: Data = None,
+        y_check: ArrayLike | None = None,
         **params: object,
     ) -> Self:
         """Train the pool if it is unfitted, and choose its members.
@@ -74,6 +90,10 @@ class BasePruner(Parameterized, ABC):
             diagnostics then treat the whole pool's vote as the truth.
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights, for the pool's training and for selection.
+        X_check, y_check : array-like, default=None
+            Rows on which a :class:`Tolerance` judges sizes. The pool never gets them,
+            and must not have seen them. Without them, a quarter of the rows is set
+            aside before an unfitted pool is trained, and half with a fitted pool.
         **params : dict
             ``groups`` keeps related rows in one fold. The rest go to the pool's
             ``fit``.
@@ -85,7 +105,7 @@ class BasePruner(Parameterized, ABC):
         """
         self._forget_fit()
         try:
-            self._fit(X, y, sample_weight, params)
+            self._fit(X, y, sample_weight, params, X_check, y_check)
         except BaseException:
             self._forget_fit()
             raise
@@ -97,6 +117,8 @@ class BasePruner(Parameterized, ABC):
         y: ArrayLike | None,
         sample_weight: ArrayLike | None,
         params: Params,
+        X_check: Data,
+        y_check: ArrayLike | None,
     ) -> None:
         plan = self._plan()
         if y is None:
@@ -104,23 +126,54 @@ class BasePruner(Parameterized, ABC):
         X = as_rows(X)
         validate_data(self, X, skip_check_array=True)
         self._columns, self._seed = column_names(X), draw_seed(self.random_state)
+        self._sketches = [sketch_rows(X)]
+        settings = self._pool_settings()
 
-        predicted = collect(self._pool_settings(), plan, X, y, sample_weight, params)
-        pruned = prune(predicted, plan, self._seed, self.verbose)
+        check = given_check_rows(plan, X, y, X_check, y_check)
+        if check is not None:
+            self._check_columns(check.data.X)
+            self._sketches.append(sketch_rows(check.data.X))
+        predicted, rows, aside = collect_beside_check(
+            settings, plan, X, y, sample_weight, params, has_check=check is not None
+        )
+        pruned = prune(
+            predicted, plan, self._seed, self.verbose, check or aside, self.n_jobs
+        )
 
-        self._ensemble, found = pruned.ensemble, pruned.selection
         self._labels_hash = None if is_kept(self.pool, self.prefit) else _hash_labels(y)
-        self.voting_, self.cv_ = found.voting, predicted.source
+        self._keep(predicted, pruned)
+        self._describe(predicted, pruned, rows[predicted.rows])
+        self._annotate_reports()
+
+    def _keep(self, predicted: PoolPredictions, pruned: Pruned) -> None:
+        ensemble, names = pruned.ensemble, list(predicted.pool.names().values())
+        found = dataclasses.replace(pruned.selection, pool_names=names)
+        self._ensemble, self._selection = ensemble, found
+        self.voting_, self.cv_ = ensemble.rule.name, predicted.source
         self.selected_indices_, self.estimator_weights_ = found.indices, found.weights
-        self.selected_names_ = [member.name for member in pruned.ensemble.members]
+        self.selected_names_ = [member.name for member in ensemble.members]
         self.n_estimators_, self.selection_path_ = len(found.indices), found.path
-        self._size, self._pool_weights = found.size, found.pool_weights
         self.optimal_, self.optimality_gap_ = found.optimal, found.gap
-        self._describe(predicted, pruned)
+        self.tolerance_, self.shrunk_ = found.tolerance, pruned.is_shrunk
+        self.n_nodes_ = count_nodes(ensemble.members)
+        self.pool_n_nodes_ = count_nodes(predicted.pool.members)
+        self.member_report_ = member_report(pruned.votes, found, names)
 
     @abstractmethod
-    def _describe(self, predicted: PoolPredictions, pruned: Pruned) -> None:
-        """Set the diagnostics."""
+    def _describe(
+        self, predicted: PoolPredictions, pruned: Pruned, rows: Array
+    ) -> None:
+        """Set the diagnostics. `rows` gives the position in X of each prediction."""
+
+    def _annotate_reports(self) -> None:
+        self.diversity_.note = (
+            "Optimistic: these members were chosen on the rows that measure them. "
+            "Compare with the whole pool by pruning_report, on test rows."
+        )
+        if self.shrunk_:
+            self.diversity_.note += " These are the trees before they were shrunk."
+        if self.cv_ == "train":
+            self.pool_diversity_.note = "Optimistic: measured on the training rows."
 
     @property
     def estimators_(self) -> list[Model]:
@@ -132,9 +185,13 @@ class BasePruner(Parameterized, ABC):
     def selection_(self) -> Selection:
         """The result of the search, as :func:`select_members` gives it."""
         check_is_fitted(self)
-        found = self.selected_indices_, self.estimator_weights_, self.selection_path_
-        proof = self.optimal_, self.optimality_gap_
-        return Selection(*found, self.voting_, self._size, self._pool_weights, *proof)
+        return self._selection
+
+    @property
+    def feature_importances_(self) -> Array:
+        """The members' mean importance of each column that they read, if they say."""
+        check_is_fitted(self)
+        return self._ensemble.feature_importances()
 
     def pool_predictions(
         self,
@@ -166,8 +223,12 @@ class BasePruner(Parameterized, ABC):
                 "The pool was trained in fit and only the chosen members were kept. "
                 "Pass the rows that fit got, or fit the pool yourself to use any rows."
             )
-        predicted = collect(self._pool_settings(), plan, X, y, sample_weight, params)
-        votes = predicted.matrix(self._ensemble.rule)
+        has_check = self.tolerance_ is None or self.tolerance_.rows == "check"
+        settings = self._pool_settings()
+        predicted, *_ = collect_beside_check(
+            settings, plan, X, y, sample_weight, params, has_check
+        )
+        votes = predicted.matrix(self._selection.vote_rule)
         before = np.abs(list(self.pool_diversity_.by_member.values()))
         if self._labels_hash and not np.allclose(abs(votes.merits), before, atol=0):
             raise ValueError(
@@ -181,6 +242,11 @@ class BasePruner(Parameterized, ABC):
         if self._labels_hash is not None:
             return bool(self._labels_hash == _hash_labels(y))
         return not isinstance(self.pool, str) and is_kept(self.pool, self.prefit)
+
+    def has_seen(self, X: Data) -> bool:
+        """Tell whether X evidently holds rows that ``fit`` got, as X or ``X_check``."""
+        check_is_fitted(self)
+        return any(holds_sketched_rows(as_rows(X), sketch) for sketch in self._sketches)
 
     def to_sklearn(self) -> Model:
         """Return a plain scikit-learn model with copies of the chosen members.
@@ -249,6 +315,8 @@ class BasePruner(Parameterized, ABC):
 
     def __setstate__(self, state: Params) -> None:
         super().__setstate__(from_plain(state))
+        if self.__sklearn_is_fitted__():
+            self._annotate_reports()
 
     # A pickle leaves a fitted pool out, but a copy keeps it.
     def __copy__(self) -> Self:
@@ -279,7 +347,9 @@ class BasePruner(Parameterized, ABC):
                 f"{type(self).__name__}. Rename them."
             )
         options = {name: own[name] for name in _PLAN_OPTIONS if name in own}
-        return make_plan(**options, task=self._task)
+        plan = make_plan(**options, task=self._task)
+        check_shrinkable(self.pool, plan)
+        return plan
 
     def _pool_settings(self) -> PoolSettings:
         return PoolSettings(
@@ -303,7 +373,9 @@ class BasePruner(Parameterized, ABC):
 
     def _check_input(self, X: Data) -> Data:
         check_is_fitted(self)
-        X = as_rows(X)
+        return self._check_columns(as_rows(X))
+
+    def _check_columns(self, X: Data) -> Data:
         if "n_features_in_" in vars(self) and len(getattr(X, "shape", "  ")) == 1:
             raise ValueError(
                 f"X is one-dimensional, but fit got {self.n_features_in_} columns. "

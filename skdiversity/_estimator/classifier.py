@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin
 from .._pool.gather import PoolPredictions
 from .._predictions.tasks import CLASSIFICATION
 from .._selection.plan import WeightsLike
+from .._selection.tolerance import Tolerance
 from .._utils.docs import shared_docs
 from .._utils.typing import Array, ClassWeight, Data, Folds, Model, RandomState
 from ..criteria._registry import CriterionLike
@@ -33,6 +34,7 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
         a list of classifiers or ``(name, classifier)`` pairs. Fitted or not. None is a
         random forest.
     $selection
+    $max_nodes
     $pool_options
     class_weight : dict, "balanced" or None, default=None
         Multiplies ``sample_weight``, in the pool's training and in selection.
@@ -73,7 +75,8 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
         pool: Model = None,
         *,
         criterion: CriterionLike = "brier",
-        n_estimators: int | float | str = "auto",
+        n_estimators: int | float | str | Tolerance = "auto",
+        max_nodes: int | float | Tolerance | None = None,
         search: str | Search = "forward",
         replace: bool = False,
         voting: str = "auto",
@@ -89,6 +92,7 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
         self.pool = pool
         self.criterion = criterion
         self.n_estimators = n_estimators
+        self.max_nodes = max_nodes
         self.search = search
         self.replace = replace
         self.voting = voting
@@ -143,9 +147,25 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
         ndarray of shape (n_samples,)
             The labels. The last stage equals ``predict``.
         """
-        poll = self._poll(X)
-        for shares in self._ensemble.staged_votes(poll):
+        for shares in self.staged_predict_proba(X):
             yield self.classes_[shares.argmax(axis=1)]
+
+    def staged_predict_proba(self, X: Data) -> Iterator[Array]:
+        """Yield the class shares of the first 1, 2, ... chosen members.
+
+        Shrunk trees were refitted to work together, so their early stages are poor.
+
+        Parameters
+        ----------
+        $X
+
+        Yields
+        ------
+        ndarray of shape (n_samples, n_classes)
+            The shares. The last stage equals ``predict_proba``.
+        """
+        poll = self._poll(X)
+        return self._ensemble.staged_votes(poll)
 
     def member_predictions(self, X: Data) -> Array:
         """Return what each chosen member predicts, for :mod:`skdiversity.metrics`.
@@ -165,7 +185,9 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
             return self.classes_[np.stack(list(poll.codes(members)), axis=1)]
         return np.stack(list(poll.answers(members, rule)), axis=1)
 
-    def _describe(self, predicted: PoolPredictions, pruned: Pruned) -> None:
+    def _describe(
+        self, predicted: PoolPredictions, pruned: Pruned, rows: Array
+    ) -> None:
         pool, votes, found = predicted.pool, pruned.votes, pruned.selection
         chosen = EnsembleStats(votes, found.weights_by_position)
         voted = chosen.row_weight > 0
@@ -175,5 +197,5 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
             EnsembleStats(votes, pool.whole_weights), pool.names()
         )
         self.margins_ = chosen.margins()[voted]
-        self.margin_rows_ = predicted.rows[votes.stored_rows[voted]]
+        self.margin_rows_ = rows[votes.stored_rows[voted]]
         self.min_margin_ = float(self.margins_.min())

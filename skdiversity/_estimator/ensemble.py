@@ -8,6 +8,7 @@ import numpy as np
 
 from .._pool.adapters import Member
 from .._pool.predict import Poll
+from .._pool.unpack import Pool
 from .._predictions.rules import VoteRule
 from .._utils.typing import Array
 
@@ -30,6 +31,20 @@ class FittedEnsemble:
             members, self.weights[order], self.rule, self.positions[order]
         )
 
+    def feature_importances(self) -> Array:
+        """Return the weighted mean of the members' importances, which sums to 1."""
+        if len({tuple(map(id, member.route.steps)) for member in self.members}) > 1:
+            raise AttributeError("The members have different preprocessing.")
+        spread = []
+        for member in self.members:
+            own = np.asarray(member.estimator.feature_importances_, np.float64)
+            own = own / (own.sum() or 1.0)  # LightGBM and CatBoost use other scales.
+            if member.features is not None:
+                own = np.bincount(member.features, own, member.route.n_features or 0)
+            spread.append(own)
+        total = self.weights @ np.array(spread)
+        return total / (total.sum() or 1.0)
+
     def vote(self, poll: Poll) -> Array:
         """Return the vote on the rows of a poll, of shape (rows, classes)."""
         ordered = self.in_pool_order()  # So that it rounds as the export does.
@@ -41,3 +56,10 @@ class FittedEnsemble:
         yield from islice(self.rule.staged(answers, self.weights), len(answers) - 1)
         order = np.argsort(self.positions)
         yield self.rule.vote((answers[at] for at in order), self.weights[order])
+
+
+def whole_ensemble(pool: Pool, rule: VoteRule) -> FittedEnsemble:
+    """Return every member of a pool that has a weight, with its parent's weights."""
+    voters = np.flatnonzero(pool.whole_weights)
+    members = [pool.members[at] for at in voters]
+    return FittedEnsemble(members, pool.whole_weights[voters], rule, voters)

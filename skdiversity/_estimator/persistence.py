@@ -5,22 +5,40 @@ that the classes which hold them in memory can change. To change the layout, rai
 `FORMAT` and convert older states in `from_plain`.
 """
 
+from dataclasses import asdict
+
 import numpy as np
 from sklearn.base import clone
 
 from .._pool.adapters import Member
 from .._pool.inputs import Route
 from .._pool.structure import is_fitted, models_of
-from .._predictions.rules import MEAN, VOTE_RULES, summable_weights
+from .._predictions.rules import (
+    VoteRule,
+    named_rule,
+    summable_weights,
+)
 from .._predictions.tasks import NO_CLASSES
+from .._selection.result import Selection
+from .._selection.tolerance import ToleranceResult
 from .._utils.typing import Array, Params
 from ..metrics import DiversityReport, RegressionReport
 from .ensemble import FittedEnsemble
+from .shrinking import count_nodes
 
-FORMAT = 1
+FORMAT = 2
 POOL_NOT_SAVED = "<fitted pool, not saved>"
 _FORMAT_KEY = "_skdiversity_format"
 _REPORTS = ("diversity_", "pool_diversity_")
+_SELECTION_ATTRIBUTES = {
+    "indices": "selected_indices_",
+    "weights": "estimator_weights_",
+    "path": "selection_path_",
+    "optimal": "optimal_",
+    "gap": "optimality_gap_",
+    "tolerance": "tolerance_",
+}
+"""The fields of a selection that are stored as the estimator's own attributes."""
 
 
 def to_plain(attributes: Params) -> Params:
@@ -33,52 +51,81 @@ def to_plain(attributes: Params) -> Params:
         state["pool"] = (
             clone(state["pool"], safe=False) if retrained else POOL_NOT_SAVED
         )
-    ensemble, routes = state.pop("_ensemble"), {}
-    for member in ensemble.members:
-        routes[id(member.route)] = dict(vars(member.route))
+    ensemble, found = state.pop("_ensemble"), state["_selection"]
+    routes = {id(member.route): dict(vars(member.route)) for member in ensemble.members}
     state["_members"] = [
         member.parts() | {"route": routes[id(member.route)]}
         for member in ensemble.members
     ]
-    state["_vote_weights"] = ensemble.weights
+    state["_vote_weights"], state["_rule"] = (
+        ensemble.weights,
+        _plain_rule(ensemble.rule),
+    )
+    own = {k: v for k, v in vars(found).items() if k not in _SELECTION_ATTRIBUTES}
+    state["_selection"] = own | {"rule": _plain_rule(found.vote_rule)}
     for name in _REPORTS:
         state[name] = [dict(state[name]), state[name].by_member]
-    path = state["selection_path_"]
-    state["selection_path_"] = path | {"members": _as_changes(path["members"])}
+    state["selection_path_"] = found.path | {
+        "members": _as_changes(found.path["members"])
+    }
+    state["tolerance_"] = found.tolerance and dict(vars(found.tolerance))
     return state
 
 
-def from_plain(state: Params) -> Params:
+def from_plain(stored: Params) -> Params:
     """Undo `to_plain`."""
-    attributes = dict(state)
-    found = attributes.pop(_FORMAT_KEY)
-    if found > FORMAT:
+    state = dict(stored)
+    version = state.pop(_FORMAT_KEY)
+    if version > FORMAT:
         raise ValueError(
-            f"This model was saved in format {found}, but this skdiversity reads up to "
-            f"format {FORMAT}. Upgrade skdiversity."
+            f"This model was saved in format {version}, but this skdiversity reads up "
+            f"to format {FORMAT}. Upgrade skdiversity."
         )
     if "_members" not in state:
-        return attributes
-    stored, classes = attributes.pop("_members"), state.get("classes_", NO_CLASSES)
-    routes = {id(parts["route"]): Route(**parts["route"]) for parts in stored}
+        return state
+    if version == 1:
+        _upgrade_format_1(state)
+    plain, classes = state.pop("_members"), state.get("classes_", NO_CLASSES)
+    routes = {id(parts["route"]): Route(**parts["route"]) for parts in plain}
     members = [
         Member.of(**parts | {"route": routes[id(parts["route"])], "classes": classes})
-        for parts in stored
+        for parts in plain
     ]
-    weights, rule = (
-        summable_weights(attributes.pop("_vote_weights")),
-        VOTE_RULES.get(state["voting_"], MEAN),
-    )
-    attributes["_ensemble"] = FittedEnsemble(
+    weights, rule = state.pop("_vote_weights"), named_rule(**state.pop("_rule"))
+    state["_ensemble"] = FittedEnsemble(
         members, weights, rule, state["selected_indices_"]
     )
+    state.setdefault("n_nodes_", count_nodes(members))
     for name in _REPORTS:
-        attributes[name] = (DiversityReport if len(classes) else RegressionReport)(
+        state[name] = (DiversityReport if len(classes) else RegressionReport)(
             *state[name]
         )
     path = state["selection_path_"]
-    attributes["selection_path_"] = path | {"members": _from_changes(path["members"])}
-    return attributes
+    state["selection_path_"] = path | {"members": _from_changes(path["members"])}
+    state["tolerance_"] = state["tolerance_"] and ToleranceResult(**state["tolerance_"])
+    fields = {field: state[name] for field, name in _SELECTION_ATTRIBUTES.items()}
+    fields |= state["_selection"] | {"rule": named_rule(**state["_selection"]["rule"])}
+    state["_selection"] = Selection(**fields)
+    return state
+
+
+def _upgrade_format_1(state: Params) -> None:
+    """Add what format 1 lacks. Its ``member_report_`` cannot be recovered."""
+    state["_rule"] = {"name": state["voting_"]}
+    state["_vote_weights"] = summable_weights(state["_vote_weights"])
+    state["_selection"] = {
+        "voting": state["voting_"],
+        "size": state.pop("_size"),
+        "pool_weights": state.pop("_pool_weights"),
+        "rule": state["_rule"],
+        "pool_names": list(state["pool_diversity_"][1]),
+        "classes": state["classes_"],
+    }
+    state.update(tolerance_=None, shrunk_=False, pool_n_nodes_=None, _sketches=[])
+
+
+def _plain_rule(rule: VoteRule) -> Params:
+    return {"name": rule.name, **asdict(rule)}
 
 
 def _as_changes(subsets: list[Array]) -> list[list[int]]:

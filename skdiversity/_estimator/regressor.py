@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 from .._pool.gather import PoolPredictions
 from .._predictions.tasks import REGRESSION
 from .._selection.plan import WeightsLike
+from .._selection.tolerance import Tolerance
 from .._utils.docs import shared_docs
 from .._utils.typing import Array, Data, Folds, Model, RandomState
 from ..criteria._registry import CriterionLike
@@ -43,6 +44,7 @@ class DiversityPruningRegressor(RegressorMixin, BasePruner):
     weights : str or array-like of shape (n_members,), default="auto"
         "auto" (the parent ensemble's own, else uniform), "uniform", one number per
         member, or "least_squares", which is fitted on the chosen members.
+    $max_nodes
     $pool_options
     $running_options
 
@@ -72,7 +74,8 @@ class DiversityPruningRegressor(RegressorMixin, BasePruner):
         pool: Model = None,
         *,
         criterion: CriterionLike = "squared_error",
-        n_estimators: int | float | str = "auto",
+        n_estimators: int | float | str | Tolerance = "auto",
+        max_nodes: int | float | Tolerance | None = None,
         search: str | Search = "forward",
         replace: bool = False,
         weights: WeightsLike = "auto",
@@ -86,6 +89,7 @@ class DiversityPruningRegressor(RegressorMixin, BasePruner):
         self.pool = pool
         self.criterion = criterion
         self.n_estimators = n_estimators
+        self.max_nodes = max_nodes
         self.search = search
         self.replace = replace
         self.weights = weights
@@ -143,7 +147,9 @@ class DiversityPruningRegressor(RegressorMixin, BasePruner):
             list(poll.answers(self._ensemble.members, self._ensemble.rule))
         )
 
-    def _describe(self, predicted: PoolPredictions, pruned: Pruned) -> None:
+    def _describe(
+        self, predicted: PoolPredictions, pruned: Pruned, rows: Array
+    ) -> None:
         pool, votes, found = predicted.pool, pruned.votes, pruned.selection
         chosen = EnsembleStats(votes, found.weights_by_position)
         whole = EnsembleStats(votes, pool.whole_weights)

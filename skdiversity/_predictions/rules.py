@@ -88,6 +88,17 @@ class ProductVote(VoteRule):
         return softmax(totals / weight, axis=axis)
 
 
+@dataclass(frozen=True)
+class RefinedVote(VoteRule):
+    """The softmax of `scale` times the mean, for leaves that were refitted together."""
+
+    name, is_linear = "refined", False
+    scale: float
+
+    def shares(self, totals: Array, weight: Array | float, axis: int) -> Array:
+        return softmax(totals * (self.scale / weight), axis=axis)
+
+
 class Mean(VoteRule):
     """The weighted mean of the numbers that regressors predict."""
 
@@ -98,6 +109,12 @@ MEAN: VoteRule = Mean()
 HARD: VoteRule = HardVote()
 SOFT: VoteRule = SoftVote()
 VOTE_RULES = {rule.name: rule for rule in (HARD, SOFT, ProductVote())}
+
+
+def named_rule(name: str, **parameters: float) -> VoteRule:
+    """Rebuild a rule from its name and its fields."""
+    kinds = HardVote, SoftVote, ProductVote, RefinedVote, Mean
+    return {kind.name: kind for kind in kinds}[name](**parameters)
 
 
 def _level_ties(shares: Array) -> Array:

@@ -1,21 +1,25 @@
 """The options of a selection, checked against each other before any work."""
 
+import dataclasses
 from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
 from .._predictions.rules import HARD, MEAN, SOFT, VOTE_RULES, VoteRule
 from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
-from .._utils.checks import check_option, check_weights
+from .._utils.checks import check_option, check_weights, is_count, is_fraction
+from .._utils.solvers import check_program_size
 from ..criteria import Criterion
 from ..criteria._registry import CriterionLike, criterion_for, describe
 from ..search import SEARCHES, Budget, Cluster, Exact, Search
-from .sizing import Sizing, get_sizing
+from .sizing import Sizing, ToleratedSize, get_sizing
+from .tolerance import Tolerance
 from .weights import (
     ESTIMATED_WEIGHTS,
     FITTED_WEIGHTS,
     SELECTION_WEIGHTS,
     LeastSquares,
+    MaxMargin,
     WeightFitter,
 )
 
@@ -35,6 +39,19 @@ class Plan:
     weights: str | ArrayLike
     """A name or an array; these weights take part in selection."""
     weight_fitter: WeightFitter | None
+    max_nodes: float | Tolerance | None = None
+
+    @property
+    def tolerance(self) -> Tolerance | None:
+        """The limit on the loss, whether it decides the members or the nodes."""
+        if isinstance(self.sizing, ToleratedSize):
+            return self.sizing.tolerance
+        return self.max_nodes if isinstance(self.max_nodes, Tolerance) else None
+
+    def for_whole_pool(self) -> "Plan":
+        """Return the plan without its criterion's say in the vote rule."""
+        default = criterion_for(self.task, self.task.default_criterion)
+        return dataclasses.replace(self, criterion=default)
 
     @property
     def measures_costs(self) -> bool:
@@ -44,7 +61,8 @@ class Plan:
     @property
     def needs_whole_pool(self) -> bool:
         """Whether it needs every final member, with both labels and probabilities."""
-        return self.measures_costs
+        shrinks = self.max_nodes is not None
+        return self.measures_costs or shrinks or self.tolerance is not None
 
     def weighs_by(self, *names: str) -> bool:
         """Tell whether the weights in selection are one of some named kinds."""
@@ -56,6 +74,14 @@ class Plan:
         self.search.check_pool(n_members)
         if not isinstance(self.weights, str):
             check_weights(self.weights, "weights", n_members, "member")
+
+    def check_rows(self, n_rows: int, n_members: int) -> None:
+        """Refuse a program that is already known to be too large to solve."""
+        if isinstance(self.search, Exact):
+            check_program_size(n_rows, n_members, "search='exact'")
+        size = None if self.replace else self.sizing.count(n_members, False)
+        if isinstance(self.weight_fitter, MaxMargin) and size is not None:
+            check_program_size(n_rows, size, "weights='max_margin'")
 
     def rule(self, lacks_proba: str | None, parent_is_hard: bool = False) -> VoteRule:
         """Resolve ``voting``. `lacks_proba` says why there are no probabilities."""
@@ -88,12 +114,13 @@ class Plan:
 
 def make_plan(
     criterion: CriterionLike | None = None,
-    n_estimators: float | str = "auto",
+    n_estimators: float | str | Tolerance = "auto",
     search: str | Search = "forward",
     replace: bool = False,
     voting: str = "auto",
     weights: WeightsLike = "auto",
     task: Task = CLASSIFICATION,
+    max_nodes: float | Tolerance | None = None,
 ) -> Plan:
     """Check each option, and refuse the combinations that make no sense."""
     found = criterion_for(
@@ -116,7 +143,17 @@ def make_plan(
     if isinstance(weights, WeightFitter):
         fitter, weights = weights, "uniform"
         fitter.check()
-    plan = Plan(task, found, search, sizing, bool(replace), voting, weights, fitter)
+    plan = Plan(
+        task, found, search, sizing, bool(replace), voting, weights, fitter, max_nodes
+    )
+    is_budget = is_count(max_nodes) or is_fraction(max_nodes)
+    if not (is_budget or isinstance(max_nodes, Tolerance | None)):
+        raise ValueError(
+            "max_nodes must be a count, a fraction in (0, 1] of the pool's nodes, a "
+            f"Tolerance or None, but is {max_nodes!r}."
+        )
+    if plan.tolerance is not None:
+        plan.tolerance.check()
     search.check(found)
     _check_combinations(plan)
     return plan
@@ -139,6 +176,24 @@ def _check_combinations(plan: Plan) -> None:
         plan.weight_fitter, LeastSquares | None
     )
     for clash, first, second, reason in [
+        (
+            isinstance(plan.sizing, ToleratedSize) and plan.max_nodes is not None,
+            "n_estimators=Tolerance(...)",
+            "max_nodes",
+            "shrinking would void its promise. Pass the Tolerance as max_nodes",
+        ),
+        (
+            plan.tolerance and isinstance(search, Exact | Budget),
+            "A Tolerance",
+            its_search,
+            "it must be free to try every size. Use search='forward'",
+        ),
+        (
+            plan.max_nodes is not None and isinstance(search, Budget),
+            "max_nodes",
+            its_search,
+            "both limit the size. Use search='forward'",
+        ),
         (
             is_regression and weighs_by_class,
             its_weights,

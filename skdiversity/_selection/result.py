@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import VoteRule, named_rule
 from .._predictions.tally import staged_brier
 from .._utils.typing import Array, Values
+from .tolerance import ToleranceResult
 
 Path = dict[str, Values]
 
@@ -37,6 +39,8 @@ class Selection:
     gap : float or None
         For an exact method, how far the optimum could be: in margin for
         ``search="exact"``, in members for :func:`matrix_cover`.
+    tolerance : ToleranceResult or None
+        If a :class:`Tolerance` chose the size, the evidence for it.
 
     Examples
     --------
@@ -54,6 +58,15 @@ class Selection:
     pool_weights: Array
     optimal: bool | None = None
     gap: float | None = None
+    tolerance: ToleranceResult | None = None
+    rule: VoteRule | None = None
+    pool_names: list[str] | None = None
+    classes: Array | None = None
+
+    @property
+    def vote_rule(self) -> VoteRule:
+        """The rule that ``voting`` names, with any parameters that were fitted."""
+        return self.rule or named_rule(self.voting)
 
     @property
     def weights_by_position(self) -> Array:

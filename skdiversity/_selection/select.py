@@ -1,5 +1,7 @@
 """Choose members from a matrix of predictions."""
 
+from dataclasses import replace as changed
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -13,31 +15,49 @@ from .._utils.docs import shared_docs
 from .._utils.typing import Array, RandomState
 from ..criteria._registry import CriterionLike, tasks_of
 from ..search import Search
+from .judge import Judge, divide_rows
 from .plan import Plan, WeightsLike, make_plan
 from .result import Selection, describe_path
-from .sizing import Problem
+from .sizing import Problem, Sized
+from .tolerance import JudgedOn, Tolerance
 from .weights import selection_weights
 
 
-def select(votes: PredictionMatrix, plan: Plan, seed: int) -> Selection:
+def select(
+    votes: PredictionMatrix, plan: Plan, seed: int, judge: Judge | None = None
+) -> Selection:
     """Carry out a plan on predictions that have no uninformative row."""
+    problem = pose(votes, plan, seed, judge)
+    return conclude(problem, plan.sizing.solve(problem))
+
+
+def pose(
+    votes: PredictionMatrix, plan: Plan, seed: int, judge: Judge | None
+) -> Problem:
+    """Apply a plan to predictions, up to the choice of a size."""
     plan.check_pool(votes.n_members)
     weights = selection_weights(plan.weights, votes)
-    problem = Problem(votes, plan.criterion, plan.search, plan.replace, weights, seed)
-    sized = plan.sizing.solve(problem)
-    trace, size = sized.trace, sized.size
-    path = describe_path(votes, trace.subsets, trace.values, weights) | sized.columns
+    search = plan.criterion, plan.search, plan.replace
+    return Problem(votes, *search, weights, seed, plan.weight_fitter, judge)
 
-    picks = trace.subsets[size - 1]
-    indices = np.array(list(dict.fromkeys(picks.tolist())), np.intp)
-    shares: Array = np.bincount(picks)[indices] * weights[indices]
-    if plan.weight_fitter is not None:
-        shares = plan.weight_fitter.fit_weights(votes, indices)
-        kept = shares > 1e-7 * shares.sum()  # The solvers' own precision.
-        indices, shares = indices[kept], shares[kept]
-    proof = None if trace.gap is None else trace.gap == 0, trace.gap
-    shares = shares / shares.sum()
-    return Selection(indices, shares, path, votes.rule.name, size, weights, *proof)
+
+def conclude(problem: Problem, sized: Sized) -> Selection:
+    """Describe the outcome of a search."""
+    votes, trace = problem.votes, sized.trace
+    path = describe_path(votes, trace.subsets, trace.values, problem.weights)
+    return Selection(
+        indices=sized.blend.indices,
+        weights=sized.blend.weights,
+        path=path | sized.columns,
+        voting=sized.blend.rule.name,
+        size=sized.size,
+        pool_weights=problem.weights,
+        optimal=None if trace.gap is None else trace.gap == 0,
+        gap=trace.gap,
+        tolerance=sized.tolerance,
+        rule=sized.blend.rule,
+        classes=votes.classes,
+    )
 
 
 def label_by_pool_vote(votes: PredictionMatrix, plan: Plan) -> PredictionMatrix:
@@ -51,7 +71,7 @@ def select_members(
     predictions: ArrayLike,
     *,
     criterion: CriterionLike = "brier",
-    n_estimators: int | float | str = "auto",
+    n_estimators: int | float | str | Tolerance = "auto",
     search: str | Search = "forward",
     replace: bool = False,
     voting: str = "auto",
@@ -80,7 +100,8 @@ def select_members(
         other entry as the mean of its row's usable ones; reported losses skip it.
     $sample_weight
     random_state : int, RandomState or None, default=None
-        Only ``criterion="random"`` uses it.
+        Seeds ``criterion="random"``, and the half of the rows that a
+        :class:`Tolerance` sets aside to judge sizes.
 
     Returns
     -------
@@ -99,7 +120,8 @@ def select_members(
     plan = make_plan(criterion, n_estimators, search, replace, voting, weights, task)
     array = as_prediction_array(predictions)
     plan.check_pool(array.shape[1])
-    rule = plan.rule("predictions holds labels" if array.ndim == 2 else None)
+    lacks_proba = "predictions holds labels" if array.ndim == 2 else None
+    rule = plan.rule(lacks_proba)
     y = y_true
     if y is None:
         plan.check_labels_optional("select_members")
@@ -116,7 +138,20 @@ def select_members(
     ).informative()
     if y_true is None:
         votes = label_by_pool_vote(votes, plan)
-    return select(votes, plan, draw_seed(random_state))
+    seed, judge = draw_seed(random_state), None
+    if plan.tolerance is not None:
+        plan.tolerance.check_task(votes.classes)
+        selecting, judging = divide_rows(
+            votes, None, 0 if random_state is None else seed
+        )
+        held, votes = votes.take(judging), votes.take(selecting)
+        whole = changed(held, rule=plan.for_whole_pool().rule(lacks_proba))
+        given = "uniform" if isinstance(plan.weights, str) else plan.weights
+        origin: JudgedOn = "oob" if votes.masked else "holdout"
+        judge = Judge(
+            held, whole, selection_weights(given, votes), origin, held.sample_weight
+        )
+    return select(votes, plan, seed, judge)
 
 
 def _infer_task(criterion: CriterionLike, voting: str, y: ArrayLike | None) -> Task:

@@ -1,22 +1,36 @@
 """How many members to keep. Each meaning of ``n_estimators`` is one object."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import isqrt
+from typing import NamedTuple
 
 import numpy as np
 
 from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import TOLERANCE
-from .._utils.checks import is_count, is_fraction
+from .._predictions.rules import TOLERANCE, VoteRule
+from .._utils.checks import is_count, is_fraction, warn
 from .._utils.typing import Array
 from ..criteria import Criterion, Objective
 from ..search import Search, Trace
+from .judge import Judge
 from .losses import Loss, get_loss
 from .rows import N_FOLDS, stratified_folds
+from .tolerance import Kept, Tolerance, ToleranceResult, size_ladder, smallest_passing
+from .weights import WeightFitter
 
 MIN_PICKS_WITH_REPLACEMENT = 50
 AUTO_LIMIT, SLOW_AUTO_LIMIT = 1000, 50
+
+
+class Blend(NamedTuple):
+    """Distinct members, their weights, which sum to 1, and their vote rule."""
+
+    indices: Array
+    weights: Array
+    rule: VoteRule
 
 
 @dataclass(frozen=True)
@@ -29,6 +43,23 @@ class Problem:
     replace: bool
     weights: Array
     seed: int
+    weight_fitter: WeightFitter | None
+    judge: Judge | None
+
+    def blend(self, picks: Array) -> Blend:
+        """Return the members of a subset with the weights that they vote by."""
+        indices = np.array(list(dict.fromkeys(picks.tolist())), np.intp)
+        weights: Array = np.bincount(picks)[indices] * self.weights[indices]
+        if self.weight_fitter is not None:
+            weights = self.weight_fitter.fit_weights(self.votes, indices)
+            kept = weights > 1e-7 * weights.sum()  # The solvers' own precision.
+            indices, weights = indices[kept], weights[kept]
+        return Blend(indices, weights / weights.sum(), self.votes.rule)
+
+    @property
+    def auto_limit(self) -> int:
+        """The largest size that is tried when none is given."""
+        return SLOW_AUTO_LIMIT if self.criterion.is_slow else AUTO_LIMIT
 
     def objective(self, votes: PredictionMatrix | None = None) -> Objective:
         """Bind the criterion to all rows, or to some."""
@@ -46,8 +77,10 @@ class Sized:
 
     trace: Trace
     size: int
+    blend: Blend
     columns: dict[str, Array] = field(default_factory=dict)
     """What decided the size, for the selection's path."""
+    tolerance: ToleranceResult | None = None
 
 
 class Sizing(ABC):
@@ -81,9 +114,8 @@ class FixedSize(Sizing):
     def solve(self, problem: Problem) -> Sized:
         size = self.count(problem.votes.n_members, problem.replace)
         size = size if problem.replace else min(size, problem.n_voters)
-        return Sized(
-            problem.search.run(problem.objective(), size, problem.replace), size
-        )
+        trace = problem.search.run(problem.objective(), size, problem.replace)
+        return Sized(trace, size, problem.blend(trace.subsets[size - 1]))
 
 
 @dataclass(frozen=True)
@@ -91,7 +123,6 @@ class CrossValidatedSize(Sizing):
     """The smallest size whose loss on held-out folds is close to the best."""
 
     loss: Loss
-    limit: int
     relative_slack: float = 0.01
     absolute_slack: float = 0.0
 
@@ -102,12 +133,23 @@ class CrossValidatedSize(Sizing):
         objective, search = problem.objective(), problem.search
         trace = search.survey(objective, len(losses), problem.replace)
         search.refine(objective, trace, size, problem.replace)
-        return Sized(trace, size, {"cv_loss": losses[: len(trace.subsets)]})
+        if len(
+            losses
+        ) == problem.auto_limit < problem.n_voters and losses.argmin() >= 0.8 * len(
+            losses
+        ):
+            warn(
+                f"n_estimators='auto' tries at most {len(losses)} members with this "
+                "criterion, and the loss was still falling there. Pass a larger "
+                "n_estimators to go further."
+            )
+        blend = problem.blend(trace.subsets[size - 1])
+        return Sized(trace, size, blend, {"cv_loss": losses[: len(trace.subsets)]})
 
     def _held_out_losses(self, problem: Problem) -> Array:
         """Select on some rows and measure every size on the others, for each fold."""
         least = MIN_PICKS_WITH_REPLACEMENT if problem.replace else 1
-        largest = min(max(problem.n_voters, least), self.limit)
+        largest = min(max(problem.n_voters, least), problem.auto_limit)
         curves, fold_weights = [], []
         for train, test in problem.votes.derived(_folds):
             trace = problem.search.survey(
@@ -129,19 +171,81 @@ class CrossValidatedSize(Sizing):
         return smallest + int(good.argmax())
 
 
+@dataclass(frozen=True)
+class ToleratedSize(Sizing):
+    """The smallest size that is shown to lose no more than a `Tolerance` allows."""
+
+    tolerance: Tolerance
+
+    def solve(self, problem: Problem) -> Sized:
+        ladder = MemberLadder(problem)
+        return ladder.sized(ladder.judge(self.tolerance, first={}))
+
+
+class MemberLadder:
+    """Ever fewer whole members, for a `Tolerance` to judge."""
+
+    def __init__(self, problem: Problem) -> None:
+        assert problem.judge is not None
+        self._problem, self._judge = problem, problem.judge
+
+    def judge(
+        self, tolerance: Tolerance, first: Mapping[Kept, Iterable[tuple[int, Array]]]
+    ) -> ToleranceResult:
+        """Go down the ladders that come `first`, and then, if need be, this one."""
+        judge = self._judge
+        return smallest_passing(
+            tolerance,
+            judge.rows,
+            judge.whole,
+            {**first, "members": self._rungs()},
+            whole_size=int(np.count_nonzero(judge.whole_weights)),
+            judged_on=judge.origin,
+        )
+
+    def sized(self, verdict: ToleranceResult) -> Sized:
+        """Return the members that passed, or else the whole pool with its own vote."""
+        subsets, whole = self._trace.subsets, self._judge.whole_weights
+        if verdict.kept == "members":
+            blend = self._problem.blend(subsets[verdict.size - 1])
+        else:
+            ranked = np.array(list(dict.fromkeys([*subsets[-1], *range(len(whole))])))
+            voters = ranked[whole[ranked] > 0]
+            rule = self._judge.whole_votes.rule
+            blend = Blend(voters, whole[voters] / whole.sum(), rule)
+        return Sized(self._trace, verdict.size, blend, tolerance=verdict)
+
+    @cached_property
+    def _trace(self) -> Trace:
+        problem = self._problem
+        largest = min(problem.n_voters, problem.auto_limit)
+        return problem.search.run(problem.objective(), largest, problem.replace)
+
+    def _rungs(self) -> Iterator[tuple[int, Array]]:
+        subsets, n_members = self._trace.subsets, len(self._judge.whole_weights)
+        for size in size_ladder(len(subsets)):
+            if size < n_members:
+                indices, weights, rule = self._problem.blend(subsets[size - 1])
+                yield (
+                    size,
+                    self._judge.vote(np.bincount(indices, weights, n_members), rule),
+                )
+
+
 def get_sizing(n_estimators: object, criterion: Criterion) -> Sizing:
     """Turn ``n_estimators`` into the object that carries it out."""
     if is_fraction(n_estimators) or (is_count(n_estimators) and n_estimators >= 1):
         return FixedSize(n_estimators)
+    if isinstance(n_estimators, Tolerance):
+        return ToleratedSize(n_estimators)
     if not (isinstance(n_estimators, str) and n_estimators == "auto"):
         raise ValueError(
-            "n_estimators must be a count of at least 1, a fraction in (0, 1] or "
-            f"'auto', but is {n_estimators!r}."
+            "n_estimators must be a count of at least 1, a fraction in (0, 1], "
+            f"'auto' or a Tolerance, but is {n_estimators!r}."
         )
-    limit = SLOW_AUTO_LIMIT if criterion.is_slow else AUTO_LIMIT
     # The best infidelity is zero, so a share of it would keep every member.
     slack = 0.01 if criterion.sized_by == "fidelity" else 0.0
-    return CrossValidatedSize(get_loss(criterion.sized_by), limit, absolute_slack=slack)
+    return CrossValidatedSize(get_loss(criterion.sized_by), absolute_slack=slack)
 
 
 def _folds(votes: PredictionMatrix) -> list[tuple[PredictionMatrix, PredictionMatrix]]:

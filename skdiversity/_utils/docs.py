@@ -45,11 +45,18 @@ predictions : array-like of shape (n_samples, n_members)
 X : array-like, data frame, sparse matrix or list
     As in ``fit``.""",
     "n_estimators": """\
-n_estimators : int, float or "auto", default="auto"
+n_estimators : int, float, "auto" or Tolerance, default="auto"
     The number of picks, or a fraction of the pool (1.0 keeps all). "auto" repeats
     the selection on folds of the predictions and takes the smallest size within
     1% of the best held-out loss (out of bag: 2%, and at least the square root of the
-    pool's size). Members without weight are never kept.""",
+    pool's size). A :class:`~skdiversity.Tolerance` takes the smallest size that is
+    shown to lose no more than it allows. Members without weight are never kept.""",
+    "max_nodes": """\
+max_nodes : int, float, Tolerance or None, default=None
+    For a pool of trees: cut the chosen trees to this many nodes in all, or to this
+    fraction of the pool's nodes, and refit their leaves together. Trees that are not
+    needed are dropped. A :class:`~skdiversity.Tolerance` takes the fewest nodes that
+    pass; if none do, it falls back to whole trees, and then to the whole pool.""",
     "replace": """\
 replace : bool, default=False
     Whether a member may be picked again, which raises its weight.""",
@@ -91,6 +98,22 @@ voting_ : str
 cv_ : str
     Where the predictions came from: "oob", "out_of_fold", "holdout", "train", or
     "given" for the rows passed with a fitted pool.
+n_nodes_, pool_n_nodes_ : int or None
+    The number of nodes of this model and of the whole pool, if the members are trees.
+shrunk_ : bool
+    Whether the trees were cut and refitted. If so, ``estimators_``, ``n_nodes_`` and
+    ``feature_importances_`` describe the new trees. The diagnostics, which are
+    ``diversity_``, ``member_report_``, ``selection_path_`` and any margins or
+    correlations, describe the same trees as they were before.
+tolerance_ : ToleranceResult or None
+    If a :class:`~skdiversity.Tolerance` chose the size: the loss that was measured,
+    its bound, and the rows that judged it.
+member_report_ : dict of str to ndarray
+    One entry per member of the pool, ready for ``pandas.DataFrame``: its ``name``; its
+    own Brier or squared ``loss``; its ``order`` of selection, from 1, or NaN; its
+    ``weight``; the ``change`` in the chosen members' loss if it were removed, or added
+    at their mean weight; and the other chosen member that it is ``most_like``. The
+    changes are optimistic, since they are measured on the selection rows.
 selection_path_ : dict
     The members, criterion and losses at each size: see :class:`Selection`.""",
     "selection": """\

@@ -1,6 +1,7 @@
 """Every diagnostic of an ensemble in one object."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from textwrap import wrap
 from typing import ClassVar
 
 import numpy as np
@@ -21,6 +22,8 @@ class Report(Mapping[str, float]):
     per_member: ClassVar[str]
     """The attribute that holds the members' figures."""
     number_format: ClassVar[str]
+    note = ""
+    """What a reader must know before comparing the figures with others."""
 
     def __init__(self, values: Mapping[str, float]) -> None:
         self._values = dict(values)
@@ -54,6 +57,7 @@ class Report(Mapping[str, float]):
         style = self.number_format
         width = max(map(len, [*values, *shown]))
         lines = [f"{type(self).__name__} of {self['n_members']} members"]
+        lines += wrap(self.note, 78, initial_indent="  ", subsequent_indent="  ")
         lines += [f"  {key:<{width}} {value:{style}}" for key, value in values.items()]
         lines += [self.per_member]
         lines += [f"  {name:<{width}} {value:{style}}" for name, value in shown.items()]

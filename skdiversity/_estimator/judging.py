@@ -1,0 +1,231 @@
+"""Find honest rows for a `Tolerance` to judge sizes on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._pool.collect import PoolSettings, checked_rows, collect
+from .._pool.gather import PoolPredictions, predict_rows
+from .._pool.inputs import (
+    Dataset,
+    Inputs,
+    as_rows,
+    count_rows,
+    take_rows,
+)
+from .._pool.sketch import holds_sketched_rows, sketch_rows
+from .._pool.splits import HELD_OUT_SHARE
+from .._pool.structure import is_kept
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.tally import tally
+from .._selection.judge import Judge, divide_rows
+from .._selection.plan import Plan
+from .._selection.rows import Split, hold_out
+from .._selection.tolerance import JudgedOn
+from .._utils.checks import is_count, is_fraction, warn
+from .._utils.typing import Array, Data, Folds, Params
+from ..exceptions import LeakageWarning
+
+
+@dataclass(frozen=True)
+class CheckRows:
+    """Rows that the pool never gets, and that only judge sizes."""
+
+    data: Dataset
+    origin: JudgedOn
+
+
+@dataclass(eq=False)
+class Judging:
+    """A judge, and what is left for building the model."""
+
+    judge: Judge
+    X: Data
+    """The judge's rows."""
+    votes: PredictionMatrix
+    """The predictions that are left for selection."""
+    taken: Array
+    """The positions of the rows of ``fit`` that now belong to the judge."""
+
+
+def given_check_rows(
+    plan: Plan, X: Data, y: ArrayLike | None, X_check: Data, y_check: ArrayLike | None
+) -> CheckRows | None:
+    """Check the ``X_check`` and ``y_check`` of ``fit``."""
+    if X_check is None and y_check is None:
+        return None
+    if plan.tolerance is None:
+        raise ValueError(
+            "X_check and y_check only judge sizes for a Tolerance, and there is none. "
+            "Pass one as n_estimators or max_nodes, or leave them out."
+        )
+    if X_check is None or (y_check is None and y is not None):
+        raise ValueError("Pass both X_check and y_check, or neither.")
+    X_check = as_rows(X_check)
+    target = (
+        np.zeros(count_rows(X_check))
+        if y_check is None
+        else plan.task.clean(y_check, "y_check")
+    )
+    if count_rows(X_check) != len(target):
+        raise ValueError(
+            f"X_check has {count_rows(X_check)} rows, but y_check has {len(target)}."
+        )
+    if holds_sketched_rows(X, sketch_rows(X_check)):
+        warn(
+            "X_check repeats rows of X, so the Tolerance will be judged too kindly. "
+            "Pass rows that have no part in training, selection or refitting.",
+            LeakageWarning,
+        )
+    data = Dataset(plan.task, X_check, target, has_labels=y_check is not None)
+    return CheckRows(data, "check")
+
+
+def collect_beside_check(
+    settings: PoolSettings,
+    plan: Plan,
+    X: Data,
+    y: ArrayLike | None,
+    sample_weight: ArrayLike | None,
+    params: Params,
+    has_check: bool,
+) -> tuple[PoolPredictions, Array, CheckRows | None]:
+    """Collect predictions, first hiding rows from training if a `Tolerance` needs some.
+
+    Also return the positions in X of the rows that were used, and the hidden rows.
+    """
+    if (
+        y is None
+        or plan.tolerance is None
+        or has_check
+        or is_kept(settings.pool, settings.prefit)
+    ):
+        predicted = collect(settings, plan, X, y, sample_weight, params)
+        return predicted, np.arange(count_rows(X)), None
+    data = checked_rows(
+        settings, X, plan.task.clean(y), sample_weight, params.get("groups")
+    )
+    plan.tolerance.check_task(plan.task.classes_in(data.y))
+    used, hidden = set_aside(data, settings.cv, settings.split_seed)
+    rest = data.take(used)
+    params = {key: _rows_of(value, used, len(data.y)) for key, value in params.items()}
+    predicted = collect(settings, plan, rest.X, rest.y, rest.score_weight, params)
+    # A class that only the hidden rows have is one that no model can get right.
+    if len(classes := predicted.pool.classes):
+        hidden = hidden[np.isin(data.y[hidden], classes)]
+    return predicted, used, CheckRows(data.take(hidden), "holdout")
+
+
+def _rows_of(value: Data, rows: Array, n_rows: int) -> Data:
+    has_rows = isinstance(value, list) or len(getattr(value, "shape", ())) > 0
+    return take_rows(value, rows) if has_rows and count_rows(value) == n_rows else value
+
+
+def set_aside(data: Dataset, cv: Folds, seed: int) -> Split:
+    """Return the rows for training and selection, and the rows for judging sizes."""
+    if isinstance(cv, str) or is_count(cv) or is_fraction(cv):
+        split = hold_out(HELD_OUT_SHARE, data.task.strata(data.y), data.groups, seed)
+    elif hasattr(cv, "split"):  # It knows about time, groups or the like.
+        splits = cv.split(data.X, data.y, data.groups)
+        kept, held = max(splits, key=lambda split: len(split[0]))
+        split = np.sort(kept), np.sort(held)
+    else:
+        raise ValueError(
+            "A Tolerance sets rows aside, which would shift the positions that cv "
+            "lists. Pass X_check and y_check, or a splitter as cv."
+        )
+    if not len(split[1]):
+        raise ValueError(
+            f"Too few rows ({len(data.y)} samples) to set any aside for a Tolerance. "
+            "Pass more rows, or X_check and y_check."
+        )
+    return split
+
+
+def find_judge(
+    predicted: PoolPredictions,
+    plan: Plan,
+    check: CheckRows | None,
+    seed: int,
+    n_jobs: int | None,
+) -> Judging:
+    """Use the check rows, or else take half of the selection rows."""
+    pool, data = predicted.pool, predicted.data
+    assert plan.tolerance is not None
+    plan.tolerance.check_task(pool.classes)
+    rule, whole_rule = pool.rule(plan), pool.rule(plan.for_whole_pool())
+    votes, whole_votes = predicted.votes(rule), predicted.votes(whole_rule)
+    if check is None:
+        _refuse_dishonest_rows(predicted, plan)
+        rows = predicted.rows[votes.stored_rows]
+        selecting, judging = divide_rows(votes, take_rows(data.groups, rows), seed)
+        taken = rows[judging]
+        origin: JudgedOn = "oob" if votes.masked else "holdout"
+        matrices = votes.take(judging), whole_votes.take(judging)
+        judged, votes = data.take(taken), votes.take(selecting)
+    else:
+        judged, origin, taken = check.data, check.origin, np.empty(0, np.intp)
+        if judged.has_labels:
+            plan.task.encode(judged.y, pool.classes, "y_check", "the pool")
+        else:
+            judged = replace(
+                judged, y=plan.task.decode(judged.y.astype(np.intp), pool.classes)
+            )
+        answered = predict_rows(pool, judged, Inputs(judged.X), None, n_jobs)
+        matrices = answered.matrix(rule), answered.matrix(whole_rule)
+        if (
+            origin == "check"
+            and data.has_labels
+            and judged.has_labels
+            and _is_honest(predicted)
+        ):
+            _warn_if_unlike(whole_votes, matrices[1], pool.whole_weights)
+    judge = Judge(
+        *matrices,
+        pool.whole_weights,
+        origin,
+        judged.score_weight,
+        judged.groups,
+        judged.has_labels,
+    )
+    return Judging(judge, judged.X, votes, taken)
+
+
+def _is_honest(predicted: PoolPredictions) -> bool:
+    return predicted.source != "train" and predicted.leak is None
+
+
+def _refuse_dishonest_rows(predicted: PoolPredictions, plan: Plan) -> None:
+    if not _is_honest(predicted) or predicted.source == "out_of_fold":
+        evidence = predicted.leak or f"cv={predicted.source!r}"
+        reason = f"the pool was trained on these ({evidence})"
+    elif predicted.source == "oob" and plan.max_nodes is not None:
+        reason = (
+            "the pool was trained on these, and out-of-bag rows say nothing about "
+            "leaves that are refitted together"
+        )
+    else:
+        return
+    raise ValueError(
+        f"A Tolerance has no honest rows to judge sizes on: {reason}. Pass rows that "
+        "the pool never saw as X_check and y_check, or pass the pool unfitted."
+    )
+
+
+def _warn_if_unlike(
+    selecting: PredictionMatrix, checking: PredictionMatrix, weights: Array
+) -> None:
+    """Notice check rows that skipped a pipeline's steps, or have the wrong targets."""
+    losses = []
+    for votes in selecting, checking:
+        shares, voted = tally(votes, weights)
+        losses.append(((shares - votes.ideal()) ** 2).sum(axis=0)[voted])
+    usual, found = (loss.mean() for loss in losses)
+    error = np.sqrt(sum(loss.var() / len(loss) for loss in losses))
+    if found > 1.5 * usual + 4 * error:
+        warn(
+            f"The pool's squared loss is {found:.3g} on X_check, but {usual:.3g} on X. "
+            "The Tolerance holds only for rows like X_check. If this model ends a "
+            "pipeline, X_check skips its steps: put those steps in the pool instead."
+        )

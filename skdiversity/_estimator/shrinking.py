@@ -1,0 +1,144 @@
+"""``max_nodes``: turn the chosen trees of a pool into a much smaller ensemble."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from sklearn.tree import BaseDecisionTree
+
+from .._pool.adapters import Member
+from .._pool.gather import PoolPredictions
+from .._pool.inputs import Inputs, Route
+from .._pool.member import MemberWrapper
+from .._pool.predict import Poll
+from .._pool.structure import FORESTS, GROWN, LISTED, models_of, unwrap
+from .._pool.unpack import Pool
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import MEAN, RefinedVote
+from .._predictions.tally import tally
+from .._selection.plan import Plan, make_plan
+from .._selection.tolerance import Tolerance, size_ladder
+from .._trees import MIN_NODES, Teaching, check_budget, check_trees, shrink
+from .._utils.checks import is_count
+from .._utils.typing import Array, Data, Model
+from .ensemble import FittedEnsemble, whole_ensemble
+
+LARGEST_TOLERATED_SHARE = 0.1
+"""Where a `Tolerance` starts. Whole trees do as well above it, and cost no refit."""
+
+
+def check_shrinkable(pool: Model, plan: Plan) -> None:
+    """Refuse ``max_nodes`` before any training, where the pool argument shows why."""
+    if plan.max_nodes is None:
+        return
+    if is_count(plan.max_nodes):
+        check_budget(plan.max_nodes)
+    for model in models_of(pool):
+        inner = unwrap(model)
+        if inner.searched:
+            continue
+        for part in _base_models(inner.core):
+            if not isinstance(part, (BaseDecisionTree, *FORESTS, MemberWrapper)):
+                raise _not_trees(f"the pool has a {type(part).__name__}")
+            if getattr(part, "monotonic_cst", None) is not None:
+                check_trees([part])
+
+
+def _base_models(core: Model) -> list[Model]:
+    if isinstance(core, LISTED):
+        return [unwrap(model).core for model in models_of(core.estimators)]
+    if isinstance(core, GROWN) and not isinstance(core, FORESTS):
+        return [] if core.estimator is None else [unwrap(core.estimator).core]
+    return [core]
+
+
+def node_budgets(pool: Pool, plan: Plan) -> list[int]:
+    """Return the numbers of nodes to try, and refuse a pool that cannot be shrunk."""
+    members, limit = pool.members, plan.max_nodes
+    if others := [member for member in members if not member.is_tree]:
+        raise _not_trees(
+            f"member {others[0].name!r} is a {type(others[0].estimator).__name__}"
+        )
+    if len({(*map(id, m.route.steps), m.route.n_features) for m in members}) > 1:
+        raise _not_trees("the trees have different preprocessing")
+    check_trees([member.estimator for member in members])
+    n_nodes = count_nodes(members)
+    assert n_nodes is not None
+    assert limit is not None
+    if isinstance(limit, Tolerance):
+        return size_ladder(
+            max(MIN_NODES, int(LARGEST_TOLERATED_SHARE * n_nodes)), MIN_NODES
+        )
+    budget = int(limit if is_count(limit) else limit * n_nodes)
+    check_budget(budget)
+    return [budget]
+
+
+def _not_trees(reason: str) -> ValueError:
+    return ValueError(
+        f"max_nodes shrinks scikit-learn decision trees, but {reason}. Pass a forest "
+        "or bagged trees as the pool, or limit n_estimators instead."
+    )
+
+
+def count_nodes(members: list[Member]) -> int | None:
+    """Return the members' total number of nodes, or None unless all are trees."""
+    trees = [getattr(member.estimator, "tree_", None) for member in members]
+    return (
+        None if None in trees else sum(int(tree.node_count) for tree in trees if tree)
+    )
+
+
+def shrunk_ensembles(
+    predicted: PoolPredictions,
+    votes: PredictionMatrix,
+    chosen: Array,
+    budgets: list[int],
+    withheld: Array,
+    seed: int,
+    n_jobs: int | None,
+    verbose: int,
+) -> Iterator[FittedEnsemble]:
+    """Yield an ensemble for each budget. It learns from all rows but the `withheld`."""
+    members = predicted.final_members(chosen)
+    teaching = _teaching(predicted, votes, withheld, n_jobs)
+    trees, features = [m.estimator for m in members], [m.features for m in members]
+    for forest in shrink(trees, features, teaching, budgets, seed, verbose):
+        kept = np.asarray(forest.kept)
+        labels = members[0].classes if teaching.n_classes else None
+        shrunk = [
+            members[at].changed(estimator=tree, features=None, labels=labels)
+            for at, tree in zip(kept, forest.trees, strict=True)
+        ]
+        rule = RefinedVote(float(forest.scale)) if teaching.n_classes else MEAN
+        yield FittedEnsemble(shrunk, np.ones(len(kept)), rule, chosen[kept])
+
+
+def _teaching(
+    predicted: PoolPredictions,
+    votes: PredictionMatrix,
+    withheld: Array,
+    n_jobs: int | None,
+) -> Teaching:
+    pool, everything = predicted.pool, predicted.data
+    rows = np.setdiff1d(np.arange(len(everything.y)), withheld)
+    data = everything.take(rows if len(withheld) else None)
+    # The teacher gets rows that have been through the preprocessing already.
+    whole = whole_ensemble(pool, pool.rule(make_plan(task=data.task)))
+    route = whole.members[0].route
+    bare = Route(form=route.form, n_features=route.n_features)
+    whole = replace(whole, members=[m.changed(route=bare) for m in whole.members])
+
+    def teacher(X: Data) -> Array:
+        return whole.vote(Poll(X, n_jobs))
+
+    y = honest = None
+    if data.has_labels:
+        y = data.task.encode(data.y, pool.classes, "y", "the pool")
+    if data.has_labels and predicted.source != "train" and predicted.leak is None:
+        shares, voted = tally(votes, pool.whole_weights)
+        honest = np.full((len(everything.y), votes.width), np.nan)
+        honest[predicted.rows[votes.stored_rows[voted]]] = shares.T[voted]
+        honest = honest[rows]
+    X = pool.members[0].read(Inputs(data.X))
+    return Teaching(X, y, len(pool.classes), data.sample_weight, teacher, honest)

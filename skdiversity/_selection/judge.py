@@ -1,0 +1,68 @@
+"""The rows on which a `Tolerance` compares smaller models with the whole pool."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import VoteRule
+from .._predictions.tally import tally
+from .._utils.typing import Array
+from ..metrics._rows import ScoredRows
+from .rows import Split, hold_out
+from .tolerance import JudgedOn
+
+JUDGING_SHARE = 0.5
+"""The share of the selection rows that judges sizes, if there are no check rows."""
+
+
+@dataclass(eq=False)
+class Judge:
+    """Predictions on rows that have no part in training, selection or refitting."""
+
+    votes: PredictionMatrix
+    """Under the rule of the pruned model."""
+    whole_votes: PredictionMatrix
+    """Under the rule by which the whole pool votes."""
+    whole_weights: Array
+    origin: JudgedOn
+    sample_weight: Array | None
+    groups: Array | None = None
+    has_labels: bool = True
+
+    @cached_property
+    def whole(self) -> Array:
+        """The whole pool's vote, of shape (width, rows)."""
+        return _vote(self.whole_votes, self.whole_weights)
+
+    @cached_property
+    def rows(self) -> ScoredRows:
+        """The targets. Without any, the whole pool's vote stands in for them."""
+        y = self.votes.y if self.has_labels else self.votes.task.decide(self.whole)
+        return ScoredRows(y, self.votes.classes, self.sample_weight, self.groups)
+
+    def vote(self, weights: Array, rule: VoteRule) -> Array:
+        """Return the vote of the members that have a weight."""
+        return _vote(replace(self.votes, rule=rule), weights)
+
+
+def divide_rows(votes: PredictionMatrix, groups: Array | None, seed: int) -> Split:
+    """Return the rows that select members, and the rows that judge their number."""
+    selecting, judging = hold_out(
+        JUDGING_SHARE, votes.task.strata(votes.y), groups, seed
+    )
+    if not len(judging):
+        raise ValueError(
+            f"Too few rows ({votes.n_rows} samples) to set any aside for a Tolerance. "
+            "Pass more rows, or a fixed size."
+        )
+    return selecting, judging
+
+
+def _vote(votes: PredictionMatrix, weights: Array) -> Array:
+    shares, voted = tally(votes, weights)
+    if not voted.all():  # Under a mask. The guess must know nothing about the row.
+        prior = np.average(votes.ideal(), axis=1, weights=votes.row_weight)
+        shares[:, ~voted] = prior[:, None]
+    return shares
