@@ -6,7 +6,8 @@ import numpy as np
 
 from .._utils.blocks import blocks
 from .._utils.typing import Array
-from .matrix import PredictionMatrix
+from .ballots import compact, has_many_labels, original_codes
+from .matrix import ALL, PredictionMatrix
 
 Change = list[tuple[int, float]]
 """The members that enter or leave, each with its signed change of weight."""
@@ -18,20 +19,29 @@ def tally(votes: PredictionMatrix, weights: Array) -> tuple[Array, Array]:
     amounts = weights[members]
     totals = np.empty((votes.width, votes.n_rows))
     vote_weight = np.full(votes.n_rows, amounts.sum())
-    for block in blocks(votes.n_rows, len(members) * votes.width):
-        totals[:, block] = np.tensordot(
-            amounts, votes.usable_support(block, members), 1
-        )
+    width = 1 if has_many_labels(votes) else votes.width
+    for block in blocks(votes.n_rows, len(members) * width):
+        totals[:, block] = _block_totals(votes, block, members, amounts)
         if votes.masked:
             vote_weight[block] = amounts @ votes.usable(block, members)
     return _shares(votes, totals, vote_weight, vote_weight > 0)
 
 
+def add_member(
+    totals: Array, votes: PredictionMatrix, member: int, amount: float
+) -> None:
+    """Add one member's weighted support to contiguous totals, (classes, rows)."""
+    if votes.is_ballot:
+        totals.reshape(-1)[_cells(votes, ALL, np.array([member]))[0]] += amount
+    else:
+        totals += amount * votes.support(members=np.array([member]))[0]
+
+
 def against_pool_vote(votes: PredictionMatrix, weights: Array) -> PredictionMatrix:
     """Return the predictions with the whole pool's vote in place of the targets."""
-    return votes.against(
-        votes.task.decide(tally(votes, weights)[0]).astype(votes.y.dtype)
-    )
+    vote = votes.task.decide(tally(compact(votes), weights)[0])
+    vote = original_codes(votes, vote, np.arange(votes.n_rows))
+    return votes.against(vote.astype(votes.y.dtype))
 
 
 def staged_tallies(
@@ -73,6 +83,7 @@ def staged_brier(
     votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
 ) -> Array:
     """Return the Brier loss of each subset's vote; NaN if no row got a vote."""
+    votes = compact(votes)
     if votes.is_ballot:
         return _staged_ballot_brier(votes, subsets, weights)
     truth = 1.0 * votes.ideal()
@@ -112,6 +123,26 @@ def _staged_ballot_brier(
                 squares / vote_weight**2 - 2 * true / vote_weight + block_weight
             )
     return np.maximum(losses / votes.total_weight, 0.0)
+
+
+def _block_totals(
+    votes: PredictionMatrix, block: slice, members: Array, amounts: Array
+) -> Array:
+    """Return some members' weighted usable support, (classes, rows)."""
+    if not has_many_labels(votes):
+        return np.tensordot(amounts, votes.usable_support(block, members), 1)
+    cells = _cells(votes, block, members)
+    given = np.broadcast_to(amounts[:, None], cells.shape)
+    if votes.masked:
+        given = given * votes.usable(block, members)
+    totals = np.bincount(cells.ravel(), given.ravel(), votes.n_classes * cells.shape[1])
+    return totals.reshape(votes.n_classes, -1)
+
+
+def _cells(votes: PredictionMatrix, block: slice, members: Array) -> Array:
+    """Return where each label falls in a flat table of classes by a block's rows."""
+    labels = votes.labels(block, members).astype(np.intp)
+    return labels * labels.shape[1] + np.arange(labels.shape[1])
 
 
 def _shares(

@@ -1,10 +1,11 @@
 """Work in blocks, so that memory stays bounded and memory maps stay on disk."""
 
 from collections.abc import Callable, Iterator
+from typing import Generic, TypeVar
 
 from sklearn import get_config
 
-from .typing import Array
+Block = TypeVar("Block")
 
 CACHE_SIZED = 2**17
 """Entries per block for element-wise work, which is fastest inside the CPU cache."""
@@ -24,19 +25,27 @@ def fits_in_memory(n_bytes: float) -> bool:
     return bool(n_bytes <= get_config()["working_memory"] * 2**20)
 
 
-class BlockStream:
-    """Row blocks of a derived array: kept if they fit, else recomputed per pass."""
+class BlockStream(Generic[Block]):
+    """Row blocks of a derived array, of `width` entries of `itemsize` bytes per row.
+
+    As many are kept as fit in memory. The others are computed again on each pass.
+    """
 
     def __init__(
-        self, compute: Callable[[slice], Array], n_rows: int, width: int, entries: int
+        self,
+        compute: Callable[[slice], Block],
+        n_rows: int,
+        width: int,
+        entries: int,
+        itemsize: int = 8,
     ) -> None:
         self._compute = compute
         self._blocks = blocks(n_rows, width, entries)
-        self._kept: list[tuple[slice, Array]] | None = None
-        if fits_in_memory(8 * n_rows * width):
-            self._kept = list(self)
+        most_rows = get_config()["working_memory"] * 2**20 / max(1, itemsize * width)
+        fitting = [block for block in self._blocks if block.stop <= most_rows]
+        self.kept = [compute(block) for block in fitting]
+        self.keeps_all = len(fitting) == len(self._blocks)
 
-    def __iter__(self) -> Iterator[tuple[slice, Array]]:
-        if self._kept is not None:
-            return iter(self._kept)
-        return ((block, self._compute(block)) for block in self._blocks)
+    def __iter__(self) -> Iterator[tuple[slice, Block]]:
+        for at, block in enumerate(self._blocks):
+            yield block, self.kept[at] if at < len(self.kept) else self._compute(block)

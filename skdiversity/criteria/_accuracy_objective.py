@@ -1,13 +1,15 @@
 """The accuracy of the vote after each step, from the rows that one vote can flip."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from .._predictions.ballots import compact, original_codes
 from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import TOLERANCE, winners
-from .._utils.blocks import BLAS_SIZED, CACHE_SIZED, BlockStream, blocks, fits_in_memory
+from .._predictions.rules import SOFT, TOLERANCE, winners
+from .._utils.blocks import BLAS_SIZED, CACHE_SIZED, BlockStream, blocks
 from .._utils.typing import Array
+from ._leads import Leads, RoundedLeads
 from ._objective import Objective
 
 
@@ -17,6 +19,7 @@ class AccuracyObjective(Objective):
     def __init__(
         self, votes: PredictionMatrix, weights: Array, row_weight: Array | None
     ) -> None:
+        self.original, votes = votes, compact(votes)
         super().__init__(votes, weights)
         self._row_weight = row_weight
         self._total = votes.n_rows if row_weight is None else row_weight.sum()
@@ -24,13 +27,15 @@ class AccuracyObjective(Objective):
         self._true = np.zeros(votes.n_rows)
         self._rivals = np.zeros((votes.n_classes, votes.n_rows))
         self._rivals[votes.y, self._rows] = -np.inf
-        self._bounds: dict[int, tuple[Array, Array]] = {}
+        self._loses_ties = np.arange(votes.n_classes)[:, None] < votes.y
 
     def winners(self) -> Array:
-        """Return the vote of the current subset."""
+        """Return the vote of the current subset, in the codes of the `original`."""
         totals = self._rivals.copy()
         totals[self.votes.y, self._rows] = self._true
-        return winners(totals / self.vote_weight)
+        return original_codes(
+            self.original, winners(totals / self.vote_weight), self._rows
+        )
 
     def update(self, member: int, amount: float) -> None:
         one = np.array([member])
@@ -48,17 +53,17 @@ class AccuracyObjective(Objective):
         if self.votes.is_ballot and step > 0:
             right = self._right_after_ballot()
         else:
-            right = np.sum(
-                [self._right_after(*part, step) for part in self._leads], axis=0
-            )
+            right = np.sum([self._right_after(*b, step) for b in self._leads], axis=0)
+            if sum(leads.wasted for leads in self._leads.kept) > 0:
+                self._leads = self._stream(Leads)  # Votes like 0 and 1 tie too often.
         return right[candidates] / self._total
 
     def _shortfall(self, rows: slice | Array) -> Array:
         """Return the gain that the true class needs on each rival, (classes, rows)."""
-        loses_ties = np.arange(self.votes.n_classes)[:, None] < self.votes.y[rows]
         tolerance = TOLERANCE * (self.vote_weight + 1)
-        rivals = self._rivals[:, rows] - self._true[rows]
-        return rivals + np.where(loses_ties, tolerance, -tolerance)
+        shortfall = self._rivals[:, rows] - (self._true[rows] + tolerance)
+        shortfall += 2 * tolerance * self._loses_ties[:, rows]
+        return shortfall
 
     def _weigh(self, rows: Array, flags: Array) -> Array:
         """Sum (rows, members) flags over the rows."""
@@ -105,39 +110,30 @@ class AccuracyObjective(Objective):
         return total
 
     @cached_property
-    def _leads(self) -> BlockStream:
-        """Each member's weighted lead for the true class, (rows, classes, members)."""
-        votes = self.votes
+    def _leads(self) -> BlockStream[Leads]:
+        is_plain = self.votes.rule == SOFT and not self.votes.masked
+        return self._stream(RoundedLeads if is_plain else Leads)
 
-        def leads(block: slice) -> Array:
-            support = votes.support_by_row(block)
-            true = support[np.arange(len(support)), votes.y[block]]
-            np.subtract(true[:, None], support, out=support)
-            return support if self.uniform else support * self.weights
-
+    def _stream(self, kind: type[Leads]) -> BlockStream[Leads]:
+        votes, read = self.votes, partial(kind, self.votes, self.weights)
         width = votes.n_members * votes.n_classes
-        return BlockStream(leads, votes.n_rows, width, BLAS_SIZED)
+        return BlockStream(read, votes.n_rows, width, BLAS_SIZED, kind.itemsize)
 
-    def _right_after(self, block: slice, leads: Array, step: int) -> Array:
-        bounds = self._bounds.get(block.start) or (leads.min(axis=2), leads.max(axis=2))
-        if fits_in_memory(2 * self._rivals.nbytes):
-            self._bounds[block.start] = bounds
-        least, most = bounds if step > 0 else (-bounds[1], -bounds[0])
-        shortfall = self._shortfall(block).T
-        possible = np.all(most > shortfall, axis=1)
-        at, rival = np.nonzero((least <= shortfall) & possible[:, None])
+    def _right_after(self, block: slice, leads: Leads, step: int) -> Array:
+        least, most = leads.least, leads.most
+        if step < 0:
+            least, most = -most, -least
+        shortfall = self._shortfall(block)
+        possible = np.all(most > shortfall, axis=0)
+        cells = np.flatnonzero(((least <= shortfall) & possible).T)
         right = self._weight_of(block.start + np.flatnonzero(possible))
-        n_members = leads.shape[2]
-        if not len(at):
+        n_members = self.votes.n_members
+        if not len(cells):
             return np.full(n_members, float(right))
 
-        fails = np.zeros((len(at), n_members + -n_members % 8), dtype=bool)
-        cells, needed = at * leads.shape[1] + rival, step * shortfall[at, rival, None]
-        falls_short = np.less_equal if step > 0 else np.greater_equal
-        for part in blocks(len(at), n_members, CACHE_SIZED // 2):
-            gains = leads.reshape(-1, n_members).take(cells[part], axis=0)
-            falls_short(gains, needed[part], out=fails[part, :n_members])
-        starts = np.flatnonzero(np.diff(at, prepend=-1))
+        at, rival = np.divmod(cells, len(shortfall))
+        fails = leads.fall_short(cells, shortfall[rival, at], step)
+        starts = np.flatnonzero(np.concatenate([[True], at[1:] != at[:-1]]))
         if len(starts) < len(at):  # Eight members at a time, as one word.
             fails = np.bitwise_or.reduceat(fails.view(np.uint64), starts).view(bool)
         return right - self._weigh(block.start + at[starts], fails)[:n_members]

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from .._predictions.gram import ResidualGram
+from .._predictions.gram import residual_gram
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import PROBABILITY_FLOOR, log_floored
 from .._utils.blocks import BLAS_SIZED, BlockStream, blocks
@@ -73,11 +73,17 @@ def _log_true(shares: Array, y: Array) -> Array:
     return log_floored(shares[..., y, np.arange(len(y))])
 
 
+def _floored_true(votes: PredictionMatrix, rows: slice, members: Array | None) -> Array:
+    """Return floored true-class probabilities, (rows, members)."""
+    true = votes.true_support(rows, members).T
+    return np.maximum(true, PROBABILITY_FLOOR, order="C")
+
+
 class SquaredResiduals(Objective):
     """The squared loss of a linear vote, as a quadratic form in the weights."""
 
     def start(self) -> None:
-        self._squares = QuadraticForm(self.votes.derived(ResidualGram))
+        self._squares = QuadraticForm(residual_gram(self.votes))
 
     def update(self, member: int, amount: float) -> None:
         self._squares.update(member, amount)
@@ -99,19 +105,18 @@ class _LinearLogLoss(Objective):
     def _hold(self, held: Array) -> None:
         """Keep the probabilities of some members at hand."""
         self._held = held
-        read = partial(self._true, members=None if held.all() else np.flatnonzero(held))
+        members = None if held.all() else np.flatnonzero(held)
+        read = partial(_floored_true, self.votes, members=members)
         self._proba = BlockStream(read, self.votes.n_rows, held.sum(), BLAS_SIZED // 8)
-
-    def _true(self, rows: slice, members: Array | None) -> Array:
-        """Return floored true-class probabilities, (rows, members)."""
-        true = self.votes.true_support(rows, members).T
-        return np.maximum(true, PROBABILITY_FLOOR, order="C")
 
     def update(self, member: int, amount: float) -> None:
         # Subtracting would wipe out the tiny terms that dominate a logarithm.
         self._stale |= amount < 0
         if not self._stale:
-            self._totals += amount * self._true(slice(None), np.array([member]))[:, 0]
+            self._totals += (
+                amount
+                * _floored_true(self.votes, slice(None), np.array([member]))[:, 0]
+            )
 
     def score_steps(self, candidates: Array, step: int) -> Array:
         self._removes |= self._stale or step < 0

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._predictions.ballots import compact
 from .._predictions.gram import PackedErrors
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import TOLERANCE, near_best
@@ -44,7 +45,7 @@ class MinMargin(Criterion):
 
     def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         if not _is_linear(votes, self.kind):
-            return _AnyMinMargin(votes, weights, self.kind)
+            return _AnyMinMargin(compact(votes), weights, self.kind)
         if votes.is_ballot and votes.sample_weight is None and (weights == 1).all():
             return _PackedMinMargin(votes, weights)
         return LinearMinMargin(votes, weights)
@@ -86,6 +87,7 @@ class SoftMargin(Criterion):
     def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         if _is_linear(votes, self.kind):
             return _LinearSoftMargin(votes, weights, self.quantile)
+        votes = compact(votes)
 
         def evaluate(shares: Array) -> Array:
             margins = margins_of(shares, votes.y, self.kind)

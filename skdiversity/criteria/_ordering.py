@@ -6,7 +6,7 @@ import numpy as np
 
 from .._predictions.gram import joint_errors
 from .._predictions.matrix import PredictionMatrix
-from .._utils.blocks import BLAS_SIZED, BlockStream
+from .._utils.blocks import BLAS_SIZED, CACHE_SIZED, BlockStream, blocks
 from .._utils.checks import check_share
 from .._utils.typing import Array
 from ._accuracy_objective import AccuracyObjective
@@ -117,7 +117,7 @@ class _Complementariness(AccuracyObjective):
     def score_steps(self, candidates: Array, step: int) -> Array:
         missed = self.votes.row_weight / self.votes.total_weight
         if self.size:
-            missed *= self.winners() != self.votes.y
+            missed *= self.winners() != self.original.y
         sums = [right @ missed[block] for block, right in self._right]
         return np.sum(sums, axis=0)[candidates]
 
@@ -148,19 +148,14 @@ class _DREP(AccuracyObjective):
     def __init__(self, votes: PredictionMatrix, weights: Array, rho: float) -> None:
         super().__init__(votes, weights, votes.sample_weight)
         self._rho = rho
-        width = votes.n_members * votes.n_classes
-        self._ballots = BlockStream(
-            votes.hard.support_by_row, votes.n_rows, width, BLAS_SIZED
-        )
 
     def best(self, counts: Array, candidates: Array, step: int) -> tuple[int, float]:
         self.move_to(counts)
         if self.size:
-            vote, agreement = self.winners(), np.zeros(self.votes.n_members)
-            weight = self.votes.row_weight / self.votes.total_weight
-            for block, ballots in self._ballots:
-                agrees = ballots[np.arange(len(ballots)), vote[block]]
-                agreement += weight[block] @ agrees
+            judged = self.original.hard.against(self.winners())
+            weight = judged.row_weight / judged.total_weight
+            parts = blocks(judged.n_rows, judged.n_members, CACHE_SIZED)
+            agreement = np.sum([judged.true_support(p) @ weight[p] for p in parts], 0)
             order = np.argsort(agreement[candidates].round(12), kind="stable")
             n_kept = max(1, ceil(self._rho * len(candidates) - 1e-9))
             candidates = np.sort(candidates[order[:n_kept]])

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._predictions.ballots import compact
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import TOLERANCE
 from .._predictions.tally import tally
@@ -75,6 +76,7 @@ class IndividualContribution(_Ranking):
     """
 
     def _merits(self, votes: PredictionMatrix, weights: Array, seed: int) -> Array:
+        votes = compact(votes)
         shares, _ = tally(votes, weights)
         truth = votes.y, np.arange(votes.n_rows)
         second, top = np.sort(np.pad(shares, ((1, 0), (0, 0))), axis=0)[-2:]

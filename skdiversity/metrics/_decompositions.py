@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
+from .._predictions.ballots import compact
 from .._predictions.validation import as_prediction_array
 from .._utils.blocks import blocks
 from .._utils.checks import is_count
@@ -161,7 +162,7 @@ def ambiguity_decomposition(
     ensemble = EnsembleStats.of(
         y_true, array, weights, sample_weight, classes, None, voting
     )
-    votes, weight = ensemble.votes, ensemble.pool_weights
+    votes, weight = compact(ensemble.votes), ensemble.pool_weights
     terms = np.empty((3, votes.n_rows))
     for block in blocks(votes.n_rows, votes.n_members * votes.n_classes):
         members, vote = votes.support(block), ensemble.shares[:, block]

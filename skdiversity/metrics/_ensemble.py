@@ -4,7 +4,9 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
+from .._predictions.ballots import agreements, compact, has_many_labels
 from .._predictions.gram import check_pairwise_size
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import winners
@@ -75,7 +77,7 @@ class EnsembleStats:
         """Return each row's margin; NaN where no member has a usable entry."""
         check_option("kind", kind, MARGIN_KINDS)
         shares, voted = self._tally
-        margins = margins_of(shares, self.votes.y, kind).clip(-1, 1)
+        margins = margins_of(shares, compact(self.votes).y, kind).clip(-1, 1)
         return np.where(voted, margins, np.nan)
 
     def mean(self, values: Array) -> float:
@@ -89,13 +91,13 @@ class EnsembleStats:
 
     @property
     def shares(self) -> Array:
-        """The vote's class shares, (classes, rows)."""
+        """The vote's shares of the classes of ``compact(votes)``, (classes, rows)."""
         return self._tally[0]
 
     @property
     def vote_is_right(self) -> Array:
         """Whether the vote is right on each row."""
-        return winners(self.shares) == self.votes.y
+        return winners(self.shares) == compact(self.votes).y
 
     @property
     def wrong_share(self) -> Array:
@@ -124,6 +126,43 @@ class EnsembleStats:
         """Return how often two members give one label, and how often by chance."""
         check_pairwise_size(self.size, "Cohen's kappa")
         votes = self.votes
+        count = self._compare_labels if has_many_labels(votes) else self._multiply_codes
+        agree, chance = count()
+        total = self._pair_sums[2] if votes.masked else votes.total_weight
+        return ratio(agree, total, np.nan), ratio(chance, total**2, np.nan)
+
+    def _compare_labels(self) -> tuple[Array, Array]:
+        """Sum the agreements, and the products of two members' counts of a class."""
+        votes = self.votes
+        labels = votes.labels(members=self._columns).astype(np.int32, order="C")
+        if not votes.masked:
+            counts = np.array(
+                [np.bincount(row, votes.row_weight, votes.n_classes) for row in labels]
+            )
+            return agreements(labels, votes.sample_weight), counts @ counts.T
+        usable = votes.usable(members=self._columns)
+        members, rows = np.nonzero(usable)
+        by_class = labels[members, rows] * np.intp(self.size) + members
+        said = sparse.csr_array(
+            (votes.row_weight[rows], (by_class, rows)),
+            shape=(votes.n_classes * self.size, votes.n_rows),
+        )
+        seen, chance = (
+            usable.T.astype(np.float64, order="C"),
+            np.zeros((self.size,) * 2),
+        )
+        for start in range(0, said.shape[0], self.size):
+            said_and_usable = said[start : start + self.size] @ seen
+            chance += said_and_usable * said_and_usable.T
+        # Each member hides behind a label of its own, which agrees with no other's.
+        hidden = -1 - np.arange(self.size, dtype=np.int32)[:, None]
+        agree = agreements(np.where(usable, labels, hidden), votes.sample_weight)
+        np.fill_diagonal(agree, votes.row_weight @ seen)
+        return agree, chance
+
+    def _multiply_codes(self) -> tuple[Array, Array]:
+        """Return the sums of `_compare_labels`, faster if the classes are few."""
+        votes = self.votes
         agree, chance = np.zeros((2, self.size, self.size))
         for code in range(votes.n_classes):
             said_and_usable = np.zeros((self.size, self.size if votes.masked else 1))
@@ -137,12 +176,11 @@ class EnsembleStats:
                 agree += self._product(said, said, block)
                 said_and_usable += self._product(said, usable, block)
             chance += said_and_usable * said_and_usable.T
-        total = self._pair_sums[2] if votes.masked else votes.total_weight
-        return ratio(agree, total, np.nan), ratio(chance, total**2, np.nan)
+        return agree, chance
 
     @cached_property
     def _tally(self) -> tuple[Array, Array]:
-        return tally(self.votes, self.pool_weights)
+        return tally(compact(self.votes), self.pool_weights)
 
     @cached_property
     def _wrong_share_and_voters(self) -> tuple[Array, Array]:
