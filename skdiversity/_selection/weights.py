@@ -4,15 +4,15 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
-from scipy.optimize import linprog, nnls
+from scipy.optimize import nnls
 
-from .._predictions.gram import ResidualGram
+from .._predictions.gram import residual_gram
 from .._predictions.matrix import PredictionMatrix
 from .._utils.checks import check_share, check_weights, warn
 from .._utils.parameters import Parameterized
 from .._utils.solvers import check_program_size
 from .._utils.typing import Array
+from .max_margin import max_margin_weights
 
 
 class WeightFitter(Parameterized, ABC):
@@ -58,28 +58,7 @@ class MaxMargin(WeightFitter):
     def fit_weights(self, votes: PredictionMatrix, members: Array) -> Array:
         check_program_size(votes.n_rows, len(members), "weights='max_margin'")
         support = votes.true_support(members=members).T
-        support, rows = np.unique(support, axis=0, return_inverse=True)
-        mass = np.bincount(rows.ravel(), votes.row_weight) / votes.total_weight
-        movable = np.ptp(support, axis=1) > 0
-        if not movable.any():
-            return np.ones(len(members))
-        if self.quantile is None:
-            support, slack_cost, slack_limit = support[movable], mass[movable], 0.0
-        else:
-            slack_cost, slack_limit = mass / self.quantile, np.inf
-        # Variables: the weights, the margin's level, and each row's shortfall from it.
-        n_rows, n_members = support.shape
-        result = linprog(
-            np.concatenate([np.zeros(n_members), [-1.0], slack_cost]),
-            A_ub=sparse.hstack([-support, np.ones((n_rows, 1)), -sparse.eye(n_rows)]),
-            b_ub=np.zeros(n_rows),
-            A_eq=[np.arange(n_members + 1 + n_rows) < n_members],
-            b_eq=[1.0],
-            bounds=[(0, 1)] * (n_members + 1) + [(0, slack_limit)] * n_rows,
-        )
-        if not result.success:
-            raise RuntimeError(f"weights='max_margin' failed: {result.message}")
-        return result.x[:n_members]
+        return max_margin_weights(support, votes.row_weight, self.quantile)
 
 
 class LeastSquares(WeightFitter):
@@ -98,7 +77,7 @@ class LeastSquares(WeightFitter):
     """
 
     def fit_weights(self, votes: PredictionMatrix, members: Array) -> Array:
-        gram = votes.derived(ResidualGram).among(members)
+        gram = residual_gram(votes).among(members)
         gram = gram / (gram.diagonal().min() or gram.max() or 1.0)  # For any unit of y.
         values, vectors = np.linalg.eigh(gram)
         root = np.sqrt(values.clip(min=0))[:, None] * vectors.T

@@ -1,6 +1,9 @@
 """Shared handling of SciPy's linear and integer programs."""
 
+from collections.abc import Callable, Iterator
 from numbers import Real
+from time import monotonic
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
@@ -9,6 +12,9 @@ from .typing import Array
 
 MAX_PROGRAM_ENTRIES = 20_000_000
 _OPTIMAL, _OUT_OF_TIME, _INFEASIBLE = 0, 1, 2
+_FIRST_ROWS, _FIRST_ENTRIES = 2000, 1_000_000
+# The solver does not look at the clock while it loads or presolves a program.
+_LOADED_PER_SECOND, _PRESOLVED_ENTRIES = 2_000_000, 50_000
 
 
 def check_program_size(n_rows: int, n_members: int, purpose: str) -> None:
@@ -27,23 +33,55 @@ def check_time_limit(seconds: object) -> None:
         raise ValueError(f"time_limit must be a positive number, but is {seconds!r}.")
 
 
-def solve_integer_program(
-    cost: Array,
-    constraints: list[LinearConstraint],
-    integrality: Array,
-    bounds: Bounds,
-    time_limit: float,
-) -> tuple[Array | None, float]:
-    """Minimize; return the best solution found and a proved floor on the cost.
+class Program(NamedTuple):
+    """An integer program, whose cost is to be minimized."""
 
-    The floor is infinite if there is provably no solution.
+    cost: Array
+    constraints: list[LinearConstraint]
+    integrality: Array
+    bounds: Bounds
+
+
+def solve_on_hardest_rows(
+    program_on: Callable[[Array], Program],
+    shortfalls: Callable[[Array], Array],
+    hardness: Array,
+    n_members: int,
+    deadline: float,
+) -> Iterator[tuple[Array | None, float]]:
+    """Solve for the hardest rows, then also for those left short, until the deadline.
+
+    Each round yields its solution, which may fail on the other rows, and a floor on
+    the cost that is proved for all rows. The floor is infinite if there is no solution.
+    `shortfalls` gives a positive number for each row that a solution fails.
     """
+    held, wanted = np.zeros(len(hardness), dtype=bool), np.arange(len(hardness))
+    batch = min(_FIRST_ROWS, max(1, _FIRST_ENTRIES // n_members))
+    while len(wanted):
+        hardest = wanted[np.argsort(-hardness[wanted], kind="stable")]
+        held[hardest[: max(batch, held.sum())]] = True
+        n_entries = held.sum() * n_members
+        if monotonic() + n_entries / _LOADED_PER_SECOND > deadline:
+            return
+        program = program_on(np.flatnonzero(held))
+        solution, floor = _solve(program, deadline, n_entries <= _PRESOLVED_ENTRIES)
+        yield solution, floor
+        if solution is None:
+            return
+        hardness = shortfalls(solution)
+        wanted = np.flatnonzero((hardness > 0) & ~held)
+
+
+def _solve(
+    program: Program, deadline: float, presolve: bool
+) -> tuple[Array | None, float]:
+    seconds = max(deadline - monotonic(), 1e-6)
     result = milp(
-        cost,
-        constraints=constraints,
-        integrality=integrality,
-        bounds=bounds,
-        options={"time_limit": float(time_limit), "mip_rel_gap": 0.0},
+        program.cost,
+        constraints=program.constraints,
+        integrality=program.integrality,
+        bounds=program.bounds,
+        options={"time_limit": seconds, "mip_rel_gap": 0.0, "presolve": bool(presolve)},
     )
     if result.status == _OPTIMAL:
         return result.x, float(result.fun)
@@ -53,3 +91,12 @@ def solve_integer_program(
         raise RuntimeError(f"The integer program failed: {result.message}")
     floor = result.mip_dual_bound
     return result.x, -np.inf if floor is None else float(floor)
+
+
+def distinct_rows(table: Array) -> tuple[Array, Array]:
+    """Return the distinct rows of a non-negative table, and where each row went."""
+    # Big-endian bytes sort as the numbers do, and much faster than np.unique's records.
+    raw = np.ascontiguousarray(table, dtype=table.dtype.newbyteorder(">"))
+    keys = raw.view(f"V{raw[0].nbytes}").ravel()
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return table[first], inverse

@@ -1,10 +1,20 @@
 """The subset with the largest minimum margin, by integer programming."""
 
+from functools import partial
+from time import monotonic
+
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint
 
 from .._predictions.rules import beats
-from .._utils.solvers import check_program_size, check_time_limit, solve_integer_program
+from .._utils.solvers import (
+    Program,
+    check_program_size,
+    check_time_limit,
+    distinct_rows,
+    solve_on_hardest_rows,
+)
+from .._utils.typing import Array
 from ..criteria import Criterion, MinMargin
 from ..criteria._objective import Objective
 from ..criteria._registry import describe
@@ -23,7 +33,7 @@ class Exact(Search):
     Parameters
     ----------
     time_limit : float, default=60.0
-        Seconds for the solver.
+        Seconds for improving on forward search.
 
     Examples
     --------
@@ -69,29 +79,41 @@ class Exact(Search):
     def refine(
         self, objective: Objective, trace: Trace, size: int, replace: bool
     ) -> None:
-        votes = objective.votes
-        # Variables: the picks of each member, then the least support on any row.
-        support = np.unique(votes.true_support().T, axis=0)
-        is_pick = np.append(np.ones(votes.n_members), 0.0)
-        solution, bound = solve_integer_program(
-            cost=is_pick - 1,
-            constraints=[
-                LinearConstraint(
-                    np.column_stack([support, -np.ones(len(support))]), lb=0
-                ),
-                LinearConstraint(is_pick, size, size),
-            ],
-            integrality=np.ones_like(is_pick) if votes.is_ballot else is_pick,
-            bounds=Bounds(
-                0, np.append(objective.weights * (size if replace else 1), size)
-            ),
-            time_limit=self.time_limit,
-        )
-        if solution is not None:
-            picks = np.rint(solution[:-1]).astype(np.intp)
-            subset = np.repeat(np.arange(votes.n_members), picks)
-            trace.offer(subset, objective.value_of(subset))
+        deadline, votes = monotonic() + self.time_limit, objective.votes
+        support, bound = votes.true_support().T, -np.inf
+        # A row is hard if the pool does badly on it, and forward search too.
+        greedy = support @ objective.counts_of(trace.subsets[size - 1]) / size
+        for solution, floor in solve_on_hardest_rows(
+            partial(_program, objective, support, size, replace),
+            lambda solution: solution[-1] - support @ np.rint(solution[:-1]) - 1e-6,
+            -(support.mean(axis=1) + greedy),
+            votes.n_members,
+            deadline,
+        ):
+            bound = max(bound, floor)
+            if solution is not None:
+                picks = np.rint(solution[:-1]).astype(np.intp)
+                subset = np.repeat(np.arange(votes.n_members), picks)
+                trace.offer(subset, objective.value_of(subset))
         ceiling = min(1.0, -2 * bound / size - 1)
         # The solver works to about a millionth.
         proved = not beats(ceiling - 1e-5 / size, trace.values[size - 1])
         trace.gap = 0.0 if proved else ceiling - trace.values[size - 1]
+
+
+def _program(
+    objective: Objective, support: Array, size: int, replace: bool, rows: Array
+) -> Program:
+    """Maximize the least support on some rows, by picking `size` members."""
+    # Variables: the picks of each member, then the least support on any row.
+    support = distinct_rows(support[rows])[0]
+    is_pick = np.append(np.ones(support.shape[1]), 0.0)
+    return Program(
+        cost=is_pick - 1,
+        constraints=[
+            LinearConstraint(np.column_stack([support, -np.ones(len(support))]), lb=0),
+            LinearConstraint(is_pick, size, size),
+        ],
+        integrality=np.ones_like(is_pick) if objective.votes.is_ballot else is_pick,
+        bounds=Bounds(0, np.append(objective.weights * (size if replace else 1), size)),
+    )

@@ -1,6 +1,6 @@
 """Searches that add or remove one member at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -9,15 +9,18 @@ from ..criteria._objective import Objective
 from ._base import Search, Trace
 
 
-def forward(
+def forward_steps(
     objective: Objective,
     size: int,
     replace: bool,
     allowed: Callable[[Array], Array] | None = None,
-) -> Trace:
-    """Add the best member until `size`, or until `allowed` marks no candidate."""
+) -> Iterator[tuple[Array, float]]:
+    """Add the best member until `size`, or until `allowed` marks no candidate.
+
+    Each step yields the subset and its value.
+    """
     counts = np.zeros(objective.votes.n_members, np.intp)
-    order, trace = np.empty(size, np.intp), Trace(unit=objective.votes.task.unit)
+    order = np.empty(size, np.intp)
     available = objective.weights > 0
     for step in range(size):
         eligible = available if allowed is None else available & allowed(counts)
@@ -28,7 +31,19 @@ def forward(
         counts[member] += 1
         available[member] = replace
         order[step] = member
-        trace.subsets.append(order[: step + 1])
+        yield order[: step + 1], value
+
+
+def forward(
+    objective: Objective,
+    size: int,
+    replace: bool,
+    allowed: Callable[[Array], Array] | None = None,
+) -> Trace:
+    """Return the trace of `forward_steps`."""
+    trace = Trace(unit=objective.votes.task.unit)
+    for subset, value in forward_steps(objective, size, replace, allowed):
+        trace.subsets.append(subset)
         trace.values.append(value)
     return trace
 
