@@ -16,13 +16,15 @@ from .._utils.typing import Array
 from ..criteria import Criterion, Objective
 from ..search import Search, Trace
 from .judge import Judge
-from .losses import Loss, get_loss
+from .losses import Loss, get_loss, needs_every_class
 from .rows import N_FOLDS, stratified_folds
 from .tolerance import Kept, Tolerance, ToleranceResult, size_ladder, smallest_passing
 from .weights import WeightFitter
 
 MIN_PICKS_WITH_REPLACEMENT = 50
 AUTO_LIMIT, SLOW_AUTO_LIMIT = 1000, 50
+
+Folds = list[tuple[PredictionMatrix, PredictionMatrix]]
 
 
 class Blend(NamedTuple):
@@ -151,7 +153,10 @@ class CrossValidatedSize(Sizing):
         least = MIN_PICKS_WITH_REPLACEMENT if problem.replace else 1
         largest = min(max(problem.n_voters, least), problem.auto_limit)
         curves, fold_weights = [], []
-        for train, test in problem.votes.derived(_folds):
+        folds = problem.votes.derived(_folds)
+        if needs_every_class(problem.criterion.sized_by):
+            folds = _share_lone_rows(problem.votes, folds)
+        for train, test in folds:
             trace = problem.search.survey(
                 problem.objective(train), largest, problem.replace
             )
@@ -248,7 +253,7 @@ def get_sizing(n_estimators: object, criterion: Criterion) -> Sizing:
     return CrossValidatedSize(get_loss(criterion.sized_by), absolute_slack=slack)
 
 
-def _folds(votes: PredictionMatrix) -> list[tuple[PredictionMatrix, PredictionMatrix]]:
+def _folds(votes: PredictionMatrix) -> Folds:
     # Every fold should see every class, which scorers such as roc_auc need.
     strata = votes.task.strata(votes.y)
     counts = np.bincount(strata)
@@ -257,3 +262,17 @@ def _folds(votes: PredictionMatrix) -> list[tuple[PredictionMatrix, PredictionMa
     if n_folds < 2:
         return [(votes, votes)]
     return votes.split(stratified_folds(strata, n_folds))
+
+
+def _share_lone_rows(votes: PredictionMatrix, folds: Folds) -> Folds:
+    """Put the only row of a class on both sides of every fold."""
+    strata = votes.task.strata(votes.y)
+    is_lone = np.bincount(strata)[strata] == 1
+    if not is_lone.any():
+        return folds
+
+    def completed(part: PredictionMatrix) -> PredictionMatrix:
+        is_own = np.isin(votes.stored_rows, part.stored_rows)
+        return votes.take(np.flatnonzero(is_own | is_lone))
+
+    return [(completed(train), completed(test)) for train, test in folds]

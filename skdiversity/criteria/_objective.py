@@ -1,13 +1,14 @@
 """A criterion bound to predictions: what searches talk to."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Literal, Protocol
 
 import numpy as np
 
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import near_best
-from .._utils.blocks import blocks
+from .._utils.blocks import CACHE_SIZED, blocks, fits_in_memory
 from .._utils.typing import Array, Values
 
 
@@ -74,7 +75,7 @@ class Objective:
         alone = self.size + step == 1
         if alone and self.first_pick == "accuracy":
             candidates = self._most_accurate(candidates, step)
-        scores = self.score_steps(candidates, step)
+        scores = self.score_contenders(candidates, step)
         tied = near_best(scores, self.votes.task.unit)
         if alone and self.first_pick == "score_then_accuracy":
             member = self._most_accurate(candidates[tied], step)[0]
@@ -108,6 +109,10 @@ class Objective:
     def score_steps(self, candidates: Array, step: int) -> Array:
         """Return the value after adding (+1) or removing (-1) one of each candidate."""
         raise NotImplementedError
+
+    def score_contenders(self, candidates: Array, step: int) -> Array:
+        """Return :meth:`score_steps`, or ``-inf`` for those that cannot be best."""
+        return self.score_steps(candidates, step)
 
     def break_tie(self, tied: Array, step: int) -> int:
         """Choose among candidates whose scores tie."""
@@ -173,15 +178,35 @@ class VoteObjective(Objective):
         self.totals = np.zeros((votes.width, votes.n_rows))
 
     def update(self, member: int, amount: float) -> None:
-        self.totals += amount * self.votes.support(members=np.array([member]))[0]
+        self.totals += amount * self.support(np.array([member]))[0]
+
+    def support(self, members: Array) -> Array:
+        """Return a new array of some members' support, (members, classes, rows)."""
+        if self._kept is None:
+            return self.votes.support(members=members)
+        return self._kept.take(members, axis=0)
 
     def shares(self, candidates: Array, step: int) -> Array:
         """Return the vote after each step, (candidates, classes, rows)."""
         amounts = step * self.weights[candidates, None, None]
-        totals = self.totals + amounts * self.votes.support(members=candidates)
+        totals = self.support(candidates)
+        if step < 0 or not self.uniform:
+            totals *= amounts
+        totals += self.totals
         return self.votes.rule.shares(totals, self.vote_weight + amounts, axis=1)
 
     def score_steps(self, candidates: Array, step: int) -> Array:
-        parts = blocks(len(candidates), self.totals.size)
+        parts = blocks(len(candidates), self.totals.size, CACHE_SIZED)
         shares = (self.shares(candidates[part], step) for part in parts)
         return np.concatenate([self._evaluate(part) for part in shares])
+
+    @cached_property
+    def _kept(self) -> Array | None:
+        """Every member's support, each in one piece of memory, if that fits."""
+        votes = self.votes
+        if not fits_in_memory(votes.n_members * self.totals.nbytes):
+            return None
+        kept = np.empty((votes.n_members, *self.totals.shape))
+        for block in blocks(votes.n_rows, kept[..., 0].size, CACHE_SIZED):
+            kept[..., block] = votes.support(block)
+        return kept

@@ -7,8 +7,14 @@ from sklearn.metrics import get_scorer
 
 from .._predictions.matrix import PredictionMatrix
 from .._utils.typing import Array, Scoring
+from ..metrics._areas import AreaMetric
+from ..metrics._confusion import ConfusionMetric
+from ..metrics._known_scorers import recognise
+from ..metrics._ranks import DECIMALS
 from ..metrics._scoring import score_outputs
+from ._area_objective import area_objective
 from ._base import Criterion
+from ._confusion_objective import ConfusionObjective
 from ._objective import Objective, VoteObjective
 
 
@@ -16,8 +22,14 @@ class Scorer(Criterion):
     """Maximize a scikit-learn scorer on the vote.
 
     Passing a scorer or its name as ``criterion`` does this. A scorer that needs scores,
-    such as "roc_auc", gets the vote's class shares. "auto" sizes by the scorer too. It
-    is called once per candidate and step, so "auto" tries at most 50 members.
+    such as "roc_auc", gets the vote's class shares, rounded to 12 decimals so that
+    equal shares tie. "auto" sizes by the scorer too.
+
+    ROC AUC, average precision, F-scores, precision, recall, Jaccard's index, Matthews'
+    correlation and Cohen's kappa are computed for all candidates at once, whether they
+    are named or come from ``make_scorer``. A mean of AUCs leaves out the classes that
+    do not occur. Any other scorer is called once per candidate and step, so "auto"
+    tries at most 50 members with it.
 
     Parameters
     ----------
@@ -34,7 +46,6 @@ class Scorer(Criterion):
     """
 
     on_votes = False
-    is_slow = True
 
     def __init__(self, scoring: Scoring) -> None:
         self.scoring = scoring
@@ -43,11 +54,21 @@ class Scorer(Criterion):
     def sized_by(self) -> Scoring:
         return self.scoring
 
+    @property
+    def is_slow(self) -> bool:
+        return recognise(self.scoring) is None
+
     def check(self) -> None:
         super().check()
         get_scorer(self.scoring)
 
     def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+        known = recognise(self.scoring)
+        metric = known and known.bind(votes.y, votes.classes, votes.sample_weight)
+        if isinstance(metric, AreaMetric):
+            return area_objective(votes, weights, metric)
+        if isinstance(metric, ConfusionMetric):
+            return ConfusionObjective(votes, weights, metric)
         scorer = get_scorer(self.scoring)
 
         def evaluate(shares: Array) -> Array:
@@ -67,5 +88,5 @@ def score_vote(
 ) -> float:
     """Apply a scorer to a vote of shape (classes, rows)."""
     # Rounding must not split tied rows, which would change a ranking score.
-    shares = shares.round(12) if votes.n_classes else shares
+    shares = shares.round(DECIMALS) if votes.n_classes else shares
     return score_outputs(scorer, votes.y, votes.classes, shares, votes.sample_weight)
