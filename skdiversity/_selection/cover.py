@@ -90,7 +90,7 @@ def matrix_cover(
     problem.check_hopeless_rows()
 
     subset = problem.greedy(monotonic() + max(time_limit / 2, 1.0))
-    subset, least = problem.improve(subset, start + time_limit)
+    subset, least = problem.improve(subset, start, time_limit)
     if subset is None:
         verdict = "was found within the time limit. Raise time_limit, lower"
         if least == np.inf:
@@ -158,7 +158,7 @@ class _Cover:
         return best
 
     def improve(
-        self, best: Array | None, deadline: float
+        self, best: Array | None, start: float, time_limit: float
     ) -> tuple[Array | None, float]:
         """Return the smallest cover found, and a proved floor on any cover's size."""
         n_members, least = self.votes.n_members, -np.inf
@@ -175,7 +175,8 @@ class _Cover:
             shortfalls,
             self.wrong.sum(axis=1),
             n_members,
-            deadline,
+            start,
+            time_limit,
         ):
             least = max(least, proved)
             if solution is not None:

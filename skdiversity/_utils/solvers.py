@@ -12,9 +12,11 @@ from .typing import Array
 
 MAX_PROGRAM_ENTRIES = 20_000_000
 _OPTIMAL, _OUT_OF_TIME, _INFEASIBLE = 0, 1, 2
-_FIRST_ROWS, _FIRST_ENTRIES = 2000, 1_000_000
-# The solver does not look at the clock while it loads or presolves a program.
-_LOADED_PER_SECOND, _PRESOLVED_ENTRIES = 2_000_000, 50_000
+# The solver does not look at the clock while it loads, presolves or first probes a
+# program. That takes time in proportion to the entries, and more when it presolves.
+_UNTIMED_ENTRIES_PER_SECOND = 500_000
+_PRESOLVED_ENTRIES = 50_000
+_FIRST_ROWS = 2000
 
 
 def check_program_size(n_rows: int, n_members: int, purpose: str) -> None:
@@ -47,21 +49,25 @@ def solve_on_hardest_rows(
     shortfalls: Callable[[Array], Array],
     hardness: Array,
     n_members: int,
-    deadline: float,
+    start: float,
+    time_limit: float,
 ) -> Iterator[tuple[Array | None, float]]:
-    """Solve for the hardest rows, then also for those left short, until the deadline.
+    """Solve for the hardest rows, then also for those left short, while there is time.
 
     Each round yields its solution, which may fail on the other rows, and a floor on
     the cost that is proved for all rows. The floor is infinite if there is no solution.
-    `shortfalls` gives a positive number for each row that a solution fails.
+    `shortfalls` gives a positive number for each row that a solution fails. The time
+    counts from `start`, a reading of the monotonic clock.
     """
     held, wanted = np.zeros(len(hardness), dtype=bool), np.arange(len(hardness))
-    batch = min(_FIRST_ROWS, max(1, _FIRST_ENTRIES // n_members))
+    affordable = max(_UNTIMED_ENTRIES_PER_SECOND * time_limit / 5, _PRESOLVED_ENTRIES)
+    batch = int(np.clip(affordable / n_members, 1, _FIRST_ROWS))
+    deadline = start + time_limit
     while len(wanted):
         hardest = wanted[np.argsort(-hardness[wanted], kind="stable")]
         held[hardest[: max(batch, held.sum())]] = True
         n_entries = held.sum() * n_members
-        if monotonic() + n_entries / _LOADED_PER_SECOND > deadline:
+        if monotonic() + n_entries / _UNTIMED_ENTRIES_PER_SECOND > deadline:
             return
         program = program_on(np.flatnonzero(held))
         solution, floor = _solve(program, deadline, n_entries <= _PRESOLVED_ENTRIES)

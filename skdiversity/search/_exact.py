@@ -79,7 +79,7 @@ class Exact(Search):
     def refine(
         self, objective: Objective, trace: Trace, size: int, replace: bool
     ) -> None:
-        deadline, votes = monotonic() + self.time_limit, objective.votes
+        start, votes = monotonic(), objective.votes
         support, bound = votes.true_support().T, -np.inf
         # A row is hard if the pool does badly on it, and forward search too.
         greedy = support @ objective.counts_of(trace.subsets[size - 1]) / size
@@ -88,7 +88,8 @@ class Exact(Search):
             lambda solution: solution[-1] - support @ np.rint(solution[:-1]) - 1e-6,
             -(support.mean(axis=1) + greedy),
             votes.n_members,
-            deadline,
+            start,
+            self.time_limit,
         ):
             bound = max(bound, floor)
             if solution is not None:
