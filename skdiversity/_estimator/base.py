@@ -29,7 +29,7 @@ from .._selection.result import Selection
 from .._utils.checks import draw_seed, is_count, show
 from .._utils.parameters import Parameterized
 from .._utils.typing import Array, Data, Model, Params
-from .export import export
+from .export import export, rows_for_checking
 from .judging import collect_beside_check, given_check_rows
 from .member_report import member_report
 from .parameters import (
@@ -142,6 +142,7 @@ class BasePruner(Parameterized, ABC):
 
         self._labels_hash = None if is_kept(self.pool, self.prefit) else _hash_labels(y)
         self._keep(predicted, pruned)
+        self._ensemble.sample_rows = rows_for_checking(X)
         self._describe(predicted, pruned, rows[predicted.rows])
         self._annotate_reports()
 
@@ -248,24 +249,32 @@ class BasePruner(Parameterized, ABC):
         check_is_fitted(self)
         return any(holds_sketched_rows(as_rows(X), sketch) for sketch in self._sketches)
 
-    def to_sklearn(self) -> Model:
+    def to_sklearn(self, X: Data = None) -> Model:
         """Return a plain scikit-learn model with copies of the chosen members.
 
         It predicts the same and loads without skdiversity. Refitting it would
         discard the pruning.
 
+        Parameters
+        ----------
+        X : array-like, data frame, sparse matrix or list, default=None
+            Rows on which to check the result against this model. By default they are
+            a few of those that ``fit`` got, or invented ones if the model was loaded.
+
         Returns
         -------
         estimator
-            A forest, bagging or voting ensemble, in a pipeline if needed.
+            A forest, bagging, voting or stacking ensemble, in a pipeline if needed.
 
         Raises
         ------
         ValueError
-            If no plain model gives exactly this vote, as for ``voting="product"``.
+            If no plain model gives exactly this vote, as for ``voting="product"``,
+            or if the result fails its check.
         """
         check_is_fitted(self)
-        return export(self._ensemble)
+        rows = self._ensemble.sample_rows if X is None else self._check_input(X)
+        return export(self._ensemble, rows)
 
     def get_params(self, deep: bool = True) -> Params:
         """Get the parameters; `deep` adds each named member and its own."""

@@ -10,7 +10,7 @@ from .._pool.adapters import Member
 from .._pool.predict import Poll
 from .._pool.unpack import Pool
 from .._predictions.rules import VoteRule
-from .._utils.typing import Array
+from .._utils.typing import Array, Data
 
 
 @dataclass(eq=False)
@@ -22,6 +22,8 @@ class FittedEnsemble:
     rule: VoteRule
     positions: Array
     """Where each member stood in the pool."""
+    sample_rows: Data = None
+    """A few of the user's rows, on which an export is checked. They are never saved."""
 
     def in_pool_order(self) -> "FittedEnsemble":
         """Return the same ensemble in the order in which its parent adds up."""

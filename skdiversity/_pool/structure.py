@@ -28,6 +28,11 @@ VOTING = (ensemble.VotingClassifier, ensemble.VotingRegressor)
 LISTED = (*VOTING, ensemble.StackingClassifier, ensemble.StackingRegressor)
 """Ensembles of the user's named members."""
 
+TIE_BREAKER = "first_class_wins_ties"
+"""The name of the voter, of negligible weight, that settles the ties of an export."""
+SHRUNK_TREES = "shrunk_trees"
+"""The name of the forest inside the export of a shrunk classifier."""
+
 Entries = list[tuple[str, Model]]
 
 
