@@ -1,15 +1,18 @@
 """scikit-learn's parameter protocol, for a pool that may be fitted or a named list."""
 
-from sklearn.base import BaseEstimator, clone
+from collections.abc import Mapping
+
+from sklearn.base import BaseEstimator
 from sklearn.utils import InputTags, get_tags
 
-from .._pool.structure import is_fitted, is_list, is_named
+from .._pool.copies import comes_from, unfitted_copy
+from .._pool.structure import as_list, is_fitted, is_list, is_named, stays_as_it_is
 from .._utils.typing import Model, Params
 
 
 def named_members(pool: Model) -> dict[str, Model]:
-    """Return the members of a list that have names, which act as parameters."""
-    return dict(filter(is_named, pool)) if is_list(pool) else {}
+    """Return the members of a list or dict that have names, which act as parameters."""
+    return dict(filter(is_named, as_list(pool))) if is_list(pool) else {}
 
 
 def member_params(pool: Model) -> Params:
@@ -48,24 +51,31 @@ def prepare_pool(pool: Model, params: Params, own: Params) -> tuple[Model, Param
             )
         # It will be trained afresh, so change a copy and not the user's model.
         if owner == "pool":
-            pool = clone(model)
+            pool = unfitted_copy(model)
         else:
-            members[owner] = swapped[owner] = clone(model)
-    if swapped:
+            members[owner] = swapped[owner] = unfitted_copy(model)
+    if swapped and isinstance(pool, Mapping):
+        pool = {name: members[str(name)] for name in pool}
+    elif swapped:
         pool = [(e[0], swapped.get(e[0], e[1])) if is_named(e) else e for e in pool]
     return pool, params
 
 
 def clone_pool(pool: Model, prefit: bool | str) -> Model:
     """Clone a pool, but keep its fitted models unless they will be retrained."""
+    if isinstance(pool, Mapping):
+        return {name: clone_pool(model, prefit) for name, model in pool.items()}
     if is_list(pool):
         entries = [clone_pool(entry, prefit) for entry in pool]
         return tuple(entries) if isinstance(pool, tuple) else entries
-    return pool if prefit is not False and is_fitted(pool) else clone(pool, safe=False)
+    return pool if stays_as_it_is(pool, prefit) else unfitted_copy(pool)
 
 
 def input_tags(models: list[Model]) -> list[InputTags]:
     """Return what the models say that they accept."""
     if len(models) > 50:  # One model of each class keeps long lists of trees fast.
         models = list({type(model): model for model in models}.values())
-    return [get_tags(m).input_tags for m in models if isinstance(m, BaseEstimator)]
+    tagged = (
+        m for m in models if isinstance(m, BaseEstimator) or comes_from(m, "catboost")
+    )
+    return [get_tags(m).input_tags for m in tagged if hasattr(m, "__sklearn_tags__")]

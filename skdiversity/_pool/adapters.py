@@ -10,6 +10,7 @@ import numpy as np
 from sklearn import tree
 
 from .._predictions.labels import clean_labels, encode_known
+from .._predictions.rules import TOLERANCE
 from .._predictions.tasks import NO_CLASSES, as_numbers
 from .._predictions.validation import are_probabilities
 from .._utils.parallel import is_lost_work
@@ -26,7 +27,16 @@ _PLAIN_TREES = (
 
 def is_plain_tree(estimator: Model) -> bool:
     """Tell whether the leaves alone give the answers; a subclass may override them."""
-    return type(estimator) in _PLAIN_TREES and estimator.n_outputs_ == 1
+    return (
+        type(estimator) in _PLAIN_TREES
+        and estimator.n_outputs_ == 1
+        and not encodes_categories(estimator)
+    )
+
+
+def encodes_categories(estimator: Model) -> bool:
+    """Tell whether a tree or forest recodes some columns before it splits on them."""
+    return getattr(estimator, "is_categorical_", None) is not None
 
 
 @contextmanager
@@ -56,6 +66,8 @@ class Member:
     labels: Array | None = None
     classes: Array = field(default_factory=lambda: NO_CLASSES)
     """Empty for a regressor, whose one output is the number that it predicts."""
+    bag: Array | None = None
+    """One bit per training row: whether it was drawn, if the parent is gone."""
     is_tree: ClassVar[bool] = False
 
     @staticmethod
@@ -93,7 +105,7 @@ class Member:
     def own_classes(self) -> Array | None:
         """The classes that it was trained on, in the user's labels."""
         own = getattr(self.estimator, "classes_", None)
-        return None if own is None else self._decode(np.asarray(own))
+        return None if own is None or not len(own) else self._decode(np.asarray(own))
 
     @cached_property
     def columns(self) -> Array:
@@ -147,7 +159,7 @@ class Member:
                     "predict_proba gave NaN, or rows that do not sum to 1. Fix or "
                     "remove this member, or use voting='hard'."
                 )
-            return self._align(proba)
+            return self._align(_summing_to_one(proba))
 
     def codes_and_outputs(self, X: Data, own_labels: bool) -> tuple[Array, Array]:
         """Return both. Unless `own_labels`, the codes are the likeliest classes."""
@@ -179,6 +191,15 @@ class Member:
         aligned = np.zeros((len(proba), len(self.classes)))
         aligned[:, self.columns] = proba
         return aligned
+
+
+def _summing_to_one(proba: Array) -> Array:
+    """Undo rounding, as in single precision, that ``log_loss`` would complain of."""
+    sums = proba @ np.ones(proba.shape[1])
+    if proba.min() >= 0 and proba.max() <= 1 and np.abs(sums - 1).max() <= TOLERANCE:
+        return proba
+    proba = np.maximum(proba, 0)
+    return proba / proba.sum(axis=1, keepdims=True)
 
 
 class TreeMember(Member):

@@ -4,16 +4,15 @@ import pickle
 
 import joblib
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils.validation import check_memory
 
 from .._selection.plan import Plan
 from .._utils.checks import warn
 from .._utils.fingerprint import fingerprint
 from .._utils.typing import Data, Model
+from .copies import parameters_named, unfitted_copy
 from .gather import PoolPredictions, PredictionSource
 from .routing import named_models
-from .train import parameters_named
 
 
 def gather_with_memory(
@@ -54,7 +53,7 @@ def without_speed_settings(pool: Model) -> list[tuple[str, Model]]:
     """Copy a pool without the parameters that cannot change its results."""
     copies = []
     for name, model in named_models(pool):
-        model = clone(model, safe=False)
+        model = unfitted_copy(model)
         neutral = parameters_named(model, "n_jobs") | parameters_named(model, "verbose")
         copies.append(
             (name, model.set_params(**dict.fromkeys(neutral)) if neutral else model)

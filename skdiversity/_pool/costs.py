@@ -3,6 +3,7 @@
 from time import perf_counter
 
 import numpy as np
+from sklearn.compose import TransformedTargetRegressor
 
 from .._predictions.rules import VoteRule
 from .._utils.typing import Array, Data, Model
@@ -39,6 +40,8 @@ def _latency(member: Member, inputs: Inputs, rule: VoteRule) -> float:
 
 def _count_nodes(model: Model) -> int:
     core = unwrap(model).core
+    if isinstance(core, TransformedTargetRegressor):
+        return _count_nodes(core.regressor_)
     if hasattr(core, "tree_"):
         return int(core.tree_.node_count)
     if not hasattr(core, "estimators_"):

@@ -10,6 +10,9 @@ from sklearn.utils import check_array, indexable
 from .._predictions.tasks import Task
 from .._utils.checks import show, warn
 from .._utils.typing import Array, Data, Model
+from .copies import comes_from
+
+FEW_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,16 @@ class Inputs:
             self._ready[key] = _convert(self._ready[steps], route)
         return self._ready[key]
 
+    def sample(self, count: int = FEW_ROWS) -> "Inputs":
+        """Return the `spread_rows`, without checking or transforming them again."""
+        rows = spread_rows(count_rows(self.X), count)
+        sample = Inputs(take_rows(as_rows(self.X), rows))
+        sample._checked = self._checked
+        for key, X in self._ready.items():
+            if getattr(X, "shape", ())[:1] == (count_rows(self.X),):
+                sample._ready[key] = take_rows(as_rows(X), rows)
+        return sample
+
 
 def column_names(X: Data) -> list[object] | None:
     """Return the column labels of a data frame or table, of any type."""
@@ -110,6 +123,13 @@ def count_rows(X: Data) -> int:
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
+def spread_rows(n_rows: int, count: int) -> Array:
+    """Return some positions from all over a table, without a regular stride."""
+    if n_rows <= count:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False))
+
+
 def take_rows(X: Data, rows: Array | None) -> Data:
     """Return some rows of any kind of X; None stands for all of them."""
     if rows is None or X is None:
@@ -127,14 +147,10 @@ def trained_columns(estimator: Model) -> tuple[str, ...] | None:
     # LightGBM and XGBoost number the columns of unnamed input.
     if names is None or (
         all(re.fullmatch(f"(Column_)?{at}", n) for at, n in enumerate(names))
-        and _is_booster(estimator)
+        and comes_from(estimator, "lightgbm", "xgboost")
     ):
         return None
     return tuple(map(str, names))
-
-
-def _is_booster(estimator: Model) -> bool:
-    return type(estimator).__module__.startswith(("lightgbm", "xgboost"))
 
 
 def _check_columns(X: Data, expected: tuple[str, ...], warns: bool) -> None:
@@ -147,8 +163,12 @@ def _check_columns(X: Data, expected: tuple[str, ...], warns: bool) -> None:
             )
         return
     given = tuple(map(str, names))
-    # LightGBM stores names with underscores for spaces.
-    spellings = given, tuple(name.replace(" ", "_") for name in given)
+    # LightGBM stores underscores for spaces, and XGBoost joins a MultiIndex's levels.
+    spellings = (
+        given,
+        tuple(name.replace(" ", "_") for name in given),
+        tuple(" ".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in names),
+    )
     if expected not in spellings:
         problem = (
             "another order" if sorted(expected) in map(sorted, spellings) else "others"

@@ -13,6 +13,8 @@ from .inputs import Inputs, Route, trained_columns
 class MemberWrapper(BaseEstimator):
     """A fitted member that takes the user's X, and stays fitted through ``clone``."""
 
+    bag: Array | None = None  # Older pickles lack it.
+
     def __init__(
         self,
         estimator: Model,
@@ -21,6 +23,7 @@ class MemberWrapper(BaseEstimator):
         features: Array | None,
         labels: Array | None,
         classes: Array,
+        bag: Array | None = None,
     ) -> None:
         self.estimator = estimator
         self.name = name
@@ -28,6 +31,7 @@ class MemberWrapper(BaseEstimator):
         self.features = features
         self.labels = labels
         self.classes = classes
+        self.bag = bag
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"{type(self).__name__}({self.name!r}, {type(self.estimator).__name__})"
@@ -69,6 +73,8 @@ class PoolMember(ClassifierMixin, MemberWrapper):
         The label of each code, if it answers in codes.
     classes : ndarray
         The pool's classes, including any that it never saw.
+    bag : ndarray or None, default=None
+        The training rows that it drew, one bit each, if it came from :func:`make_pool`.
 
     Examples
     --------

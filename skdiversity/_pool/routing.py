@@ -2,6 +2,7 @@
 
 import inspect
 
+import numpy as np
 from sklearn import config_context, get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
@@ -11,7 +12,9 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
+from .._predictions.labels import clean_target, encode, encode_known, look_unrelated
 from .._utils.typing import Array, Data, Folds, Model, Params
+from .inputs import count_rows, take_rows
 from .structure import Entries, entries_of, is_list
 
 Routed = dict[str, Params]
@@ -79,6 +82,40 @@ def weight_keyword(name: str, model: Model) -> str | None:
         "sample_weight or class_weight. Remove it, or fit the pool yourself: then the "
         "weights apply to selection alone."
     )
+
+
+def params_for_rows(params: Params, rows: Array | None, n_rows: int) -> Params:
+    """Cut the arguments of ``fit`` that hold one value per row to some rows."""
+
+    def is_per_row(key: str, value: Data) -> bool:
+        has_rows = isinstance(value, list) or len(getattr(value, "shape", ())) > 0
+        # Validation rows stay whole, even if there are just as many of them.
+        return has_rows and count_rows(value) == n_rows and not key.endswith("_val")
+
+    return {
+        key: take_rows(value, rows) if is_per_row(key, value) else value
+        for key, value in params.items()
+    }
+
+
+def encode_eval_sets(params: Params, labels: Array) -> Params:
+    """Put XGBoost's validation labels in the codes that it is trained on."""
+    params = dict(params)
+    for key in [key for key in params if key.rpartition("__")[2] == "eval_set"]:
+        weight_key = key.removesuffix("eval_set") + "sample_weight_eval_set"
+        sets, weights = list(params[key] or []), list(params.get(weight_key) or [])
+        for at, (X, y) in enumerate(sets):
+            given = clean_target(y, "eval_set")
+            if look_unrelated(np.unique(given), labels):
+                encode_known(given, labels, "eval_set", "y")  # Raises.
+            codes = encode(given, labels)
+            # A fold may lack a rare class, on whose rows the model cannot be scored.
+            rows = None if codes.min() >= 0 else np.flatnonzero(codes >= 0)
+            sets[at] = take_rows(X, rows), take_rows(codes, rows)
+            if weights:
+                weights[at] = take_rows(weights[at], rows)
+        params |= {k: v for k, v in [(key, sets), (weight_key, weights)] if v}
+    return params
 
 
 def fit_model(model: Model, X: Data, y: Array, params: Params) -> None:

@@ -1,12 +1,17 @@
 """What a pool argument is: its wrappers, its entries, and whether it is fitted."""
 
+import inspect
+import warnings
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 from sklearn import ensemble
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -14,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from .._utils.checks import show
 from .._utils.typing import Model
+from .copies import comes_from, parts_of
 
 FORESTS = (
     ensemble.RandomForestClassifier,
@@ -27,6 +33,10 @@ GROWN = (*BAGGED, ensemble.AdaBoostClassifier)
 VOTING = (ensemble.VotingClassifier, ensemble.VotingRegressor)
 LISTED = (*VOTING, ensemble.StackingClassifier, ensemble.StackingRegressor)
 """Ensembles of the user's named members."""
+TIE_BREAKER = "first_class_wins_ties"
+"""The name of a voter that an export adds to settle ties. It is no member."""
+SHRUNK_TREES = "shrunk_trees"
+"""The name under which an export stacks trees whose leaves were refitted."""
 
 TIE_BREAKER = "first_class_wins_ties"
 """The name of the voter, of negligible weight, that settles the ties of an export."""
@@ -53,6 +63,8 @@ class Unwrapped:
     resampled: bool = False
     searched: bool = False
     frozen: bool = False
+    layers: list[Model] = field(default_factory=list)
+    """The wrappers that were taken off, from the outside in."""
 
 
 def unwrap(model: Model) -> Unwrapped:
@@ -69,26 +81,39 @@ def unwrap(model: Model) -> Unwrapped:
             ]
             found.steps += [step for step in steps if not hasattr(step, "fit_resample")]
             found.resampled |= any(hasattr(step, "fit_resample") for step in steps)
-        elif all(
-            hasattr(core, name) for name in ("estimator", "refit", "cv", "scoring")
-        ):
-            if not core.refit:
-                raise ValueError(
-                    f"{type(core).__name__} has refit=False, so it holds no model. Use "
-                    "refit=True, or make_pool(estimator, param_grid) for its "
-                    "candidates."
-                )
-            if not hasattr(core, "best_estimator_") and hasattr(core, "estimator_"):
-                return found  # Tuned, but not a parameter search.
+        elif is_search(core) and core.refit:
             found.core = getattr(core, "best_estimator_", core.estimator)
             found.searched = True
+        elif is_search(core):
+            raise ValueError(
+                f"{type(core).__name__} has refit=False, so it holds no model. Use "
+                "refit=True, or make_pool(search) for its best candidates."
+            )
         else:
             return found
+        found.layers.append(core)
+
+
+def is_search(model: Model) -> bool:
+    """Tell whether a model is a parameter search, of any library."""
+    if isinstance(model, TunedThresholdClassifierCV | FrozenEstimator):
+        return False
+    is_tuned = hasattr(model, "estimator_") and not hasattr(model, "best_estimator_")
+    return not is_tuned and all(
+        hasattr(model, name) for name in ("estimator", "refit", "cv", "scoring")
+    )
 
 
 def is_list(pool: Model) -> bool:
-    """Tell whether a pool is given as a list of members."""
-    return isinstance(pool, list | tuple | np.ndarray)
+    """Tell whether a pool is given member by member, in a list or a dict."""
+    return isinstance(pool, list | tuple | np.ndarray | Mapping)
+
+
+def as_list(pool: Model) -> list[Model]:
+    """Return the entries of a list, or those of a dict as ``(name, model)`` pairs."""
+    if isinstance(pool, Mapping):
+        return [(str(name), model) for name, model in pool.items()]
+    return list(pool)
 
 
 def is_named(entry: Model) -> bool:
@@ -109,14 +134,14 @@ def models_of(pool: Model) -> list[Model]:
     """Return the models that a pool argument holds, without checking them."""
     if not is_list(pool):
         return [] if pool is None or isinstance(pool, str) else [pool]
-    models = (entry[1] if is_named(entry) else entry for entry in pool)
+    models = (entry[1] if is_named(entry) else entry for entry in as_list(pool))
     return [model for model in models if not isinstance(model, str)]
 
 
 def entries_of(pool: Model) -> Entries:
     """Check a list of members, name the unnamed, and leave out the dropped."""
     entries = []
-    for position, entry in enumerate(pool):
+    for position, entry in enumerate(as_list(pool)):
         name, model = entry if is_named(entry) else (None, entry)
         if is_dropped(model):
             continue
@@ -170,16 +195,25 @@ def check_task(pool: Model, task: Task) -> None:
 def check_ensemble(model: Model) -> None:
     """Refuse a whole pool whose parts do not vote."""
     core = unwrap(model).core
+    stacked = core.estimators if isinstance(core, ensemble.StackingClassifier) else []
+    if [name for name, _ in stacked] == [SHRUNK_TREES]:
+        raise ValueError(
+            "This export has no voting members to choose from: the leaves of its "
+            "shrunk trees are scores that were fitted together. Prune the original "
+            "forest, or put the export in a list with other models."
+        )
     if isinstance(core, (*GROWN, *LISTED)):
         return
     kind = type(core).__name__
     if not hasattr(core, "predict") or isinstance(core, type):
         raise TypeError(
-            f"pool must be an ensemble or a list of models, but is {core!r}."
+            f"pool must be an ensemble, or a list or dict of models, but is {core!r}."
         )
     reason = "it is a single voter"
     if isinstance(core, ensemble.AdaBoostRegressor):
         reason = "it predicts their weighted median, which no weighted mean reproduces"
+    elif isinstance(core, TransformedTargetRegressor):
+        reason = "it transforms its regressor's output after any vote"
     elif any(word in kind for word in ("Boost", "XGB", "LGBM")):
         reason = (
             "its trees are corrections that add up to one score, and mean nothing alone"
@@ -196,6 +230,12 @@ def is_fitted(model: Model) -> bool:
         return True
     if isinstance(model, type):
         return False
+    return _says_fitted(model) or _answers_through_fitted_parts(model)
+
+
+def _says_fitted(model: Model) -> bool:
+    if comes_from(model, "catboost"):
+        return bool(model.is_fitted())
     if not hasattr(model, "__sklearn_tags__"):
         return any(key.endswith("_") for key in getattr(model, "__dict__", ()))
     try:
@@ -205,19 +245,60 @@ def is_fitted(model: Model) -> bool:
     return True
 
 
+def _answers_through_fitted_parts(wrapper: Model) -> bool:
+    """Tell whether a wrapper works without ``fit``, as a fixed threshold does."""
+    held = _held_models(wrapper)
+    if not held or not all(map(is_fitted, held)):
+        return False
+    if hasattr(wrapper, "classes_") and not isinstance(wrapper, Pipeline):
+        return True
+    with warnings.catch_warnings(action="ignore"), suppress(Exception):
+        wrapper.predict(np.zeros((1, held[0].n_features_in_)))
+        return True
+    return False
+
+
+def _held_models(wrapper: Model) -> list[Model]:
+    given = inspect.signature(type(wrapper).__init__).parameters
+    values = (getattr(wrapper, name, None) for name in given if name != "self")
+    return [
+        model
+        for value in values
+        for model in models_of(value if isinstance(value, list | tuple) else [value])
+        if hasattr(model, "predict") and not isinstance(model, type)
+    ]
+
+
+def stays_as_it_is(model: Model, prefit: Model) -> bool:
+    """Tell whether a model is taken for fitted under a value of ``prefit``."""
+    if prefit is False or model is None:
+        return False
+    # A user's own class may leave no sign of its training, so their word counts.
+    libraries = "sklearn", "imblearn", "xgboost", "lightgbm", "catboost"
+    is_own = type(model).__module__.partition(".")[0] not in libraries
+    has_test = hasattr(model, "__sklearn_is_fitted__") or isinstance(model, type)
+    return (prefit is True and is_own and not has_test) or is_fitted(model)
+
+
+def _wraps_frozen(model: Model) -> bool:
+    """Tell whether an unfitted wrapper answers the same after it is cloned and fit."""
+    is_wrapper = hasattr(model, "fit") and not _says_fitted(model)
+    return is_wrapper and any(isinstance(p, FrozenEstimator) for p in parts_of(model))
+
+
 def is_kept(pool: Model, prefit: Model) -> bool:
     """Tell whether a pool is used as it is, and refuse a half-fitted one."""
     if prefit is False:
         return False
     named = entries_of(pool) if is_list(pool) else [("pool", pool)]
-    unfitted = [name for name, model in named if model is None or not is_fitted(model)]
+    unfitted = [name for name, model in named if not stays_as_it_is(model, prefit)]
     if unfitted and prefit is True:
         raise NotFittedError(
             f"prefit=True needs a fitted pool, but {show(unfitted)} is not fitted. Fit "
             "it first. In a parameter grid, wrap it in FrozenEstimator, or clone "
             "unfits it."
         )
-    if 0 < len(unfitted) < len(named):
+    if unfitted and not all(n in unfitted or _wraps_frozen(m) for n, m in named):
         raise ValueError(
             f"The pool mixes fitted and unfitted members: {show(unfitted)} are not "
             "fitted. Fit them too, or pass prefit=False to train every member afresh."

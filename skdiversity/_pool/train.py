@@ -1,11 +1,12 @@
 """Train copies of an unfitted pool. The user's own objects are never fitted."""
 
 import copy
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from sklearn import ensemble
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
@@ -13,9 +14,20 @@ from .._predictions.tasks import CLASSIFICATION, Task
 from .._utils.parallel import Progress, retrying, run_tasks
 from .._utils.typing import Array, Data, Model, Params
 from .adapters import Member, blaming
-from .inputs import Dataset, count_rows, take_rows
+from .agreement import check_parent, overrides_answers
+from .copies import Seeder, comes_from, parts_of, unfitted_copy
+from .failures import Failures, Result, attempt
+from .inputs import Dataset, Inputs
 from .member import MemberWrapper
-from .routing import Routed, fit_model, named_models, weight_keyword
+from .pairwise import cut_columns
+from .routing import (
+    Routed,
+    encode_eval_sets,
+    fit_model,
+    named_models,
+    params_for_rows,
+    weight_keyword,
+)
 from .structure import (
     FORESTS,
     LISTED,
@@ -32,19 +44,11 @@ from .structure import (
 from .unpack import Pool, as_member, lacking_proba, pool_of, unpack
 
 
-def parameters_named(model: Model, name: str) -> Params:
-    """Return a parameter wherever it occurs in a model, by its nested key."""
-    params = model.get_params() if hasattr(model, "get_params") else {}
-    return {
-        key: params[key] for key in sorted(params) if key.rpartition("__")[2] == name
-    }
-
-
 class SeededPool:
-    """An unfitted copy of a pool, in which every unset ``random_state`` is seeded."""
+    """An unfitted copy of a pool, in which every random part has a seed."""
 
     def __init__(self, pool: Model, seed: int, task: Task = CLASSIFICATION) -> None:
-        self._rng, self.was_seeded = np.random.RandomState(seed), False
+        self._seeder = Seeder(seed)
         self.pool: Model
         if is_list(pool):
             self.pool = [
@@ -61,6 +65,7 @@ class SeededPool:
                 )
             self.pool = self._copy("pool", pool)
         self.inner = None if is_list(pool) else unwrap(self.pool)
+        self.was_seeded = self._seeder.was_needed
 
     @property
     def entries(self) -> Entries | None:
@@ -101,13 +106,7 @@ class SeededPool:
     def _copy(self, name: str, model: Model) -> Model:
         if isinstance(model, MemberWrapper) or not hasattr(model, "fit"):
             raise ValueError(f"Member {name!r} cannot be trained. Use prefit='auto'.")
-        model = clone(_for_training(model), safe=False)
-        for key, value in parameters_named(model, "random_state").items():
-            seed = self._rng.randint(np.iinfo(np.int32).max)
-            if value is None:
-                model.set_params(**{key: seed})
-                self.was_seeded = True
-        return model
+        return self._seeder.seed(unfitted_copy(_for_training(model)))
 
 
 def _for_training(model: Model) -> Model:
@@ -130,6 +129,7 @@ class Trainer:
     routed: Routed = field(default_factory=dict)
     n_jobs: int | None = None
     verbose: int = 0
+    on_error: str = "raise"
 
     def __post_init__(self) -> None:
         self.classes = self.data.task.classes_in(self.data.y)
@@ -138,47 +138,101 @@ class Trainer:
                 f"y has only one class, in {len(self.data.y)} sample(s). Training a "
                 "pool needs at least two classes."
             )
+        self.entries, self.failures = self.template.entries, None
+        if self.on_error == "skip" and self.entries is not None:
+            self.failures = Failures([name for name, _ in self.entries])
         self.params, weight = {}, self.data.sample_weight
         for name, model in named_models(self.template.pool):
             self.params[name] = dict(self.routed.get(name, {}))
             if weight is not None and (keyword := weight_keyword(name, model)):
                 self.params[name][keyword] = weight
 
+    def among(self, names: Container[str]) -> "Trainer":
+        """Return a trainer of only some named members, with the same `failures`."""
+        trainer = copy.copy(self)
+        trainer.entries = [entry for entry in self.entries or [] if entry[0] in names]
+        return trainer
+
     def fit(self, rows: Array | None = None, only: Array | None = None) -> Pool:
         """Train on some rows. `only` picks members, if the template has `entries`."""
-        X, y = take_rows(self.data.X, rows), take_rows(self.data.y, rows)
-        params = {
-            name: {key: self._rows_of(value, rows) for key, value in values.items()}
-            for name, values in self.params.items()
-        }
-        entries = self.template.entries
+        entries, data = self.entries, self.data.take(rows)
         if entries is not None and only is not None:
             entries = [entries[position] for position in np.sort(only)]
+        if self.failures is not None:
+            assert entries is not None
+            return self._fit_skipping(entries, data, rows, self.failures)
         if self.template.inner is not None:
-            pool = unpack(
-                retrying(lambda: self._fit_ensemble(X, y, params["pool"], entries))
-            )
-            return pool.with_classes(self.classes)
+            return self._fit_parent(entries, data, rows)
         assert entries is not None
-        tasks = [(name, model, X, y, params[name]) for name, model in entries]
-        progress, members = Progress("training", len(tasks), self.verbose), []
-        for member in run_tasks(_fit_member, tasks, self.n_jobs):
-            members.append(member)
-            progress.advance()
-        return pool_of(members, y, self.data.task).with_classes(self.classes)
+        members = self._fit_apart(_fit_member, entries, data, rows)
+        return pool_of(members, data.y, data.task).with_classes(self.classes)
 
-    def _rows_of(self, value: Data, rows: Array | None) -> Data:
-        has_rows = isinstance(value, list) or len(getattr(value, "shape", ())) > 0
-        return (
-            take_rows(value, rows)
-            if has_rows and count_rows(value) == len(self.data.y)
-            else value
-        )
+    def _fit_apart(
+        self,
+        work: Callable[..., Result],
+        entries: Entries,
+        data: Dataset,
+        rows: Array | None,
+    ) -> list[Result]:
+        tasks = [
+            (name, model, data.X, data.y, rows, self._params_of(name, rows))
+            for name, model in entries
+        ]
+        progress, results = Progress("training", len(tasks), self.verbose), []
+        for result in run_tasks(work, tasks, self.n_jobs):
+            results.append(result)
+            progress.advance()
+        return results
+
+    def _fit_parent(
+        self, entries: Entries | None, data: Dataset, rows: Array | None
+    ) -> Pool:
+        steps, X = cut_columns(self.template.pool, data.X, rows)
+        params = self._params_of("pool", rows)
+        model = retrying(lambda: self._fit_ensemble(X, data.y, params, entries))
+        pool = unpack(Pipeline([("cut", *steps), ("pool", model)]) if steps else model)
+        check_parent(pool, Inputs(data.X))
+        return pool.with_classes(self.classes)
+
+    def _fit_skipping(
+        self, entries: Entries, data: Dataset, rows: Array | None, failures: Failures
+    ) -> Pool:
+        def working() -> Entries:
+            return [entry for entry in entries if entry[0] not in failures.reasons]
+
+        pool = Pool([])
+        if self.template.inner is None:
+            tried = working()
+            results = self._fit_apart(partial(attempt, _fit_member), tried, data, rows)
+            for (name, _), result in zip(tried, results, strict=True):
+                if isinstance(result, str):
+                    failures.note(name, result)
+                else:
+                    pool.members.append(result)
+            if pool.members:
+                pool = pool_of(pool.members, data.y, data.task)
+        elif isinstance(
+            found := attempt(self._fit_parent, working(), data, rows), Pool
+        ):
+            pool = found
+        else:  # The parent does not say which of its members failed.
+            for entry in working():
+                alone = attempt(self._fit_parent, [entry], data, rows)
+                failures.note(entry[0], alone if isinstance(alone, str) else None)
+            if working():
+                pool = self._fit_parent(working(), data, rows)
+        names = [name for name, _ in entries]
+        members = pool.with_classes(self.classes).members
+        pool.members = failures.screened(members, Inputs(data.X))
+        return pool.padded(names, self.classes, failures)
+
+    def _params_of(self, name: str, rows: Array | None) -> Params:
+        return params_for_rows(self.params[name], rows, len(self.data.y))
 
     def _fit_ensemble(
         self, X: Data, y: Array, params: Params, entries: Entries | None
     ) -> Model:
-        model = clone(self.template.pool)
+        model = unfitted_copy(self.template.pool)
         if entries is not None:
             model = _with_core(model, _voting_over(unwrap(model).core, dict(entries)))
         core = unwrap(model).core
@@ -199,7 +253,7 @@ class Trainer:
 def _voting_over(core: Model, kept: Params) -> Model:
     """Train only some members, and never a stack's final estimator."""
     members = [(name, m if name in kept else "drop") for name, m in core.estimators]
-    if isinstance(core, VOTING):
+    if isinstance(core, VOTING) or overrides_answers(core):
         return core.set_params(estimators=members)
     if isinstance(core, ensemble.StackingRegressor):
         return ensemble.VotingRegressor(members, n_jobs=core.n_jobs)
@@ -225,15 +279,21 @@ def _grow_in_stages(forest: Model, X: Data, y: Array, params: Params) -> Model:
     return forest
 
 
-def _fit_member(name: str, model: Model, X: Data, y: Array, params: Params) -> Member:
-    model, labels = clone(model, safe=False), None
-    parts = [
-        model,
-        *(model.get_params().values() if hasattr(model, "get_params") else ()),
-    ]
-    is_xgboost = any(type(part).__module__.startswith("xgboost") for part in parts)
-    if is_xgboost and declared_task(model) == CLASSIFICATION:
-        labels, y = np.unique(y, return_inverse=True)  # It accepts only 0, 1, 2, ...
+def _fit_member(
+    name: str, model: Model, X: Data, y: Array, rows: Array | None, params: Params
+) -> Member:
+    model, labels = unfitted_copy(model), None
     with blaming(f"Member {name!r} ({type(model).__name__})"):
+        if _needs_codes(model):
+            labels, y = np.unique(y, return_inverse=True)
+            params = encode_eval_sets(params, labels)
+        steps, X = cut_columns(model, X, rows)
         fit_model(model, X, y, params)
-    return as_member(name, model).changed(labels=labels)
+    return as_member(name, model, steps).changed(labels=labels)
+
+
+def _needs_codes(model: Model) -> bool:
+    """XGBoost accepts only the labels 0, 1, 2, ..."""
+    return declared_task(model) == CLASSIFICATION and any(
+        comes_from(part, "xgboost") for part in parts_of(model)
+    )

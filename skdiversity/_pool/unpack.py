@@ -1,5 +1,7 @@
 """Take a fitted pool apart into members."""
 
+import copy
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -10,18 +12,20 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from .._predictions.labels import is_text, look_unrelated
+from .._predictions.labels import encode, is_text, look_unrelated
 from .._predictions.rules import VoteRule
 from .._predictions.tasks import CLASSIFICATION, NO_CLASSES, REGRESSION, Task
 from .._selection.plan import Plan
 from .._utils.checks import show
 from .._utils.typing import Array, Model
-from .adapters import Member, TreeMember, is_plain_tree
+from .adapters import Member, TreeMember, encodes_categories, is_plain_tree
+from .failures import Failures, stand_in
 from .inputs import Route, trained_columns
 from .member import MemberWrapper
 from .structure import (
     FORESTS,
     LISTED,
+    TIE_BREAKER,
     Unwrapped,
     check_ensemble,
     entries_of,
@@ -40,6 +44,8 @@ class Pool:
     """The parent's own voting weights."""
     votes_hard: bool = False
     parent: Unwrapped | None = None
+    failures: Failures | None = None
+    """Where failing members are noted. Without it, they raise."""
 
     @property
     def classes(self) -> Array:
@@ -69,6 +75,16 @@ class Pool:
         """Return the pool with its answers aligned to more classes."""
         return replace(self, members=[m.changed(classes=classes) for m in self.members])
 
+    def padded(self, names: list[str], classes: Array, failures: Failures) -> "Pool":
+        """Return the pool with a weightless stand-in for each name that it lacks."""
+        found = {member.name: member for member in self.members}
+        members = [found.get(name) or stand_in(name, classes) for name in names]
+        weights = None
+        if self.weights is not None:
+            weights = np.zeros(len(names))
+            weights[[name in found for name in names]] = self.weights
+        return replace(self, members=members, weights=weights, failures=failures)
+
 
 def lacking_proba(names: list[str]) -> str | None:
     """Word the reason that `Plan.rule` gives for refusing a soft vote."""
@@ -89,6 +105,8 @@ def unpack(pool: Model, y: Array | None = None, task: Task = CLASSIFICATION) -> 
         )
     if isinstance(core, LISTED):
         return _unpack_listed(parent, classes)
+    if isinstance(core, FORESTS) and encodes_categories(core):
+        return _unpack_categorical(parent, classes)
 
     is_boosted = isinstance(core, ensemble.AdaBoostClassifier)
     n_members = len(core.estimators_)
@@ -137,18 +155,32 @@ def as_member(name: str, model: Model, steps: tuple[Model, ...] = ()) -> Member:
     return Member.of(estimator=model, name=name, route=route)
 
 
+def _unpack_categorical(parent: Unwrapped, classes: Array) -> Pool:
+    """Only the forest can encode the categories, so each tree gets a copy of it."""
+    forest, members = parent.core, []
+    columns = _leading_columns(parent), trained_columns(forest)
+    route = Route(tuple(parent.steps), "given", None, *columns)
+    for at, tree in enumerate(forest.estimators_):
+        single = copy.copy(forest).set_params(n_estimators=1, n_jobs=None, verbose=0)
+        single.estimators_ = [tree]
+        for name in "oob_score_", "oob_decision_function_", "oob_prediction_":
+            vars(single).pop(name, None)
+        members.append(Member(single, f"member_{at}", route, classes=classes))
+    return Pool(members, parent=parent)
+
+
 def _unpack_listed(parent: Unwrapped, classes: Array) -> Pool:
     core = parent.core
-    kept = [not is_dropped(model) for _, model in core.estimators]
+    kept = [not is_dropped(m) and name != TIE_BREAKER for name, m in core.estimators]
     names = [name for name, model in core.estimators if not is_dropped(model)]
     members = []
     for name, model in zip(names, core.estimators_, strict=True):
+        if name == TIE_BREAKER:
+            continue
         member = as_member(name, model, tuple(parent.steps))
         if parent.steps:
             member.route = replace(member.route, columns=_leading_columns(parent))
-        # The parent trains on codes, but leaves frozen and prefit members as they are.
-        is_prefit = isinstance(getattr(core, "cv", None), str) or unwrap(model).frozen
-        if len(classes) and not is_prefit and not isinstance(model, MemberWrapper):
+        if len(classes) and _answers_in_codes(member, model, core):
             member.labels = classes
         members.append(member)
     weights = getattr(core, "weights", None)
@@ -157,6 +189,21 @@ def _unpack_listed(parent: Unwrapped, classes: Array) -> Pool:
     if not len(classes):
         return pool
     return pool.with_classes(_common_classes(members, classes, add_y=True))
+
+
+def _answers_in_codes(member: Member, model: Model, parent: Model) -> bool:
+    """Tell whether the parent trained a member, on codes, or took it as it was."""
+    if isinstance(model, MemberWrapper):
+        return False
+    with member.blame():
+        own = member.own_classes
+    if own is None:
+        is_prefit = isinstance(getattr(parent, "cv", None), str)
+        return not (is_prefit or unwrap(model).frozen)
+    codes = np.arange(len(parent.classes_))
+    if (encode(own, codes) < 0).any():
+        return False
+    return len(own) == len(codes) or bool((encode(own, parent.classes_) < 0).any())
 
 
 def _common_classes(
@@ -212,5 +259,12 @@ def _without_samplers(estimator: Model) -> Model:
 
 
 def _tree_form(tree: Model) -> str:
-    allows_nan = get_tags(tree).input_tags.allow_nan and tree.monotonic_cst is None
-    return "tree" if allows_nan else "finite_tree"
+    if not get_tags(tree).input_tags.allow_nan:
+        return "finite_tree"
+    if tree.monotonic_cst is not None:  # Only old scikit-learn refuses NaN then.
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                tree.apply(np.full((1, tree.n_features_in_), np.nan))
+        except ValueError:
+            return "finite_tree"
+    return "tree"

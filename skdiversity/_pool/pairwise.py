@@ -1,0 +1,39 @@
+"""Members whose X holds distances or similarities to their training rows."""
+
+from contextlib import suppress
+
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+
+from .._utils.typing import Array, Data, Model
+from .structure import LISTED, models_of
+
+
+def is_pairwise(model: Model) -> bool:
+    """Tell whether a model is trained on one column per training row."""
+    if isinstance(model, FrozenEstimator):
+        return False
+    if isinstance(model, Pipeline):
+        return any(map(is_pairwise, models_of(model.steps)[:1]))
+    if isinstance(model, LISTED):
+        return any(map(is_pairwise, models_of(model.estimators)))
+    if hasattr(model, "__sklearn_tags__"):
+        with suppress(AttributeError):  # Raised by a wrapper around a tagless model.
+            if get_tags(model).input_tags.pairwise:
+                return True
+    # Not every wrapper passes the tag on.
+    inner = getattr(model, "estimator", getattr(model, "regressor", None))
+    return inner is not None and is_pairwise(inner)
+
+
+def cut_columns(
+    model: Model, X: Data, rows: Array | None
+) -> tuple[tuple[Model, ...], Data]:
+    """Return the steps that a model trained on `rows` needs, and X after them."""
+    if rows is None or not is_pairwise(model):
+        return (), X
+    keep = [("training_rows", "passthrough", rows.tolist())]
+    step = ColumnTransformer(keep, sparse_threshold=1, verbose_feature_names_out=False)
+    return (step,), step.fit_transform(X)
