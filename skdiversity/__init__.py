@@ -13,6 +13,8 @@ from ._comparison.result import Comparison
 from ._comparison.run import compare_criteria
 from ._estimator.classifier import DiversityPruningClassifier
 from ._estimator.regressor import DiversityPruningRegressor
+from ._estimator.report import pruning_report
+from ._estimator.report_table import PruningReport
 from ._pool.make import make_pool
 from ._pool.member import PoolMember, PoolRegressor
 from ._selection.cover import matrix_cover
@@ -30,6 +32,7 @@ __all__ = [
     "MaxMargin",
     "PoolMember",
     "PoolRegressor",
+    "PruningReport",
     "Selection",
     "Tolerance",
     "ToleranceResult",
@@ -42,6 +45,7 @@ __all__ = [
     "matrix_cover",
     "metrics",
     "plot",
+    "pruning_report",
     "search",
     "select_members",
 ]

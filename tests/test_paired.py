@@ -138,7 +138,9 @@ def test_many_rows_give_nearly_the_normal_bound(name, n_classes):
     assert 1 <= (bound - estimate) / (norm.ppf(0.9) * error) < 1.15
 
 
-@pytest.mark.parametrize(("name", "n_classes"), [("accuracy", 3), ("roc_auc", 2)])
+@pytest.mark.parametrize(
+    ("name", "n_classes"), [("accuracy", 3), ("roc_auc", 2), ("r2", 0)]
+)
 def test_any_scorer_gets_about_the_closed_forms_interval(name, n_classes):
     y, classes, whole, part = two_models(1500, n_classes)
     rows = ScoredRows(y, classes, np.random.default_rng(0).uniform(1, 2, 1500))

@@ -75,7 +75,7 @@ def test_bad_parameters_are_named(options, message):
 
 @pytest.mark.parametrize(
     ("scoring", "n_classes"),
-    [("roc_auc", 3), ("r2", 2)],
+    [("accuracy", 0), ("roc_auc", 0), ("roc_auc", 3), ("r2", 2)],
 )
 def test_a_scoring_for_another_task_is_refused(scoring, n_classes):
     with pytest.raises(ValueError, match=f"'{scoring}' cannot score"):

@@ -38,6 +38,18 @@ def _latency(member: Member, inputs: Inputs, rule: VoteRule) -> float:
     return float(np.median(seconds))
 
 
+def count_parts(model: Model) -> tuple[int, int | None]:
+    """Return a fitted model's members, and its nodes if it is made of trees."""
+    core = unwrap(model).core
+    if hasattr(core, "n_nodes_"):
+        return core.n_estimators_, core.n_nodes_
+    n_members = len(getattr(core, "estimators_", [core]))
+    try:
+        return n_members, _count_nodes(core)
+    except ValueError:  # It is not made of scikit-learn trees.
+        return n_members, None
+
+
 def _count_nodes(model: Model) -> int:
     core = unwrap(model).core
     if isinstance(core, TransformedTargetRegressor):

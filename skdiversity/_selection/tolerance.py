@@ -10,7 +10,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._utils.typing import Array
-from ..metrics._paired import PairedScores, check_scoring, scoring_name
+from ..metrics._paired import (
+    PairedScores,
+    check_confidence,
+    check_scoring,
+    default_scoring,
+    scoring_name,
+)
 from ..metrics._rows import ScoredRows, Scoring
 
 Kept = Literal["shrunk trees", "members", "whole pool"]
@@ -48,7 +54,7 @@ class Tolerance(BaseEstimator):
 
     Examples
     --------
-    >>> from skdiversity._selection.tolerance import Tolerance
+    >>> from skdiversity import Tolerance
     >>> Tolerance(0.01, scoring="roc_auc")
     Tolerance(loss=0.01, scoring='roc_auc')
     """
@@ -62,16 +68,13 @@ class Tolerance(BaseEstimator):
 
     def check(self) -> None:
         """Refuse bad parameters before any work is done."""
-        if not _is_within(self.loss, 0, inf):
+        is_number = isinstance(self.loss, Real) and not isinstance(self.loss, bool)
+        if not (is_number and 0 <= self.loss < inf):
             raise ValueError(
                 "Tolerance's loss must be a finite number that is not negative, such "
                 f"as 0.01 for one point of accuracy, but is {self.loss!r}."
             )
-        if not _is_within(self.confidence, 0.5, 1):
-            raise ValueError(
-                "Tolerance's confidence must be at least 0.5 and below 1, such as 0.9, "
-                f"but is {self.confidence!r}."
-            )
+        check_confidence("Tolerance's confidence", self.confidence)
         if self.scoring is not None:
             check_scoring(self.scoring)
 
@@ -82,15 +85,7 @@ class Tolerance(BaseEstimator):
 
     def scoring_for(self, classes: Array) -> Scoring:
         """Return the scoring, or the default for these classes."""
-        if self.scoring is not None:
-            return self.scoring
-        return "accuracy" if len(classes) else "r2"
-
-
-def _is_within(value: object, least: float, limit: float) -> bool:
-    if isinstance(value, bool) or not isinstance(value, Real):
-        return False
-    return least <= float(value) < limit
+        return default_scoring(classes) if self.scoring is None else self.scoring
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +117,21 @@ class ToleranceResult:
         ``estimate``, ``bound`` and ``passed``.
     pool_score : float
         The whole pool's score on the judging rows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from skdiversity import DiversityPruningClassifier, Tolerance
+    >>> X, y = make_classification(1500, random_state=0)
+    >>> forest = RandomForestClassifier(30, random_state=0)
+    >>> model = DiversityPruningClassifier(forest, n_estimators=Tolerance(0.03))
+    >>> model = model.fit(X[:500], y[:500], X_check=X[500:], y_check=y[500:])
+    >>> model.tolerance_
+    ToleranceResult
+      Allowed: a loss of 0.03 in accuracy, with 90% confidence
+      Judged on: 1,000 check rows
+      Kept: ...
     """
 
     estimate: float

@@ -8,12 +8,14 @@ approaches the normal bound.
 """
 
 import warnings
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
-from sklearn.metrics import get_scorer
+from sklearn import metrics
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from .._utils.typing import Array
 from ._influence import closed_form
@@ -85,6 +87,11 @@ class PairedScores:
         return self._reference_effects - self._influence.effects(outputs)
 
 
+def default_scoring(classes: Array) -> str:
+    """Return the name of the score that an estimator's ``score`` method gives."""
+    return "accuracy" if len(classes) else "r2"
+
+
 def scoring_name(scoring: Scoring) -> str:
     """Return a name for a scorer, to print."""
     if isinstance(scoring, str):
@@ -99,7 +106,7 @@ def check_scoring(scoring: Scoring, classes: Array | None = None) -> None:
             "scoring must be one scikit-learn scorer or its name, such as 'roc_auc', "
             f"but is {scoring!r}."
         )
-    get_scorer(scoring)
+    metrics.check_scoring(None, metrics.get_scorer(scoring))
     if classes is None or not isinstance(scoring, str):
         return
     if len(classes):
@@ -116,11 +123,42 @@ def check_scoring(scoring: Scoring, classes: Array | None = None) -> None:
             warnings.simplefilter("ignore")
             _influence_on(scoring, rows).score(outputs)
     except (AttributeError, TypeError, ValueError) as error:
-        example = "accuracy" if len(classes) else "r2"
         raise ValueError(
             f"scoring={scoring!r} cannot score {task}. Use one that can, such as "
-            f"{example!r}. The scorer said: {error}"
+            f"{default_scoring(classes)!r}. The scorer said: {error}"
         ) from error
+
+
+class _WithoutProbabilities(ClassifierMixin, BaseEstimator):
+    """A classifier that predicts its X, and can do nothing else."""
+
+    def __init__(self, classes: Array) -> None:
+        self.classes_ = classes
+
+    def predict(self, X: Array) -> Array:
+        return X[:, 0]
+
+
+def reads_probabilities(scoring: Scoring, classes: Array) -> bool:
+    """Tell whether a scorer needs more of a classifier than its labels."""
+    if not len(classes):
+        return False
+    scorer, y = metrics.get_scorer(scoring), np.tile(classes, 2)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            scorer(_WithoutProbabilities(classes), y[:, None], y)
+    except (AttributeError, TypeError, ValueError) as error:
+        return isinstance(error, AttributeError)
+    return False
+
+
+def check_confidence(name: str, value: object) -> None:
+    """Refuse a confidence that is a percentage or a risk."""
+    if not isinstance(value, Real) or not 0.5 <= float(value) < 1:
+        raise ValueError(
+            f"{name} must be at least 0.5 and below 1, such as 0.9, but is {value!r}."
+        )
 
 
 def _influence_on(scoring: Scoring, rows: ScoredRows) -> Influence:
