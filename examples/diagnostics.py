@@ -2,7 +2,7 @@
 Reading the diagnostics
 =======================
 
-Prune a forest out of bag, then look at the result on test rows.
+Prune a forest out of bag and shrink it, then look at the results on test rows.
 """
 
 import matplotlib.pyplot as plt
@@ -10,13 +10,28 @@ from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 
-from skdiversity import DiversityPruningClassifier, plot
+from skdiversity import DiversityPruningClassifier, Tolerance, plot
 
 X, y = load_digits(return_X_y=True)
 X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.4, random_state=0)
 forest = RandomForestClassifier(300, random_state=0).fit(X_train, y_train)
 model = DiversityPruningClassifier(forest).fit(X_train, y_train)
 print(model.diversity_)
+
+# %%
+# How does the score depend on the size? On the left are whole trees, as few as lose
+# at most three points of accuracy. On the right the trees are cut to a number of nodes.
+# Each band is the interval of the difference from the whole forest.
+
+fewer = DiversityPruningClassifier(forest, n_estimators=Tolerance(0.03))
+shrunk = DiversityPruningClassifier(forest, max_nodes=500, random_state=0)
+train = X_train, y_train
+fewer.fit(*train)
+shrunk.fit(*train)
+
+_, (left, right) = plt.subplots(1, 2, figsize=(12, 4.6), layout="constrained")
+plot.ScoreSizeDisplay.from_estimator(fewer, X_test, y_test, ax=left)
+plot.ScoreSizeDisplay.from_estimator(shrunk, X_test, y_test, train=train, ax=right)
 
 # %%
 # The criterion peaks before the test error stops falling, so "auto" chooses the size

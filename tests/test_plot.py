@@ -4,12 +4,22 @@ import pytest
 from helpers import library, make_data, prune
 from numpy.testing import assert_allclose
 from pools import forest
-from sklearn.metrics import cohen_kappa_score
+from sklearn.datasets import make_friedman1
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.metrics import cohen_kappa_score, get_scorer, r2_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from test_comparison_result import from_table
 
-from skdiversity import DiversityPruningClassifier, metrics, plot, select_members
+from skdiversity import (
+    DiversityPruningClassifier,
+    DiversityPruningRegressor,
+    Tolerance,
+    metrics,
+    plot,
+    pruning_report,
+    select_members,
+)
 from skdiversity.datasets import make_oracle_votes
 
 X, y, X_new, y_new = make_data()
@@ -97,6 +107,98 @@ def test_a_discarded_pool_is_explained(display):
     assert not any("pool" in label for label in lines(found.ax_))
     with pytest.raises(ValueError, match="predictions of the whole pool"):
         display.from_predictions(y, MODEL.member_predictions(X), MODEL.selection_)
+
+
+@pytest.mark.parametrize("display", DISPLAYS)
+def test_rows_that_chose_the_model_are_marked(display):
+    for rows, is_marked in [((X, y), True), ((X_new, y_new), False)]:
+        texts = display.from_estimator(MODEL, *rows).ax_.texts
+        assert any("Optimistic" in text.get_text() for text in texts) == is_marked
+
+
+def test_score_against_members_agrees_with_the_stages_and_the_report():
+    name = "roc_auc_ovr"
+    display = plot.ScoreSizeDisplay.from_estimator(MODEL, X_new, y_new, scoring=name)
+    stages = MODEL.staged_predict_proba(X_new)
+    staged = [roc_auc_score(y_new, p, multi_class="ovr") for p in stages]
+    assert_allclose(lines(display.ax_)["Other sizes"].get_ydata(), staged)
+    parent = lines(display.ax_)["Parent: 20 members"].get_ydata()
+    assert_allclose(parent, get_scorer(name)(FOREST, X_new, y_new))
+    row = pruning_report(MODEL, X_new, y_new, scoring=name)[name]
+    assert_allclose([display.low[-1], display.high[-1]], np.add(row[3:], row.parent))
+    stored = plot.ScoreSizeDisplay.from_predictions(
+        **MODEL.pool_predictions(X_new, y_new), selection=MODEL.selection_, scoring=name
+    )
+    assert_allclose([stored.scores, stored.low], [display.scores, display.low])
+
+
+def test_the_tolerance_is_drawn_for_its_own_scoring_only():
+    model = prune(FOREST, X, y, n_estimators=Tolerance(0.2, "neg_brier_score"))
+    display = plot.ScoreSizeDisplay.from_estimator(model, X_new, y_new)
+    line = lines(display.ax_)["Tolerance: 0.2 below the parent"]
+    assert_allclose(line.get_ydata(), display.parent_score - 0.2)
+    other = plot.ScoreSizeDisplay.from_estimator(
+        model, X_new, y_new, scoring="accuracy"
+    )
+    assert other.loss is None
+    out_of_bag = model.pool_predictions(X, y) | {"selection": model.selection_}
+    stored = plot.ScoreSizeDisplay.from_predictions(**out_of_bag)
+    assert (stored.loss, stored.scoring) == (0.2, "neg_brier_score")
+
+
+@pytest.fixture(scope="module")
+def numeric():
+    X, y = make_friedman1(400, random_state=0)
+    parent = RandomForestRegressor(12, random_state=0).fit(X[:200], y[:200])
+    return parent, (X[:200], y[:200]), (X[200:], y[200:])
+
+
+def test_a_shrunk_model_is_drawn_against_nodes(numeric):
+    parent, train, test = numeric
+    model = DiversityPruningRegressor(parent, max_nodes=16, random_state=0).fit(*train)
+    alone = plot.ScoreSizeDisplay.from_estimator(model, *test)
+    assert alone.chosen == pytest.approx((model.n_nodes_, model.score(*test)))
+    assert (alone.unit, alone.parent_size) == ("nodes", model.pool_n_nodes_)
+    display = plot.ScoreSizeDisplay.from_estimator(model, *test, train=train)
+    largest = model.set_params(max_nodes=16 * model.n_nodes_).fit(*train)
+    assert display.sizes[-1] == largest.n_nodes_
+    assert display.scores[-1] == pytest.approx(largest.score(*test))
+
+
+def test_a_shrunk_model_shows_the_sizes_that_its_tolerance_tried(numeric):
+    parent, train, (X, y) = numeric
+    model = DiversityPruningRegressor(parent, max_nodes=Tolerance(0.3), random_state=0)
+    path = model.fit(*train, X_check=X[:150], y_check=y[:150]).tolerance_.path
+    display = plot.ScoreSizeDisplay.from_estimator(model, X[150:], y[150:])
+    line = lines(display.ax_)["Sizes tried, on the rows that chose"]
+    assert_allclose(
+        line.get_data(), [path["size"], display.parent_score - path["estimate"]]
+    )
+    before = plot.PairwiseDiversityDisplay.from_estimator(model, X[150:], y[150:])
+    assert before.caveats == ["These are the trees before they were shrunk."]
+
+
+def test_regressors_are_drawn_or_refused(numeric):
+    parent, train, (X, y) = numeric
+    model = DiversityPruningRegressor(parent, n_estimators=4).fit(*train)
+    stages, said = list(model.staged_predict(X)), model.member_predictions(X)
+    path = plot.SelectionPathDisplay.from_estimator(model, X, y)
+    assert_allclose(path.errors, [np.mean((stage - y) ** 2) for stage in stages])
+    assert path.pool_error == pytest.approx(np.mean((parent.predict(X) - y) ** 2))
+    assert path.ax_.get_ylabel() == "Mean squared error"
+    heat = plot.PairwiseDiversityDisplay.from_estimator(model, X, y)
+    assert_allclose(heat.matrix[:4, :4], np.corrcoef(said.T - y))
+    for size in (
+        plot.ScoreSizeDisplay.from_estimator(model, X, y),
+        plot.ScoreSizeDisplay.from_predictions(y, said),
+    ):
+        assert_allclose(size.scores, [r2_score(y, stage) for stage in stages])
+    for name in ("GoodBadDiversity", "KappaError", "MarginDistribution"):
+        display = getattr(plot, f"{name}Display")
+        with pytest.raises(ValueError, match="cannot draw regressors"):
+            display.from_estimator(model, X, y)
+        with pytest.raises(ValueError, match="cannot draw regressors"):
+            display.from_predictions(y, said)
 
 
 @pytest.mark.parametrize("test", ["nemenyi", "wilcoxon"])

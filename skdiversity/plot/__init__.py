@@ -4,6 +4,7 @@ from ._margins import MarginDistributionDisplay
 from ._pairs import KappaErrorDisplay, PairwiseDiversityDisplay
 from ._path import GoodBadDiversityDisplay, SelectionPathDisplay
 from ._ranks import CriticalDifferenceDisplay
+from ._size import ScoreSizeDisplay
 
 __all__ = [
     "CriticalDifferenceDisplay",
@@ -11,5 +12,6 @@ __all__ = [
     "KappaErrorDisplay",
     "MarginDistributionDisplay",
     "PairwiseDiversityDisplay",
+    "ScoreSizeDisplay",
     "SelectionPathDisplay",
 ]

@@ -1,91 +1,61 @@
-"""What the displays share: gathering predictions, axes and colours."""
+"""The two ways to make a display: from an estimator, and from stored predictions."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import is_regressor
 
-from .._estimator.classifier import DiversityPruningClassifier
-from .._pool.structure import unwrap
-from .._predictions.matrix import PredictionMatrix
-from .._predictions.validation import as_matrix, as_prediction_array
+from .._estimator.contenders import find_pruned
 from .._selection.result import Selection
-from .._utils.checks import warn
 from .._utils.docs import shared_docs
-from .._utils.typing import Array
+from .._utils.typing import Data, Model, Params
+from ._scene import Scene, scene_of_estimator, scene_of_predictions
+from ._style import RANDOM
 
-# From Okabe and Ito's palette. Each role also has its own line style or marker.
-CHOSEN, POOL, RANDOM, CRITERION = "#0072B2", "#555555", "#D55E00", "#009E73"
-
-
-def new_axes(ax: Any, **options: Any) -> Any:
-    """Return `ax`, or the axes of a new figure."""
-    if ax is not None:
-        return ax
-    try:
-        import matplotlib.pyplot as plt
-    except ImportError as error:
-        raise ImportError(
-            "Plots need matplotlib. Run: pip install matplotlib"
-        ) from error
-    return plt.subplots(layout="constrained", **options)[1]
-
-
-@dataclass
-class Scene:
-    """Predictions and what was chosen from them."""
-
-    votes: PredictionMatrix
-    arrays: dict[str, Any]
-    """The same predictions, as keyword arguments of the metrics."""
-    selection: Selection
-    names: list[str]
-    has_pool: bool
-    """False if there is nothing but the chosen members."""
-
-    def random_orders(self, count: int = 10) -> list[list[Array]]:
-        """Return growing subsets of shuffled pools, as long as the path."""
-        rng = np.random.default_rng(0)
-        voters = np.flatnonzero(self.selection.pool_weights)
-        sizes = [size for size in self.selection.path["size"] if size <= len(voters)]
-        orders = (rng.permutation(voters) for _ in range(count))
-        return [[order[:size] for size in sizes] for order in orders]
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class PredictionDisplay:
     """A display that is computed from the predictions of a pool."""
 
+    _serves_regression: ClassVar[bool] = False
+    caveats: Sequence[str] = ()
+    """What a reader should know about the numbers. It is written on the plot."""
+
     @classmethod
-    def _from_scene(cls, scene: Scene, *args: Any, **options: Any) -> Self:
+    def _from_scene(cls, scene: Scene) -> Self:
         raise NotImplementedError
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw the stored numbers."""
         raise NotImplementedError
 
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: Model,
+        X: Data,
         y: ArrayLike,
         *,
         sample_weight: ArrayLike | None = None,
-        fit_params: dict[str, Any] | None = None,
-        ax: Any = None,
-        **options: Any,
+        fit_params: Params | None = None,
+        ax: Axes | None = None,
+        **options: object,
     ) -> Self:
-        """Draw a fitted pruning classifier on some rows.
+        """Draw a fitted pruning estimator on some rows.
 
         A pool that was given fitted is drawn on any rows. A pool that ``fit`` trained
         was not kept: on the rows that ``fit`` got it is trained again, and on others
-        only the chosen members are drawn, with a warning.
+        only the chosen members are drawn, with a warning. Rows that ``fit`` got are
+        marked as optimistic.
 
         Parameters
         ----------
-        estimator : DiversityPruningClassifier
+        estimator : DiversityPruningClassifier or DiversityPruningRegressor
             Fitted. It may end a pipeline or be the best of a search.
         X, y, sample_weight : array-like
             The rows to draw.
@@ -101,35 +71,9 @@ class PredictionDisplay:
         display
             With the numbers, ``ax_`` and ``figure_``.
         """
-        inner = unwrap(estimator)
-        model = inner.core
-        if not isinstance(model, DiversityPruningClassifier):
-            raise TypeError(
-                "estimator must be a fitted DiversityPruningClassifier, not "
-                f"{type(model).__name__}."
-            )
-        found = model.selection_
-        for step in inner.steps:
-            X = step.transform(X)
-        if model.can_predict_pool(y):
-            stored = model.pool_predictions(X, y, sample_weight, **(fit_params or {}))
-            names = list(model.pool_diversity_.member_accuracies)
-            return cls.from_predictions(
-                **stored, selection=found, names=names, ax=ax, **options
-            )
-        warn(
-            "Only the chosen members are drawn, since the rest of the pool was not "
-            "kept. To see the whole pool, pass the rows that fit got, or prune a "
-            "fitted pool."
-        )
-        arrays: dict[str, Any] = {
-            "y_true": y,
-            "predictions": model.member_predictions(X),
-        }
-        arrays |= {"classes": model.classes_, "sample_weight": sample_weight}
-        whole = _keeping_all(found.weights, found.voting)
-        scene = _scene(arrays, whole, model.selected_names_, has_pool=False)
-        return cls._from_scene(scene, **options).plot(ax)
+        cls._check_task(is_regressor(find_pruned(estimator).model))
+        scene = scene_of_estimator(estimator, X, y, sample_weight, fit_params or {})
+        return cls._show(scene, ax, options)
 
     @classmethod
     @shared_docs
@@ -143,8 +87,8 @@ class PredictionDisplay:
         mask: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         names: Sequence[str] | None = None,
-        ax: Any = None,
-        **options: Any,
+        ax: Axes | None = None,
+        **options: object,
     ) -> Self:
         """Draw stored predictions of a pool, and a selection from it.
 
@@ -169,34 +113,40 @@ class PredictionDisplay:
         display
             With the numbers, ``ax_`` and ``figure_``.
         """
-        array = as_prediction_array(predictions)
-        arrays = {"y_true": y_true, "predictions": array, "classes": classes}
-        arrays |= {"mask": mask, "sample_weight": sample_weight}
-        n_members, rule = array.shape[1], "hard" if array.ndim == 2 else "soft"
-        found = selection or _keeping_all(np.ones(n_members), rule)
-        labels = list(map(str, range(n_members) if names is None else names))
-        if not len(found.pool_weights) == len(labels) == n_members:
-            raise ValueError(
-                f"predictions has {n_members} members, but the selection was made from "
-                f"{len(found.pool_weights)} and there are {len(labels)} names. Pass "
-                "the predictions of the whole pool."
-            )
-        scene = _scene(arrays, found, labels, has_pool=selection is not None)
-        return cls._from_scene(scene, **options).plot(ax)
+        scene = scene_of_predictions(
+            y_true, predictions, selection, classes, mask, sample_weight, names
+        )
+        cls._check_task(scene.is_regression)
+        return cls._show(scene, ax, options)
 
-    def _finish(self, ax: Any) -> Self:
+    @classmethod
+    def _check_task(cls, is_regression: bool) -> None:
+        if is_regression and not cls._serves_regression:
+            raise ValueError(
+                f"{cls.__name__} is defined on votes for classes, so it cannot draw "
+                "regressors. Use ScoreSizeDisplay, SelectionPathDisplay or "
+                "PairwiseDiversityDisplay."
+            )
+
+    @classmethod
+    def _show(cls, scene: Scene, ax: Axes | None, options: Params) -> Self:
+        display = cls._from_scene(scene, **options)
+        display.caveats = scene.caveats
+        return display.plot(ax)
+
+    def _finish(self, ax: Axes) -> Self:
+        if self.caveats:
+            # Under the axis label, where it hides nothing.
+            ax.annotate(
+                "\n".join(self.caveats),
+                (0.5, 0),
+                (0, -4),
+                xycoords=ax.xaxis.label,
+                textcoords="offset points",
+                ha="center",
+                va="top",
+                color=RANDOM,
+                fontsize="small",
+            )
         self.ax_, self.figure_ = ax, ax.figure
         return self
-
-
-def _scene(
-    arrays: dict[str, Any], found: Selection, names: list[str], has_pool: bool
-) -> Scene:
-    votes = as_matrix(**arrays, voting=found.voting).informative()
-    return Scene(votes, arrays, found, names, has_pool)
-
-
-def _keeping_all(weights: Array, voting: str) -> Selection:
-    order = np.arange(len(weights))
-    path = {"size": order + 1, "members": [order[: at + 1] for at in order]}
-    return Selection(order, weights / weights.sum(), path, voting, len(order), weights)

@@ -1,11 +1,18 @@
 """The distribution of margins."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 from .._utils.typing import Array
 from ..metrics._ensemble import EnsembleStats
-from ._base import CHOSEN, POOL, PredictionDisplay, Scene, new_axes
+from ._base import PredictionDisplay
+from ._scene import Scene
+from ._style import CHOSEN, POOL, new_axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(eq=False, repr=False)
@@ -36,17 +43,16 @@ class MarginDistributionDisplay(PredictionDisplay):
     @classmethod
     def _from_scene(cls, scene: Scene, kind: str = "sum") -> Self:
         weights = {"Whole pool": scene.selection.pool_weights} if scene.has_pool else {}
+        weights["Chosen members"] = scene.selection.weights_by_position
         curves = {}
-        for label, weight in (
-            weights | {"Chosen members": scene.selection.weights_by_position}
-        ).items():
+        for label, weight in weights.items():
             ensemble = EnsembleStats(scene.votes, weight)
             voted = ensemble.row_weight > 0
             margins = ensemble.margins(kind)[voted]
             curves[f"{label} ({ensemble.size})"] = margins, ensemble.row_weight[voted]
         return cls(curves)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on an Axes, or on a new figure."""
         ax = new_axes(ax)
         for at, (label, (margins, weights)) in enumerate(self.curves.items(), start=1):

@@ -1,13 +1,23 @@
 """Displays of every pair of members."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 
+from .._utils.checks import check_option
 from .._utils.typing import Array
 from ..metrics import pairwise_diversity
-from ._base import CHOSEN, RANDOM, PredictionDisplay, Scene, new_axes
+from ..metrics._regression import correlations_among
+from ._base import PredictionDisplay
+from ._scene import Scene
+from ._style import CHOSEN, RANDOM, new_axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.collections import PathCollection
 
 _MOST_NAMES = 35
 
@@ -17,6 +27,7 @@ class PairwiseDiversityDisplay(PredictionDisplay):
     """A heat map of a pairwise measure, with the chosen members first.
 
     The option ``measure`` is that of :func:`~skdiversity.metrics.pairwise_diversity`.
+    Its default is "disagreement". Regressors have only "residual_correlation".
 
     Parameters
     ----------
@@ -44,27 +55,31 @@ class PairwiseDiversityDisplay(PredictionDisplay):
     measure: str
     n_chosen: int = 0
 
+    _serves_regression = True
+
     @classmethod
-    def _from_scene(cls, scene: Scene, measure: str = "disagreement") -> Self:
+    def _from_scene(cls, scene: Scene, measure: str | None = None) -> Self:
         chosen = scene.selection.indices
-        others = np.argsort(-scene.votes.accuracies, kind="stable")
+        others = np.argsort(-scene.votes.merits, kind="stable")
         order = np.concatenate([chosen, others[~np.isin(others, chosen)]])
-        matrix = pairwise_diversity(**scene.arrays, measure=measure)[
-            np.ix_(order, order)
-        ]
+        if scene.is_regression:
+            measure = measure or "residual_correlation"
+            check_option("measure for regressors", measure, ["residual_correlation"])
+            matrix = correlations_among(scene.votes, order)
+        else:
+            measure = measure or "disagreement"
+            matrix = pairwise_diversity(**scene.arrays, measure=measure)
+            matrix = matrix[np.ix_(order, order)]
         names = [scene.names[at] for at in order]
         return cls(matrix, names, measure, len(chosen) * scene.has_pool)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on an Axes, or on a new figure."""
         ax, size = new_axes(ax, figsize=(6.8, 5.8)), len(self.names)
         # The diagonal compares a member with itself, and would flatten the colours.
-        image = ax.imshow(
-            np.ma.masked_where(np.eye(size, dtype=bool), self.matrix), cmap="cividis"
-        )
-        ax.figure.colorbar(
-            image, ax=ax, label=self.measure.replace("_", " ").capitalize()
-        )
+        pairs = np.ma.masked_where(np.eye(size, dtype=bool), self.matrix)
+        label = self.measure.replace("_", " ").capitalize()
+        ax.figure.colorbar(ax.imshow(pairs, cmap="cividis"), ax=ax, label=label)
         if size <= _MOST_NAMES:
             names = [
                 name if len(name) <= 28 else f"{name[:10]}…{name[-17:]}"
@@ -73,26 +88,18 @@ class PairwiseDiversityDisplay(PredictionDisplay):
             font = "small" if size <= 20 else "x-small"
             ax.set_xticks(range(size), names, rotation=90, fontsize=font)
             ax.set_yticks(range(size), names, fontsize=font)
-        order = ": the chosen (outlined), then by accuracy" if self.n_chosen else ""
+        order = (
+            ": the chosen (outlined), then from best to worst" if self.n_chosen else ""
+        )
         ax.set(xlabel=f"Members{order}", ylabel="Members")
         if self.n_chosen:
-            corners = np.array([[0, 1, 1, 0, 0], [0, 0, 1, 1, 0]]) * self.n_chosen - 0.5
-            ax.plot(
-                *corners,
-                color="white",
-                linewidth=4,
-                clip_on=False,
-                scalex=False,
-                scaley=False,
-            )
-            ax.plot(
-                *corners,
-                color=RANDOM,
-                linewidth=2,
-                clip_on=False,
-                scalex=False,
-                scaley=False,
-            )
+            from matplotlib.patches import Rectangle
+
+            corner, side = (-0.5, -0.5), self.n_chosen
+            for color, width in [("white", 4), (RANDOM, 2)]:
+                outline = Rectangle(corner, side, side, fill=False, clip_on=False)
+                outline.set(edgecolor=color, linewidth=width, zorder=3)
+                ax.add_artist(outline)
         return self._finish(ax)
 
 
@@ -130,11 +137,10 @@ class KappaErrorDisplay(PredictionDisplay):
         kappa = pairwise_diversity(**scene.arrays, measure="kappa")[first, second]
         errors = 1 - scene.votes.accuracies
         chosen = scene.selection.weights_by_position > 0
-        return cls(
-            kappa, (errors[first] + errors[second]) / 2, chosen[first] & chosen[second]
-        )
+        pair_errors = (errors[first] + errors[second]) / 2
+        return cls(kappa, pair_errors, chosen[first] & chosen[second])
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on an Axes, or on a new figure."""
         ax = new_axes(ax)
         for pairs, color, marker, label in [
@@ -143,14 +149,14 @@ class KappaErrorDisplay(PredictionDisplay):
         ]:
             if count := np.count_nonzero(pairs):
                 size = float(np.clip(150 / np.sqrt(count), 2, 40))
-                style = {"s": size, "c": color, "marker": marker, "linewidths": 0}
-                style |= {"label": f"{label} ({count:,})", "rasterized": count > 5000}
-                ax.scatter(self.kappa[pairs], self.error[pairs], **style)
-        ax.set(
-            xlabel="Cohen's kappa (lower is more diverse)",
-            ylabel="Mean error rate of the pair",
-        )
+                dots = ax.scatter(
+                    self.kappa[pairs], self.error[pairs], size, color, marker=marker
+                )
+                dots.set(linewidth=0, label=f"{label} ({count:,})")
+                dots.set_rasterized(bool(count > 5000))
+        ax.set_xlabel("Cohen's kappa (lower is more diverse)")
+        ax.set_ylabel("Mean error rate of the pair")
         if len(self.chosen):
             for handle in ax.legend(loc="upper right").legend_handles:
-                handle.set_sizes([30])
+                cast("PathCollection", handle).set_sizes([30])
         return self._finish(ax)

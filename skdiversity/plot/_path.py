@@ -1,16 +1,32 @@
 """Displays of what happens as the ensemble grows."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from .._predictions.rules import winners
 from .._predictions.tally import staged_losses
 from .._utils.typing import Array
 from ..metrics._decompositions import split_error
 from ..metrics._ensemble import EnsembleStats
-from ._base import CHOSEN, CRITERION, POOL, RANDOM, PredictionDisplay, Scene, new_axes
+from ._base import PredictionDisplay
+from ._scene import Scene, spread_steps
+from ._style import (
+    CHOSEN,
+    CRITERION,
+    POOL,
+    RANDOM,
+    legend_above,
+    new_axes,
+    new_figure,
+    scale_sizes,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(eq=False, repr=False)
@@ -22,7 +38,7 @@ class SelectionPathDisplay(PredictionDisplay):
     Parameters
     ----------
     sizes, errors : ndarray of shape (n_sizes,)
-        The vote's error rate at each size.
+        The vote's error at each size.
     chosen_size : int
         The size that was kept.
     criterion : ndarray of shape (n_sizes,), default=None
@@ -33,6 +49,8 @@ class SelectionPathDisplay(PredictionDisplay):
         The error of the whole pool.
     masked : bool, default=False
         Whether only some members vote on each row, which overstates small sizes' error.
+    error_name : str, default="Error rate"
+        What the errors are. For regressors they are mean squared errors.
 
     Examples
     --------
@@ -51,92 +69,73 @@ class SelectionPathDisplay(PredictionDisplay):
     random_errors: Array | None = None
     pool_error: float | None = None
     masked: bool = False
+    error_name: str = "Error rate"
+
+    _serves_regression = True
 
     @classmethod
     def _from_scene(cls, scene: Scene) -> Self:
         votes, found = scene.votes, scene.selection
 
-        def errors(subsets: list[Array]) -> Array:
-            weights = found.pool_weights
-            return staged_losses(
-                votes, subsets, weights, lambda s: winners(s) != votes.y
-            )
+        def row_errors(shares: Array) -> Array:
+            said = votes.task.decide(shares)
+            return (said - votes.y) ** 2 if scene.is_regression else said != votes.y
 
-        display = cls(found.path["size"], errors(found.path["members"]), found.size)
-        display.criterion, display.masked = found.path.get("criterion"), votes.masked
+        def errors(subsets: Sequence[Array]) -> Array:
+            return staged_losses(votes, subsets, found.pool_weights, row_errors)
+
+        display = cls(scene.sizes, errors(scene.subsets), found.size)
+        display.masked = votes.masked
+        if "criterion" in found.path:
+            display.criterion = np.asarray(found.path["criterion"])
+        if scene.is_regression:
+            display.error_name = "Mean squared error"
         if scene.has_pool:
-            display.random_errors = np.mean(
-                list(map(errors, scene.random_orders())), axis=0
-            )
-            display.pool_error = split_error(
-                EnsembleStats(votes, found.pool_weights)
-            ).ensemble_error
+            at_random = [errors(subsets) for subsets in scene.random_orders()]
+            display.random_errors = np.mean(at_random, axis=0)
+            display.pool_error = float(errors([np.flatnonzero(found.pool_weights)])[0])
         return display
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | Sequence[Axes] | None = None) -> Self:
         """Draw on one Axes, a pair of them, or a new figure."""
-        panels = {
-            "nrows": 2,
-            "sharex": True,
-            "height_ratios": [2, 1],
-            "figsize": (6.4, 5.6),
-        }
-        axes = list(
-            np.ravel(new_axes(ax, **({} if self.criterion is None else panels)))
-        )
-        top, marker = axes[0], "o" if len(self.sizes) <= 30 else None
-        top.plot(
-            self.sizes,
-            self.errors,
-            color=CHOSEN,
-            marker=marker,
-            ms=4,
-            label="Selection",
-        )
-        if self.random_errors is not None:
-            sizes = self.sizes[: len(self.random_errors)]
-            top.plot(
-                sizes, self.random_errors, "--", color=RANDOM, label="Random order"
-            )
-        if self.pool_error is not None:
-            top.axhline(self.pool_error, color=POOL, linestyle=":", label="Whole pool")
-        chosen = {"color": "black", "linestyle": "-.", "linewidth": 1}
-        top.axvline(
-            self.chosen_size, label=f"Chosen size: {self.chosen_size}", **chosen
-        )
-        top.set_ylabel(
-            "Error rate of the out-of-bag votes" if self.masked else "Error rate"
-        )
+        if ax is None and self.criterion is not None:
+            ax = new_figure((6.4, 5.6)).subplots(2, sharex=True, height_ratios=[2, 1])
+        axes = [new_axes(None)] if ax is None else list(np.ravel(np.array(ax, object)))
+        top, marked = axes[0], len(self.sizes) <= 30
+        self._draw_errors(top, marked)
         handles = top.get_legend_handles_labels()[0]
         if self.criterion is not None:
             self.criterion_ax_ = axes[1] if len(axes) > 1 else top.twinx()
-            style = {
-                "color": CRITERION,
-                "marker": marker and "s",
-                "ms": 3,
-                "label": "Criterion",
-            }
-            line = self.criterion_ax_.plot(self.sizes, self.criterion, **style)
-            self.criterion_ax_.set_ylabel("Criterion (maximized)")
+            (line,) = self.criterion_ax_.plot(
+                self.sizes, self.criterion, "s-", ms=3 * marked
+            )
+            line.set(color=CRITERION, label="Criterion")
+            self.criterion_ax_.set_ylabel("Criterion\n(selection rows)")
             if len(axes) > 1:
-                axes[1].axvline(self.chosen_size, **chosen)
+                self._mark_chosen_size(axes[1])
             else:
-                handles += line
+                handles.append(line)
         for panel in axes:
-            _scale_sizes(panel, int(self.sizes[-1]))
+            scale_sizes(panel, int(self.sizes[-1]))
         axes[-1].set_xlabel("Number of members")
         # Above the axes, since curves on two scales leave no corner free.
-        place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "frameon": False}
-        top.legend(handles=handles, ncols=2 + (len(handles) > 4), **place)
+        legend_above(top, handles)
         return self._finish(top)
 
+    def _draw_errors(self, ax: Axes, marked: bool) -> None:
+        style = "o-" if marked else "-"
+        ax.plot(self.sizes, self.errors, style, color=CHOSEN, ms=4, label="Selection")
+        if self.random_errors is not None:
+            sizes = self.sizes[: len(self.random_errors)]
+            ax.plot(sizes, self.random_errors, "--", color=RANDOM, label="Random order")
+        if self.pool_error is not None:
+            ax.axhline(self.pool_error, color=POOL, linestyle=":", label="Whole pool")
+        self._mark_chosen_size(ax)
+        ax.set_ylabel(self.error_name + " of the out-of-bag votes" * self.masked)
 
-def _scale_sizes(ax: Any, largest: int) -> None:
-    if largest > 50:  # Most of the change is in the first few members.
-        ax.set_xscale("log")
-        ax.xaxis.set_major_formatter("{x:g}")
-    else:
-        ax.xaxis.get_major_locator().set_params(integer=True)
+    def _mark_chosen_size(self, ax: Axes) -> None:
+        label = f"Chosen size: {self.chosen_size}"
+        ax.axvline(self.chosen_size, color="black", ls="-.", lw=1, label=label)
 
 
 @dataclass(eq=False, repr=False)
@@ -174,51 +173,32 @@ class GoodBadDiversityDisplay(PredictionDisplay):
             terms = split_error(EnsembleStats(scene.votes, weights))
             return terms.bad, terms.good
 
-        found, n_members = scene.selection, scene.votes.n_members
-        shown = (
-            np.unique(np.geomspace(1, len(found.path["size"]), 25).round().astype(int))
-            - 1
-        )
-        counts = [
-            np.bincount(found.path["members"][at], minlength=n_members) for at in shown
-        ]
-        bad, good = np.transpose(
-            [point(count * found.pool_weights) for count in counts]
-        )
+        found, shown = scene.selection, spread_steps(len(scene.sizes), 25)
+        points = [point(scene.weights_at(step)) for step in shown]
+        bad, good = np.transpose(points)
         pool = point(found.pool_weights) if scene.has_pool else None
         return cls(
-            found.path["size"][shown],
-            good,
-            bad,
-            point(scene.selection.weights_by_position),
-            pool,
+            scene.sizes[shown], good, bad, point(found.weights_by_position), pool
         )
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on an Axes, or on a new figure."""
-        ax = new_axes(ax)
+        ax, sizes = new_axes(ax), self.sizes
         ax.plot(self.bad, self.good, color="0.8", linewidth=1, zorder=1)
-        dots = ax.scatter(
-            self.bad, self.good, c=self.sizes, cmap="cividis", norm="log", zorder=2
-        )
-        ticks = np.unique(np.geomspace(self.sizes[0], self.sizes[-1], 5).round())
-        bar = ax.figure.colorbar(
-            dots, ax=ax, label="Number of members", ticks=ticks, format="%d"
-        )
+        dots = ax.scatter(self.bad, self.good, c=sizes, cmap="cividis", norm="log")
+        dots.set_zorder(2)
+        ticks = np.unique(np.geomspace(sizes[0], sizes[-1], 5).round())
+        bar = ax.figure.colorbar(dots, ax=ax, ticks=ticks, format="%d")
+        bar.set_label("Number of members")
         bar.minorticks_off()
         for point, marker, color, label in [
             (self.pool, "s", POOL, "Whole pool"),
             (self.chosen, "D", RANDOM, "Chosen members"),
         ]:
             if point is not None:
-                ax.plot(
-                    *point, marker, ms=11, mfc="none", mew=2, color=color, label=label
-                )
-        ax.axline(
-            (0, 0), slope=1, color=POOL, linestyle=":", label="No gain from voting"
-        )
-        ax.set(
-            xlabel="Bad diversity (adds error)", ylabel="Good diversity (removes error)"
-        )
+                ax.plot(*point, marker, ms=11, mfc="none", mew=2, c=color, label=label)
+        ax.axline((0, 0), slope=1, color=POOL, ls=":", label="No gain from voting")
+        ax.set_xlabel("Bad diversity (adds error)")
+        ax.set_ylabel("Good diversity (removes error)")
         ax.legend()
         return self._finish(ax)

@@ -11,7 +11,7 @@ from .._comparison.records import observation_unit
 from .._comparison.result import Comparison
 from .._comparison.significance import counted, floor_note, wilcoxon_tests
 from .._utils.checks import check_option, check_share
-from ._base import CHOSEN, POOL, new_axes
+from ._style import CHOSEN, POOL, new_axes
 
 
 @dataclass(eq=False, repr=False)

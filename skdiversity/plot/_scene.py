@@ -1,0 +1,141 @@
+"""Gather what a display draws: a pool's predictions and a selection from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.multiclass import type_of_target
+
+from .._estimator.contenders import find_pruned
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import MEAN
+from .._predictions.tasks import REGRESSION
+from .._predictions.validation import as_matrix, as_prediction_array
+from .._selection.result import Path, Selection
+from .._utils.checks import warn
+from .._utils.typing import Array, Data, Model, Params
+
+OPTIMISTIC = "Optimistic: these rows had a part in choosing the model."
+
+
+@dataclass
+class Scene:
+    """Predictions and what was chosen from them."""
+
+    votes: PredictionMatrix
+    arrays: Params
+    """The same predictions, as keyword arguments of the metrics."""
+    selection: Selection
+    names: list[str]
+    has_pool: bool
+    """False if there is nothing but the chosen members."""
+    caveats: list[str] = field(default_factory=list)
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether the members predict numbers."""
+        return self.votes.task == REGRESSION
+
+    @property
+    def sizes(self) -> Array:
+        """The number of picks at each step of the path."""
+        return np.asarray(self.selection.path["size"])
+
+    @property
+    def subsets(self) -> list[Array]:
+        """The picks at each step of the path."""
+        return list(self.selection.path["members"])
+
+    def weights_at(self, step: int) -> Array:
+        """Return every member's voting weight at a step of the path."""
+        picks = np.bincount(self.subsets[step], minlength=self.votes.n_members)
+        return picks * self.selection.pool_weights
+
+    def random_orders(self, count: int = 10) -> list[list[Array]]:
+        """Return growing subsets of shuffled pools, as long as the path."""
+        rng = np.random.default_rng(0)
+        voters = np.flatnonzero(self.selection.pool_weights)
+        sizes = self.sizes[self.sizes <= len(voters)]
+        orders = (rng.permutation(voters) for _ in range(count))
+        return [[order[:size] for size in sizes] for order in orders]
+
+
+def spread_steps(n_steps: int, count: int) -> Array:
+    """Return up to `count` positions that are evenly spaced on a log scale."""
+    return np.unique(np.geomspace(1, n_steps, count).round().astype(int)) - 1
+
+
+def scene_of_estimator(
+    estimator: Model,
+    X: Data,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    fit_params: Params,
+) -> Scene:
+    """Ask a pruning estimator's whole pool, or else its chosen members."""
+    pruned = find_pruned(estimator)
+    model, X = pruned.model, pruned.transform(X)
+    found, has_pool = model.selection_, model.can_predict_pool(y)
+    if has_pool:
+        arrays = dict(model.pool_predictions(X, y, sample_weight, **fit_params))
+        names = list(model.pool_diversity_.by_member)
+    elif model.shrunk_:
+        raise ValueError(
+            "This display draws whole trees, which were not kept: shrunk trees mean "
+            "nothing one by one. Pass the rows that fit got, or use ScoreSizeDisplay."
+        )
+    else:
+        warn(
+            "Only the chosen members are drawn, since the rest of the pool was not "
+            "kept. To see the whole pool, pass the rows that fit got, or prune a "
+            "fitted pool."
+        )
+        arrays = {"y_true": y, "predictions": model.member_predictions(X)}
+        arrays["classes"] = getattr(model, "classes_", None)
+        arrays["sample_weight"] = sample_weight
+        found, names = _keeping_all(found.weights, found.voting), model.selected_names_
+    scene = _scene(arrays, found, names, has_pool)
+    if model.has_seen(X):
+        scene.caveats.append(OPTIMISTIC)
+    if model.shrunk_:
+        scene.caveats.append("These are the trees before they were shrunk.")
+    return scene
+
+
+def scene_of_predictions(
+    y_true: ArrayLike,
+    predictions: ArrayLike,
+    selection: Selection | None,
+    classes: ArrayLike | None,
+    mask: ArrayLike | None,
+    sample_weight: ArrayLike | None,
+    names: Sequence[str] | None,
+) -> Scene:
+    """Check stored predictions against a selection from them."""
+    array = as_prediction_array(predictions)
+    arrays: Params = {"y_true": y_true, "predictions": array, "classes": classes}
+    arrays |= {"mask": mask, "sample_weight": sample_weight}
+    n_members, rule = array.shape[1], "hard" if array.ndim == 2 else "soft"
+    if classes is None and type_of_target(y_true) == "continuous":
+        rule = MEAN.name
+    found = selection or _keeping_all(np.ones(n_members), rule)
+    labels = list(map(str, range(n_members) if names is None else names))
+    if not len(found.pool_weights) == len(labels) == n_members:
+        raise ValueError(
+            f"predictions has {n_members} members, but the selection was made from "
+            f"{len(found.pool_weights)} and there are {len(labels)} names. Pass "
+            "the predictions of the whole pool."
+        )
+    return _scene(arrays, found, labels, has_pool=selection is not None)
+
+
+def _scene(arrays: Params, found: Selection, names: list[str], has_pool: bool) -> Scene:
+    votes = as_matrix(**arrays, voting=found.voting).informative()
+    return Scene(votes, arrays, found, names, has_pool)
+
+
+def _keeping_all(weights: Array, voting: str) -> Selection:
+    order = np.arange(len(weights))
+    path: Path = {"size": order + 1, "members": [order[: at + 1] for at in order]}
+    return Selection(order, weights / weights.sum(), path, voting, len(order), weights)

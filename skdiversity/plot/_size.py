@@ -1,0 +1,273 @@
+"""The display of score against size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics import get_scorer_names
+
+from .._estimator.contenders import (
+    find_parent,
+    find_pruned,
+    rows_to_score,
+    tolerance_of,
+    why_not_fresh,
+)
+from .._pool.inputs import as_rows
+from .._predictions.tally import tally
+from .._utils.checks import warn
+from .._utils.typing import Array, Data, Model
+from ..metrics._paired import (
+    PairedScores,
+    check_confidence,
+    check_scoring,
+    default_scoring,
+    reads_probabilities,
+    scoring_name,
+)
+from ..metrics._rows import ScoredRows, Scoring
+from ._base import PredictionDisplay
+from ._scene import OPTIMISTIC, Scene, spread_steps
+from ._stages import MOST_SIZES, Point, member_stages, node_stages, point_of
+from ._style import CHOSEN, CRITERION, POOL, RANDOM, legend_above, new_axes, scale_sizes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(eq=False, repr=False)
+class ScoreSizeDisplay(PredictionDisplay):
+    """Any score against the number of members, or of nodes for a shrunk model.
+
+    The band is the interval of the paired difference from the parent, added to the
+    parent's score. Where it stays above the line of the tolerance, these rows show that
+    a size is good enough. ``from_predictions`` takes the options ``scoring`` and
+    ``confidence`` of :meth:`from_estimator`.
+
+    Parameters
+    ----------
+    sizes, scores, low, high : ndarray of shape (n_sizes,)
+        The score at each size, and the ends of its band.
+    chosen : tuple of (int, float)
+        The size and score of the model that was kept.
+    scoring : str
+        The name of the score.
+    unit : {"members", "nodes"}, default="members"
+        What a size counts.
+    parent_score : float, default=None
+        The score of the whole pool or the baseline.
+    parent_size : int, default=None
+        The size of the whole pool.
+    loss : float, default=None
+        How far below the parent's score the tolerance lies.
+    confidence : float, default=0.9
+        The confidence of the band.
+    tried : tuple of (ndarray, ndarray), default=None
+        The sizes that a tolerance tried, and the score that each lost on its own rows.
+
+    Examples
+    --------
+    >>> from skdiversity import datasets, select_members
+    >>> from skdiversity.plot import ScoreSizeDisplay
+    >>> y, votes = datasets.make_toy_votes()
+    >>> selection = select_members(y, votes, n_estimators=3)
+    >>> display = ScoreSizeDisplay.from_predictions(y, votes, selection)
+    >>> display.sizes, display.scores
+    (array([1, 2, 3]), array([0.875, 0.875, 1.   ]))
+    """
+
+    sizes: Array
+    scores: Array
+    low: Array
+    high: Array
+    chosen: tuple[int, float]
+    scoring: str
+    unit: str = "members"
+    parent_score: float | None = None
+    parent_size: int | None = None
+    loss: float | None = None
+    confidence: float = 0.9
+    tried: tuple[Array, Array] | None = None
+
+    _serves_regression = True
+
+    @classmethod
+    def from_estimator(  # type: ignore[override]
+        cls,
+        estimator: Model,
+        X: Data,
+        y: ArrayLike,
+        *,
+        scoring: Scoring | None = None,
+        baseline: Model = None,
+        train: tuple[Data, ArrayLike] | None = None,
+        sample_weight: ArrayLike | None = None,
+        confidence: float = 0.9,
+        ax: Axes | None = None,
+    ) -> Self:
+        """Draw a fitted pruning estimator, and other sizes of it, on test rows.
+
+        Parameters
+        ----------
+        estimator : DiversityPruningClassifier or DiversityPruningRegressor
+            Fitted. It may end a pipeline or be the best of a search.
+        X, y : array-like
+            Test rows. Rows that had a part in ``fit`` are marked as optimistic.
+        scoring : str or callable, default=None
+            A scikit-learn scorer or its name. By default, that of the estimator's
+            :class:`~skdiversity.Tolerance`, or else accuracy or R². The tolerance is
+            drawn only for its own scoring.
+        baseline : estimator, default=None
+            The fitted parent. By default, the pool, if it was given fitted.
+        train : tuple of (X, y), default=None
+            For a shrunk model, the rows that ``fit`` got. A shrunk model holds one size
+            only, so up to six others are fitted on these rows, without weights. By
+            default, only the model itself is drawn, and any sizes that its tolerance
+            tried.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights for the scores.
+        confidence : float, default=0.9
+            The confidence of the two-sided intervals.
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        display
+            With the numbers, ``ax_`` and ``figure_``.
+        """
+        pruned, X = find_pruned(estimator), as_rows(X)
+        model, classes = pruned.model, pruned.classes
+        tolerance = tolerance_of(model)
+        tolerated = None if tolerance is None else tolerance.scoring_for(classes)
+        scoring = _scoring(scoring, tolerated, classes, confidence)
+        rows = rows_to_score(classes, X, y, sample_weight)
+        parent = find_parent(pruned, y, baseline)
+        if parent is None:
+            warn(
+                "Only the chosen members are drawn, since the rest of the pool was not "
+                "kept. To see the parent and the intervals, pass it fitted as baseline."
+            )
+        proba = reads_probabilities(scoring, classes)
+        reference = (parent or pruned).outputs(X, classes, proba)
+        paired = PairedScores(scoring, rows, reference)
+
+        size, parent_size = model.n_estimators_, model.pool_diversity_["n_members"]
+        stages = member_stages(pruned, X, y)
+        if model.shrunk_:
+            size, parent_size = model.n_nodes_, model.pool_n_nodes_
+            stages = iter([]) if train is None else node_stages(pruned, X, train)
+        level = None if parent is None else confidence
+        own = point_of(paired, (size, pruned.outputs(X, classes, proba)), level)
+        others = (point_of(paired, stage, level) for stage in stages)
+        display = cls._from_points(others, own, scoring, confidence)
+        display.unit = "nodes" if model.shrunk_ else "members"
+        if parent is not None:
+            display.parent_score = paired.reference_score
+            display.parent_size = parent_size if baseline is None else None
+        if tolerance is not None and scoring == tolerated:
+            display.loss = tolerance.loss
+        display.caveats = [OPTIMISTIC] if why_not_fresh(pruned, X, y) else []
+        if model.shrunk_ and train is None:
+            display.caveats += ["Pass train=(X, y) to score other sizes on these rows."]
+            if display.loss is not None and model.tolerance_.kept == "shrunk trees":
+                path = model.tolerance_.path
+                display.tried = path["size"], path["estimate"]
+        return display.plot(ax)
+
+    @classmethod
+    def _from_scene(
+        cls, scene: Scene, scoring: Scoring | None = None, confidence: float = 0.9
+    ) -> Self:
+        votes, found, judged = scene.votes, scene.selection, scene.selection.tolerance
+        named = (
+            judged.scoring if judged and judged.scoring in get_scorer_names() else None
+        )
+        scoring = _scoring(scoring, named, votes.classes, confidence)
+        whole, voted_on = tally(votes, found.pool_weights)
+
+        def against_pool(voted: Array) -> PairedScores:
+            rows = ScoredRows(votes.y, votes.classes, votes.row_weight * voted)
+            return PairedScores(scoring, rows, whole)
+
+        on_all_rows = against_pool(voted_on)
+
+        def point(weights: Array) -> Point:
+            outputs, voted = tally(votes, weights)
+            # Under a mask, few members leave some rows without a vote.
+            paired = on_all_rows if (voted == voted_on).all() else against_pool(voted)
+            stage = int(np.count_nonzero(weights)), outputs
+            return point_of(paired, stage, confidence)
+
+        steps = spread_steps(len(scene.sizes), MOST_SIZES)
+        others = (point(scene.weights_at(step)) for step in steps)
+        own = point(found.weights_by_position)
+        display = cls._from_points(others, own, scoring, confidence)
+        display.parent_score = on_all_rows.reference_score
+        display.parent_size = int(np.count_nonzero(found.pool_weights))
+        if judged is not None and judged.scoring == display.scoring:
+            display.loss = judged.loss
+        return display
+
+    @classmethod
+    def _from_points(
+        cls, others: Iterable[Point], own: Point, scoring: Scoring, confidence: float
+    ) -> Self:
+        by_size = {point.size: point for point in [*others, own]}
+        sizes, scores, low, high = np.transpose(sorted(by_size.values()))
+        chosen, name = (own.size, own.score), scoring_name(scoring)
+        return cls(
+            sizes.astype(int), scores, low, high, chosen, name, confidence=confidence
+        )
+
+    def plot(self, ax: Axes | None = None) -> Self:
+        """Draw on an Axes, or on a new figure."""
+        ax, (size, score) = new_axes(ax), self.chosen
+        if len(self.sizes) > 1:
+            ax.plot(self.sizes, self.scores, "o-", c=CHOSEN, ms=4, label="Other sizes")
+        label = f"Kept: {size:,} {self.unit[: -1 if size == 1 else None]}"
+        ax.plot(size, score, "D", ms=10, mfc="none", mew=2, c="black", label=label)
+        if self.parent_score is not None:
+            self._draw_interval(ax)
+            self._draw_parent(ax, self.parent_score)
+        scale_sizes(ax, max(self.parent_size or 0, self.sizes[-1]))
+        ax.set_xlabel(f"Number of {self.unit}")
+        ax.set_ylabel(f"{self.scoring} (higher is better)")
+        legend_above(ax, ax.get_legend_handles_labels()[0])
+        return self._finish(ax)
+
+    def _draw_interval(self, ax: Axes) -> None:
+        label = f"{100 * self.confidence:g}% interval against the parent"
+        low, high = np.ma.masked_invalid(self.low), np.ma.masked_invalid(self.high)
+        if len(self.sizes) > 1:
+            ax.fill_between(self.sizes, low, high, fc=CHOSEN, alpha=0.2, label=label)
+        else:
+            ax.vlines(self.sizes, low, high, CHOSEN, lw=8, alpha=0.2, label=label)
+
+    def _draw_parent(self, ax: Axes, score: float) -> None:
+        label = "Parent"
+        if self.parent_size is not None:
+            label += f": {self.parent_size:,} {self.unit}"
+            ax.plot(self.parent_size, score, "s", color=POOL)
+        ax.axhline(score, color=POOL, linestyle=":", label=label)
+        if self.tried is not None:
+            sizes, lost = self.tried
+            label = "Sizes tried, on the rows that chose"
+            ax.plot(sizes, score - lost, "x--", color=CRITERION, lw=1, label=label)
+        if self.loss is not None:
+            label = f"Tolerance: {self.loss:g} below the parent"
+            ax.axhline(score - self.loss, color=RANDOM, linestyle="--", label=label)
+
+
+def _scoring(
+    given: Scoring | None, tolerated: Scoring | None, classes: Array, confidence: float
+) -> Scoring:
+    """Return the scoring to draw, and check the options."""
+    scoring = given or tolerated or default_scoring(classes)
+    check_scoring(scoring, classes)
+    check_confidence("confidence", confidence)
+    return scoring

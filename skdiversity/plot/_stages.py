@@ -1,0 +1,77 @@
+"""The models of other sizes that stand around a pruned one, and their scores."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from .._estimator.contenders import Contender, keeps_pool, whole_pool
+from .._estimator.ensemble import FittedEnsemble
+from .._pool.predict import Poll
+from .._trees import MIN_NODES
+from .._utils.typing import Array, Data
+from ..metrics._paired import PairedScores
+from ._scene import spread_steps
+
+MOST_SIZES = 16
+_BUDGET_FACTORS = 1 / 16, 1 / 4, 1 / 2, 2, 4, 16
+
+Stage = tuple[int, Array]
+"""A size, and the outputs of the model of that size."""
+
+
+class Point(NamedTuple):
+    """A model's size and score, and the interval of its difference from the parent."""
+
+    size: int
+    score: float
+    low: float = np.nan
+    high: float = np.nan
+
+
+def point_of(paired: PairedScores, stage: Stage, confidence: float | None) -> Point:
+    """Score a stage. The interval, if asked for, is added to the parent's score."""
+    size, outputs = stage
+    if confidence is None:
+        return Point(size, paired.score(outputs))
+    difference = paired.difference(outputs, confidence)
+    return Point(size, *(paired.reference_score + value for value in difference))
+
+
+def member_stages(pruned: Contender, X: Data, y: ArrayLike) -> Iterator[Stage]:
+    """Follow the path of the selection, or the chosen members if the pool is gone."""
+    model, X = pruned.model, pruned.transform(X)
+    if not keeps_pool(model, y):
+        shown = set(spread_steps(model.n_estimators_, MOST_SIZES))
+        staged = (
+            model.staged_predict_proba if pruned.has_proba else model.staged_predict
+        )
+        for step, outputs in enumerate(staged(X)):
+            if step in shown:
+                yield step + 1, np.atleast_2d(outputs.T)
+        return
+    found, members = model.selection_, whole_pool(pruned).members
+    subsets, poll = found.path["members"], Poll(X, model.n_jobs, remember=True)
+    for step in spread_steps(len(subsets), MOST_SIZES):
+        picked, counts = np.unique(subsets[step], return_counts=True)
+        weights = counts * found.pool_weights[picked]
+        voters = [members[at] for at in picked]
+        ensemble = FittedEnsemble(voters, weights, found.vote_rule, picked)
+        yield len(picked), ensemble.vote(poll).T
+
+
+def node_stages(
+    pruned: Contender, X: Data, train: tuple[Data, ArrayLike]
+) -> Iterator[Stage]:
+    """Shrink the pool again, to budgets on either side of the model's own."""
+    model, X_train = pruned.model, pruned.transform(train[0])
+    budgets = {int(factor * model.n_nodes_) for factor in _BUDGET_FACTORS}
+    for budget in sorted(budgets):
+        if MIN_NODES <= budget <= model.pool_n_nodes_ // 2:
+            twin = clone(model).set_params(max_nodes=budget).fit(X_train, train[1])
+            outputs = Contender(twin, pruned.steps).outputs(
+                X, pruned.classes, pruned.has_proba
+            )
+            yield twin.n_nodes_, outputs
