@@ -145,12 +145,12 @@ def test_regressors_shrunk_or_listed():
 
 
 def test_the_tolerances_scoring_comes_first():
-    tolerance = Tolerance(0.1, "balanced_accuracy")
+    tolerance = Tolerance(0.1, "neg_brier_score")
     model = DiversityPruningClassifier(FOREST, n_estimators=tolerance)
     model.fit(*TRAIN, X_check=FRESH[0], y_check=FRESH[1])
     report = pruning_report(model, *TEST)
-    assert next(iter(report)) == "balanced_accuracy"
-    assert "at most 0.1 in balanced_accuracy" in repr(report)
+    assert next(iter(report)) == "neg_brier_score"
+    assert "at most 0.1 in neg_brier_score" in repr(report)
     assert pruning_report(model, *FRESH, scoring="accuracy").optimistic
 
 
