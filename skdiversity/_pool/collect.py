@@ -11,13 +11,13 @@ from sklearn.utils.class_weight import compute_sample_weight
 from .._predictions.gram import check_pairwise_size
 from .._predictions.tasks import Task
 from .._selection.plan import Plan
-from .._utils.checks import check_weights, warn
+from .._utils.checks import check_weights
 from .._utils.typing import Array, ClassWeight, Data, Folds, Model, Params
-from ..exceptions import LeakageWarning
 from .cache import gather_with_memory
 from .gather import PoolPredictions, PredictionSource, gather_from_fitted, predict_rows
 from .inputs import Dataset, Inputs, check_lengths, count_rows
 from .routing import Routed
+from .splits import counted_rows
 from .structure import check_task, is_kept, models_of
 from .train import SeededPool, Trainer
 from .unpack import unpack
@@ -68,7 +68,10 @@ def collect(
     data = checked_rows(settings, X, y, sample_weight, groups)
     trainer = Trainer(template, data, routed, settings.n_jobs, settings.verbose)
     source = PredictionSource(trainer, settings.cv, settings.split_seed)
-    return gather_with_memory(source, settings.memory, plan, settings.is_seeded)
+    if template.size is not None:
+        plan.check_rows(source.least_rows(), template.size)
+    predicted = gather_with_memory(source, settings.memory, plan, settings.is_seeded)
+    return source.vet(predicted)
 
 
 def _collect_from_fitted(
@@ -102,19 +105,13 @@ def _collect_from_fitted(
     _check_size(plan, len(pool.members))
     data = checked_rows(settings, X, target, sample_weight, groups)
     data = replace(data, has_labels=y is not None)
+    plan.check_rows(int(counted_rows(data).sum()), len(pool.members))
     inputs = Inputs(X)
     predicted = predict_rows(
         pool, data, inputs, plan, settings.n_jobs, settings.verbose
     )
     if data.has_labels:
         predicted = gather_from_fitted(predicted, inputs, cv)
-    if predicted.source == "oob" and groups is not None:
-        warn(
-            "The pool was trained on these rows, and its bags split the groups, so a "
-            "member is judged on relatives of its training rows. Pass groups that the "
-            "pool never saw, or an unfitted pool.",
-            LeakageWarning,
-        )
     return predicted
 
 

@@ -12,14 +12,17 @@ from .._utils.checks import is_fraction, warn
 from .._utils.typing import Array, Folds
 from ..exceptions import LeakageWarning
 from .adapters import Member
+from .bag_checks import bag_flaw
 from .inputs import Dataset, Inputs, take_rows
-from .leakage import training_evidence
+from .leakage import evidence_in_predictions, training_evidence
 from .out_of_bag import Bags
 from .predict import Answers
-from .splits import Split, make_splits
-from .structure import BAGGED
+from .splits import Split, counted_rows, make_splits, overlap, warn_if_starved
+from .structure import BAGGED, FORESTS
 from .train import Trainer
 from .unpack import Pool
+
+_SPLITS_GROUPS = "its bags split the groups, so members saw relatives of every row"
 
 
 @dataclass
@@ -62,6 +65,13 @@ class PoolPredictions:
             self._votes[rule] = self.matrix(rule).informative()
         return self._votes[rule]
 
+    def leaking(self, evidence: str | None, message: str) -> "PoolPredictions":
+        """Record any evidence of a leak, and warn with it in the message's braces."""
+        if evidence is None:
+            return self
+        warn(message.format(evidence), LeakageWarning)
+        return replace(self, leak=evidence)
+
     def final_members(self, chosen: Array) -> list[Member]:
         """Return some members as they will predict, refitting them if need be."""
         members = [self.pool.members[at] for at in chosen]
@@ -101,22 +111,20 @@ def gather_from_fitted(
     """Keep only the out-of-bag part of training rows, and warn if there is none."""
     if cv == "train":
         return replace(predicted, source="train")
-    pool = predicted.pool
-    y = predicted.data.y
-    sample_weight = predicted.data.sample_weight
-    unweighted = replace(predicted, data=replace(predicted.data, sample_weight=None))
+    pool, data = predicted.pool, predicted.data
+    unweighted = replace(predicted, data=replace(data, sample_weight=None))
     votes = unweighted.matrix(HARD if predicted.answers.proba is None else SOFT)
-    bags = Bags(pool, len(y))
-    if bags.complete and bags.leaves_count_rows:
-        # Without sampling, small trees could match other rows of the same number.
-        recognised = not bags.in_bag.all() and bags.match_leaves(
-            inputs, sample_weight, votes
-        )
-    else:
-        recognised = bags.complete and bags.favour_their_rows(votes)
-    shortage = bags.shortage(y, sample_weight) if recognised else None
+    bags = Bags(pool, len(data.y))
+    recognised = bags.fit_rows(inputs, data.sample_weight, votes)
+    shortage = bags.shortage(data.y, data.sample_weight) if recognised else None
     if recognised and shortage is None:
-        return replace(predicted, source="oob", mask=~bags.in_bag)
+        predicted = replace(predicted, source="oob", mask=~bags.in_bag)
+        flaw = _SPLITS_GROUPS if data.groups is not None else None
+        return predicted.leaking(
+            flaw or bag_flaw(pool, data, inputs),
+            "The pool was trained on these rows, and its out-of-bag rows are not "
+            "honest: {}. Pass rows that the pool never saw, or an unfitted pool.",
+        )
     if cv == "oob":
         reason = (
             shortage or "these are not recognisably its bagged training rows, in order"
@@ -125,20 +133,12 @@ def gather_from_fitted(
             f"cv='oob' finds no out-of-bag rows for this pool: {reason}. Pass rows "
             "that it never saw, with cv='auto'."
         )
-    evidence = shortage or training_evidence(pool, inputs, votes)
-    if evidence is None and bags.favour_their_rows(votes):
-        evidence = "its members do better on the rows that they drew"
-    if evidence is None and bags.explain_errors(votes):
-        evidence = "its members miss a row only when their bags lack it"
-    if evidence is not None:
-        warn(
-            f"The pool seems to have been trained on these rows ({evidence}), and no "
-            "out-of-bag rows can stand in. Selection will favour members that overfit. "
-            "Pass rows that the pool never saw, or an unfitted pool; cv='train' "
-            "accepts the bias.",
-            LeakageWarning,
-        )
-    return replace(predicted, leak=evidence)
+    return predicted.leaking(
+        shortage or evidence_in_predictions(bags, inputs, votes, data.sample_weight),
+        "The pool seems to have been trained on these rows ({}), and no out-of-bag "
+        "rows can stand in. Selection will favour members that overfit. Pass rows that "
+        "the pool never saw, or an unfitted pool; cv='train' accepts the bias.",
+    )
 
 
 @dataclass
@@ -178,6 +178,44 @@ class PredictionSource:
             return replace(predicted, pool=trainer.fit(), refit=None)
         return predicted
 
+    def vet(self, predicted: PoolPredictions) -> PoolPredictions:
+        """Warn of leaks and of starved members in what was gathered, now or earlier."""
+        data = self.trainer.data
+        if predicted.source == "train":
+            return predicted
+        if predicted.source == "holdout":
+            warn_if_starved((self.splits or self._split())[0], data)
+        if self.splits is not None:
+            predicted = predicted.leaking(
+                overlap(self.splits, len(data.y)),
+                "Members are judged on rows that they were trained on: {}. Pass splits "
+                "whose parts share no row; cv='train' accepts the bias.",
+            )
+        elif self.cv == "oob":
+            predicted = predicted.leaking(
+                bag_flaw(predicted.pool, data, Inputs(data.X)),
+                "The pool's out-of-bag rows are not honest: {}. Use cv='auto', which "
+                "holds rows out instead.",
+            )
+        return predicted.leaking(
+            training_evidence(self.trainer.template.pool, data),
+            "The pool holds a fitted model that seems to have been trained on these "
+            "rows ({}). It is never retrained, so no split of them can judge it. Pass "
+            "rows that it never saw, or unfreeze it; cv='train' accepts the bias.",
+        )
+
+    def least_rows(self) -> int:
+        """Return a lower bound on the number of rows that selection will get."""
+        counts = counted_rows(self.trainer.data)
+        cv, has_bags = self.cv if self.splits is None else None, not self._lacks_bags()
+        if cv == "train":
+            return int(counts.sum())
+        if cv == "oob" or (cv == "auto" and has_bags and self._bags_are_certain()):
+            # A bootstrap sample holds under two thirds of the rows.
+            missed = 0.7 ** (self.trainer.template.size or 1)
+            return int(counts.sum() * (1 - missed))
+        return sum(int(counts[test].sum()) for _, test in self.splits or self._split())
+
     @property
     def has_folds(self) -> bool:
         return self.trainer.template.entries is not None and not is_fraction(self.cv)
@@ -193,24 +231,39 @@ class PredictionSource:
             pool, trainer.data, inputs, plan, trainer.n_jobs, trainer.verbose
         )
 
-    def _out_of_bag(self, plan: Plan | None) -> PoolPredictions | str:
-        """Return out-of-bag predictions, or the reason that there are none."""
-        trainer, inner = self.trainer, self.trainer.template.inner
+    def _lacks_bags(self) -> str | None:
+        """Say why there will be no out-of-bag rows, if that is clear beforehand."""
+        inner = self.trainer.template.inner
         if inner is None or not isinstance(inner.core, BAGGED):
             return "it is not a forest or a bagging ensemble"
         if inner.resampled:
             return "its pipeline resamples the rows before they are bagged"
-        if trainer.data.groups is not None:
-            return "its bags would split the groups"
+        if self.trainer.data.groups is not None:
+            return _SPLITS_GROUPS
         core = inner.core
         samples_rows = core.bootstrap or hasattr(core, "sampling_strategy")
         if not (samples_rows or core.max_samples not in (None, 1.0) or inner.searched):
             return "it does not sample rows (bootstrap=False)"
+        return None
+
+    def _bags_are_certain(self) -> bool:
+        """Tell whether the pool is a plain forest, which draws all rows alike."""
+        pool, weight = self.trainer.template.pool, self.trainer.data.sample_weight
+        is_plain = type(pool) in FORESTS and not getattr(pool, "class_weight", None)
+        return is_plain and weight is None
+
+    def _out_of_bag(self, plan: Plan | None) -> PoolPredictions | str:
+        """Return out-of-bag predictions, or the reason that there are none."""
+        if reason := self._lacks_bags():
+            return reason
+        trainer, inner = self.trainer, self.trainer.template.inner
+        assert inner is not None
         pool, inputs = trainer.fit(), Inputs(trainer.data.X)
         bags = Bags(pool, len(trainer.data.y))
         if shortage := bags.shortage(trainer.data.y, trainer.data.sample_weight):
             return shortage
-        # A target encoder, for one, leaks the labels when it transforms its own rows.
+        if self.cv == "auto" and (flaw := bag_flaw(pool, trainer.data, inputs)):
+            return flaw
         checkable = inner.steps and bags.leaves_count_rows
         if not bags.complete or (
             checkable and not bags.match_leaves(inputs, trainer.data.sample_weight)

@@ -1,144 +1,150 @@
-"""Evidence that a fitted pool was trained on the rows at hand.
+"""Evidence that the fitted parts of a pool were trained on the rows at hand."""
 
-Each test looks for something that fresh rows would almost never show, so that honest
-use stays silent. High accuracy alone is no evidence.
-"""
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
-from scipy import sparse
-from scipy.stats import poisson
-from sklearn import ensemble
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.svm import SVC, NuSVC
 
 from .._predictions.matrix import PredictionMatrix
-from .._utils.typing import Array, Data, Model
-from .adapters import Member, TreeMember, is_plain_tree
-from .inputs import Inputs, Route, take_rows
-from .out_of_bag import leaf_counts, leaves_of, probes
-from .structure import GROWN, unwrap
-from .unpack import Pool, unpack
+from .._predictions.rules import HARD, MEAN, SOFT
+from .._predictions.tasks import task_of
+from .._utils.typing import Array, Model
+from .adapters import Member
+from .inputs import Dataset, Inputs, take_rows
+from .out_of_bag import Bags, drawn_rows, own_bag, probes
+from .parts import Part, Parts, SeenRows
+from .traces import Tree, encodes_targets, stores_rows, tree_evidence
+from .unpack import Pool
 
-_UNLIKELY = np.log(1e-9)
-_MOST_MEMBERS = 50
+_MOST_BAGGED_MEMBERS = 300
+_MOST_BAGGED_ROWS = 2000
+
+Test = Callable[[], str | None]
 
 
-def training_evidence(
-    pool: Pool, inputs: Inputs, votes: PredictionMatrix
+def training_evidence(pool: Model, data: Dataset) -> str | None:
+    """Describe the evidence that any fitted model in a pool argument saw these rows.
+
+    The pool may be fitted as a whole, or hold fitted models that training will keep.
+    """
+    classes, inputs = data.task.classes_in(data.y), Inputs(data.X)
+    y = data.task.encode(data.y, classes, "y", "y")
+    parts = Parts()
+    parts.add(pool, SeenRows(lambda: inputs, _signed(y), classes))
+    return _first_evidence(_tests(parts, parts.groups, data.sample_weight))
+
+
+def evidence_in_predictions(
+    bags: Bags, inputs: Inputs, votes: PredictionMatrix, sample_weight: Array | None
 ) -> str | None:
-    """Describe the evidence that the pool saw these rows, if there is any."""
-    if pool.parent is not None and isinstance(pool.parent.core, GROWN):
-        if pool.members[0].is_tree:
-            return _tree_evidence(pool, inputs, votes)
-        positions = probes(len(pool.members))
-    else:
-        positions = list(range(min(len(pool.members), _MOST_MEMBERS)))
-    for at in positions:
-        if _saw_rows(pool.members[at], inputs, votes.accuracies[at], votes.n_rows):
-            return f"member {pool.members[at].name!r} has memorised them"
+    """Do the same for an unpacked pool, without asking its members again."""
+
+    def errors(at: int) -> Array:
+        if votes.n_classes:
+            return votes.wrong(members=np.array([at]))[0]
+        return votes.usable_residuals(members=np.array([at]))[0, 0] ** 2
+
+    parts, rows = Parts(), SeenRows(lambda: inputs, _signed(votes.y), votes.classes)
+    parts.add_pool(bags.pool, rows, errors=errors)
+    groups = parts.groups[1:] if len(bags.in_bag) else parts.groups
+    return _first_evidence(_tests(parts, groups, sample_weight)) or bags.evidence(votes)
+
+
+def _signed(y: Array) -> Array:
+    return y.astype(np.intp) if y.dtype.kind == "u" else y
+
+
+def _first_evidence(tests: Iterator[Test]) -> str | None:
+    for test in tests:
+        # A wrapper may give its inner models other input than it gets itself.
+        with suppress(Exception):
+            if evidence := test():
+                return evidence
     return None
 
 
-def _tree_evidence(pool: Pool, inputs: Inputs, votes: PredictionMatrix) -> str | None:
-    members = pool.members
-    if _cover_all_leaves(members, inputs):
-        return "they fill every leaf of its trees"
-    trees = [members[at].estimator for at in probes(len(members))]
-    lone_share = np.mean([_lone_share(tree) for tree in trees])
-    if (
-        len(members) >= 10
-        and votes.accuracies.min() == 1
-        and lone_share * votes.n_rows > 4
-    ):
-        return "every tree is right on every one of them"
+def _tests(
+    parts: Parts, groups: list[tuple[Pool, SeenRows]], sample_weight: Array | None
+) -> Iterator[Test]:
+    """Yield every test that applies, the surest first."""
+    for (family, _), trees in _trees_by_origin(parts.models).items():
+        yield partial(tree_evidence, trees, are_alike=family is not None)
+    others = [part for part in parts.models if not part.member.is_tree]
+    for part in others:
+        yield partial(_storage_evidence, part)
+    for step, rows in parts.steps:
+        yield partial(_encoder_evidence, step, rows)
+    for pool, rows in groups:
+        yield partial(_bag_evidence, pool, rows, sample_weight)
+
+
+def _trees_by_origin(
+    parts: list[Part],
+) -> dict[tuple[int | None, Hashable], list[Tree]]:
+    """Group trees by their parent or, if they have none, by the size of their data."""
+    groups: dict[tuple[int | None, Hashable], list[Tree]] = {}
+    for part in parts:
+        if part.member.is_tree:
+            size = None
+            if part.family is None:
+                weight = part.member.estimator.tree_.weighted_n_node_samples[0]
+                size = round(weight), part.member.route.n_features
+            groups.setdefault((part.family, size), []).append(Tree(part))
+    return groups
+
+
+def _storage_evidence(part: Part) -> str | None:
+    return f"member {part.name!r} has stored them" if stores_rows(part) else None
+
+
+def _encoder_evidence(step: Model, rows: SeenRows) -> str | None:
+    found = encodes_targets(step, rows)
+    return "its target encoder holds their targets" if found else None
+
+
+def _bag_evidence(pool: Pool, rows: SeenRows, weight: Array | None) -> str | None:
+    """Look for the bags of an inner ensemble, or of members taken out of theirs."""
+    if rows.y is None:
+        return None
+    for members, drawn in _bagged_together(pool, len(rows.y)):
+        some = probes(len(members), _MOST_BAGGED_MEMBERS)
+        bagged = Pool([members[at] for at in some], parent=pool.parent)
+        bags = Bags(bagged, len(rows.y), [drawn[at] for at in some])
+        votes = _first_votes(bagged, rows)
+        if bags.fit_rows(rows.inputs(), weight, votes):
+            return "they are the rows that its members' bags were drawn from"
+        if evidence := bags.evidence(votes):
+            return evidence
     return None
 
 
-def _saw_rows(member: Member, inputs: Inputs, accuracy: float, n_rows: int) -> bool:
-    inner = unwrap(member.estimator)
-    core = inner.core
-    readable = (
-        *GROWN,
-        ensemble.GradientBoostingClassifier,
-        KNeighborsClassifier,
-        SVC,
-        NuSVC,
-    )
-    if not (is_plain_tree(core) or isinstance(core, readable)):
-        return False
-    if is_plain_tree(core) and accuracy == 1 and _lone_share(core) * n_rows > 20:
-        return True
-    X = member.select(member.read(inputs))
-    for step in inner.steps:
-        X = step.transform(X)
-    if isinstance(core, KNeighborsClassifier):
-        return _are_stored_once(core, X, n_rows)
-    if isinstance(core, SVC | NuSVC):
-        return _hold_support_vectors(core, X)
-    if isinstance(core, GROWN):
-        members = unpack(core).members
-        return members[0].is_tree and _cover_all_leaves(members, Inputs(X))
-    trees = [core] if is_plain_tree(core) else core.estimators_[:, 0]
-    route = Route(form="tree", n_features=core.n_features_in_)
-    return _cover_all_leaves(
-        [TreeMember(tree, member.name, route) for tree in trees], Inputs(X)
-    )
+def _bagged_together(
+    pool: Pool, n_rows: int
+) -> Iterator[tuple[list[Member], list[Array]]]:
+    if drawn := drawn_rows(pool):
+        yield pool.members[-len(drawn) :], drawn
+        return
+    found: dict[Hashable, dict[Member, Array]] = {}
+    for member in pool.members:
+        if (bag := own_bag(member, n_rows)) is not None:
+            # Bags of about the same reach come from data of the same size.
+            origin = tuple(map(id, member.route.steps)), round(np.log2(bag.max() + 1))
+            found.setdefault(origin, {})[member] = bag
+    for bags in found.values():
+        if len(bags) > 2:
+            yield list(bags), list(bags.values())
 
 
-def _cover_all_leaves(members: list[Member], inputs: Inputs) -> bool:
-    """Tell whether the rows refill every leaf, as training rows do in any order."""
-    log_chances: dict[bytes, float] = {}
-    missed = 0
-    for at in dict.fromkeys([len(members) - 1, *probes(len(members), 32)]):
-        leaves = leaves_of(members[at], members[at].read(inputs))
-        now, then = leaf_counts(members[at].estimator, leaves)
-        if (now >= then).all():
-            log_chances[then.tobytes()] = _log_chance_of_cover(then, len(leaves))
-        elif (missed := missed + 1) == 2:
-            break
-    # A warm start may have grown only some of the trees on these rows.
-    chances = list(log_chances.values())
-    return (min(chances, default=0.0) if missed else sum(chances)) < _UNLIKELY
-
-
-def _log_chance_of_cover(sizes: Array, n_rows: int) -> float:
-    """Return the chance that fresh rows fill each leaf at least as training did."""
-    if n_rows == sizes.sum():  # Then the counts must match exactly.
-        return float(
-            poisson.logpmf(sizes, sizes).sum() - poisson.logpmf(n_rows, n_rows)
-        )
-    return float(poisson.logsf(sizes - 1, sizes * (n_rows / sizes.sum())).sum())
-
-
-def _lone_share(tree: Model) -> float:
-    """Estimate the least error on fresh rows: leaves of one row fail without it."""
-    _, sizes = leaf_counts(tree, np.empty(0, np.intp))
-    return float(np.count_nonzero(sizes == 1) / sizes.sum())
-
-
-def _are_stored_once(neighbours: Model, X: Data, n_rows: int) -> bool:
-    """Chance duplicates give exactly one stored copy for at most 37% of fresh rows."""
-    if n_rows < 30 or neighbours.n_samples_fit_ < 2:
-        return False
-    sample = take_rows(X, np.unique(np.linspace(0, n_rows - 1, 200).astype(int)))
-    nearest, second = neighbours.kneighbors(sample, 2)[0].T
-    return bool(np.mean(nearest < 1e-4 * second) > 0.8)
-
-
-def _hold_support_vectors(svm: Model, X: Data) -> bool:
-    if (
-        sparse.issparse(X)
-        or sparse.issparse(svm.support_vectors_)
-        or svm.kernel == "precomputed"
-    ):
-        return False
-    given, stored = _distinct_rows(X), _distinct_rows(svm.support_vectors_)
-    # Where rows repeat often, fresh ones would contain the stored ones too.
-    if len(given) < 0.95 * len(X) or len(stored) < 0.95 * len(svm.support_vectors_):
-        return False
-    if_all_seen = len(stored) * min(1, len(given) / svm.shape_fit_[0])
-    return len(given & stored) > max(15, 0.7 * if_all_seen)
-
-
-def _distinct_rows(X: Array) -> set[bytes]:
-    return {row.tobytes() for row in np.asarray(X, dtype=np.float32)}
+def _first_votes(pool: Pool, rows: SeenRows) -> PredictionMatrix:
+    """Ask members about the first rows, which line up with the start of their bags."""
+    assert rows.y is not None
+    y, inputs, classes = rows.y[:_MOST_BAGGED_ROWS], rows.inputs(), pool.classes
+    asked = ((m, take_rows(m.read(inputs), np.arange(len(y)))) for m in pool.members)
+    y, task = np.maximum(y, 0) if len(classes) else y, task_of(classes)
+    if pool.lacks_proba:
+        codes = np.stack([member.codes(X) for member, X in asked])
+        return PredictionMatrix(y, classes, HARD, stored_labels=codes)
+    outputs = np.stack([member.outputs(X).T for member, X in asked])
+    rule = SOFT if len(classes) else MEAN
+    return PredictionMatrix(y, classes, rule, stored_proba=outputs, task=task)

@@ -6,7 +6,7 @@ from scipy.stats import poisson
 
 from .._predictions.matrix import PredictionMatrix
 from .._utils.blocks import blocks
-from .._utils.checks import show
+from .._utils.checks import is_count, show
 from .._utils.typing import Array, Data, Model
 from .adapters import Member, TreeMember
 from .inputs import Inputs
@@ -24,9 +24,11 @@ def probes(n_members: int, count: int = 8) -> list[int]:
 class Bags:
     """The rows that a pool says its members drew. They may be stale or resampled."""
 
-    def __init__(self, pool: Pool, n_rows: int) -> None:
+    def __init__(
+        self, pool: Pool, n_rows: int, drawn: list[Array] | None = None
+    ) -> None:
         self.pool = pool
-        drawn = _drawn_rows(pool)
+        drawn = drawn_rows(pool) if drawn is None else drawn
         width = max([n_rows, *(rows.max() + 1 for rows in drawn)])
         self._drew = np.zeros((len(drawn), width), dtype=bool)
         for flags, rows in zip(self._drew, drawn, strict=True):
@@ -40,9 +42,26 @@ class Bags:
     @property
     def leaves_count_rows(self) -> bool:
         """Whether each leaf counted exactly the distinct rows of its bag."""
-        assert self.pool.parent is not None
-        resamples = hasattr(self.pool.parent.core, "sampling_strategy")
-        return self.pool.members[0].is_tree and not resamples
+        parent = self.pool.parent
+        resamples = parent is not None and hasattr(parent.core, "sampling_strategy")
+        return all(member.is_tree for member in self.pool.members) and not resamples
+
+    def fit_rows(
+        self, inputs: Inputs, sample_weight: Array | None, votes: PredictionMatrix
+    ) -> bool:
+        """Tell whether the bags were drawn from these rows, in this order."""
+        if not (self.complete and self.leaves_count_rows):
+            return self.complete and self.favour_their_rows(votes)
+        # Without sampling, small trees could match other rows of the same number.
+        return not self.in_bag.all() and self.match_leaves(inputs, sample_weight, votes)
+
+    def evidence(self, votes: PredictionMatrix) -> str | None:
+        """Describe how the bags show in predictions that they do not fit exactly."""
+        if self.favour_their_rows(votes):
+            return "its members do better on the rows that they drew"
+        if self.explain_errors(votes):
+            return "its members miss a row only when their bags lack it"
+        return None
 
     def match_leaves(
         self,
@@ -141,18 +160,47 @@ def _closeness(votes: PredictionMatrix, rows: slice, members: Array) -> Array:
     return -np.abs(votes.usable_residuals(rows, members)[:, 0]) / (votes.y.std() or 1.0)
 
 
-def _drawn_rows(pool: Pool) -> list[Array]:
+def drawn_rows(pool: Pool) -> list[Array]:
+    """Return the bags that the members' parent records, if it records any."""
     core = None if pool.parent is None else pool.parent.core
     if core is None or not isinstance(core, BAGGED):
         return []
     if hasattr(core, "samplers_"):  # A balanced forest; a superset if it bootstraps.
         return [sampler.sample_indices_ for sampler in core.samplers_]
-    drawn = list(core.estimators_samples_)
+    drawn = list(getattr(core, "estimators_samples_", ()))  # An export has none.
     if hasattr(core, "sampling_strategy") and len(drawn) == len(core.estimators_):
         for at, pipeline in enumerate(core.estimators_):
             kept = getattr(pipeline.steps[0][1], "sample_indices_", None)
             drawn[at] = drawn[at] if kept is None else drawn[at][kept]
     return drawn
+
+
+def packed_bags(pool: Pool) -> list[Array | None]:
+    """Return each member's bag as one bit per row, to keep without its parent."""
+    drawn = drawn_rows(pool)
+    if len(drawn) != len(pool.members):
+        return [None] * len(pool.members)
+    return [np.packbits(np.bincount(rows) > 0) for rows in drawn]
+
+
+def own_bag(member: Member, n_rows: int) -> Array | None:
+    """Return the rows that a member drew, as far as it shows without its parent."""
+    if (bag := getattr(member, "bag", None)) is not None:
+        return np.flatnonzero(np.unpackbits(bag))
+    seed = member.estimator.random_state if member.is_tree else None
+    if not is_count(seed):
+        return None
+    # A forest draws a tree's bag from the tree's seed. The root's count confirms it.
+    root = member.estimator.tree_
+    total, distinct = round(root.weighted_n_node_samples[0]), root.n_node_samples[0]
+    if total == distinct:
+        return None
+    for population, size in (total, total), (n_rows, total), (n_rows, n_rows):
+        if distinct <= size <= 20 * distinct:
+            rows = np.random.RandomState(seed).randint(0, population, size)
+            if np.count_nonzero(np.bincount(rows)) == distinct:
+                return rows
+    return None
 
 
 def leaves_of(member: Member, X: Data) -> Array:

@@ -1,17 +1,20 @@
 """The meaning of ``cv``: which rows train the pool, and which judge it."""
 
 from collections.abc import Iterable
+from heapq import nlargest
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 
 from .._selection.rows import N_FOLDS, Split, hold_out, stratified_folds
-from .._utils.checks import check_option, is_count, is_fraction
+from .._utils.checks import check_option, is_count, is_fraction, show, warn
 from .._utils.typing import Array, Folds
 from .inputs import Dataset
 
 HELD_OUT_SHARE = 0.25
+_GROUP_DRAWS = 20
+_FEWEST_JUDGES = 20
 
 
 def check_cv_option(cv: Folds) -> None:
@@ -26,26 +29,89 @@ def check_cv_option(cv: Folds) -> None:
 
 
 def make_splits(cv: Folds, data: Dataset, folds: bool, seed: int) -> list[Split]:
-    """Return the splits for ``cv``: all folds, or a single one if not `folds`."""
+    """Return the splits for ``cv``: all `folds`, or the one that trains on most."""
     y, groups, strata = data.y, data.groups, data.task.strata(data.y)
     if isinstance(cv, str) and not folds:
         cv = HELD_OUT_SHARE
     if is_fraction(cv):
-        splits = [hold_out(cv, strata, groups, seed)]
+        splits: Iterable[Split] = [_fair_hold_out(cv, data, seed)]
     elif isinstance(cv, str) or is_count(cv):
         splits = _folds(cv, strata, groups)
     else:
         splitter = check_cv(cv, y, classifier=True)
-        splits = [
+        splits = (
             (_positions(a), _positions(b)) for a, b in splitter.split(data.X, y, groups)
-        ]
-    splits = [(train, test) for train, test in splits if len(test)]
-    if not splits:
+        )
+    usable = ((train, test) for train, test in splits if len(test))
+
+    def richness(split: Split) -> tuple[int, int]:
+        return len(split[0]), len(np.unique(strata[split[0]]))
+
+    chosen = list(usable) if folds else nlargest(1, usable, key=richness)
+    if not chosen:
         raise ValueError(
             f"Too few rows ({len(y)} samples) to hold any out for selection. Pass more "
             "rows per class, or cv='train'."
         )
-    return splits if folds else splits[:1]
+    return chosen
+
+
+def warn_if_starved(split: Split, data: Dataset) -> None:
+    """Warn if the one split that trains the final members serves them badly."""
+    problem, (_, test), n_rows = _starvation(split[0], data), split, len(data.y)
+    if problem is not None:
+        warn(
+            f"The final members {problem}. This cv trains the pool once, on one split, "
+            "and does not refit it. Pass a cv with a split that trains on most rows "
+            "and on every class, or fit the pool yourself and pass other rows."
+        )
+    if len(test) < min(_FEWEST_JUDGES, n_rows / 20):
+        warn(
+            f"The members are chosen on only {len(test)} of {n_rows} rows. This pool "
+            "makes new members in each fit, so one split must serve. Pass a cv that "
+            "holds out more, such as cv=0.25."
+        )
+
+
+def overlap(splits: list[Split], n_rows: int) -> str | None:
+    """Describe the first split that tests on its own training rows, if one does."""
+    for train, test in splits:
+        trains = np.zeros(n_rows, dtype=bool)
+        trains[train] = True
+        if shared := np.count_nonzero(trains[test]):
+            return f"a split of cv trains on {shared} of its {len(test)} test rows"
+    return None
+
+
+def counted_rows(data: Dataset) -> Array:
+    """Mark the rows that have some weight."""
+    weight = data.sample_weight
+    return np.ones(len(data.y), dtype=bool) if weight is None else weight > 0
+
+
+def _starvation(train: Array, data: Dataset) -> str | None:
+    """Say what members that are trained on some rows lack, if it matters."""
+    counts = counted_rows(data)
+    rows, seen = np.flatnonzero(counts), np.unique(train[counts[train]])
+    classes = data.task.classes_in(data.y[rows])
+    problems = []
+    # Halving may round each class down.
+    if 2 * len(seen) + max(len(classes), 1) < len(rows):
+        problems.append(f"were trained on only {len(seen)} of {len(rows)} rows")
+    if len(unseen := np.setdiff1d(classes, data.task.classes_in(data.y[seen]))):
+        problems.append(f"never saw the classes {show(unseen)}")
+    return " and ".join(problems) or None
+
+
+def _fair_hold_out(share: float, data: Dataset, seed: int) -> Split:
+    """Draw groups again if they take a whole class, or most rows, out of training."""
+    strata = data.task.strata(data.y)
+    n_draws = 1 if data.groups is None else _GROUP_DRAWS
+    for draw in range(n_draws):
+        split = hold_out(share, strata, data.groups, seed + draw)
+        if _starvation(split[0], data) is None:
+            return split
+    return hold_out(share, strata, data.groups, seed)
 
 
 def _positions(rows: ArrayLike) -> Array:
