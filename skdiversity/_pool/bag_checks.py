@@ -12,9 +12,9 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._utils.typing import Array, Data, Model
 from .adapters import Member
+from .copies import parameters_named
 from .inputs import Dataset, Inputs, take_rows
 from .routing import routing_is_on
-from .train import parameters_named
 from .unpack import Pool
 
 _SAMPLE_SIZE = 200
