@@ -4,6 +4,9 @@ Pipeline and grid search
 
 Search the criterion like any other parameter. With ``memory``, each fold's pool is
 trained once for all the candidates.
+
+``voting`` is fixed. Otherwise the diversity criteria would switch to a hard vote, and
+AUC would compare the votes instead of the criteria.
 """
 
 from tempfile import TemporaryDirectory
@@ -27,10 +30,11 @@ grid = [
 
 with TemporaryDirectory() as cache:
     prune = DiversityPruningClassifier(
-        pool, n_estimators=7, memory=cache, random_state=0
+        pool, n_estimators=7, voting="soft", memory=cache, random_state=0
     )
     pipeline = Pipeline([("scale", StandardScaler()), ("prune", prune)])
-    results = GridSearchCV(pipeline, grid, cv=3).fit(X, y).cv_results_
+    search = GridSearchCV(pipeline, grid, scoring="roc_auc", cv=3)
+    results = search.fit(X, y).cv_results_
 
 for score, params in zip(results["mean_test_score"], results["params"], strict=True):
-    print(f"{score:.3f}", *params.values())
+    print(f"AUC {score:.4f}", *params.values())
