@@ -1,11 +1,13 @@
 import os
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 os.environ["MPLBACKEND"] = "Agg"
 # The tests' arrays are small, so threads only compete with pytest's other processes.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
+threadpool_limits(1)  # Reading the warning filters has already loaded some libraries.
 
 
 def pytest_collection_modifyitems(items):
