@@ -1,31 +1,33 @@
 """
-Comparing criteria
-==================
+Compare criteria for a paper
+============================
 
 One call trains each pool once, tries every criterion on it, and adds the baselines.
 """
 
-from sklearn import datasets
 from sklearn.ensemble import RandomForestClassifier
 
 from skdiversity import compare_criteria
+from skdiversity.datasets import load_classification_suite
 from skdiversity.plot import CriticalDifferenceDisplay
 
 result = compare_criteria(
-    {
-        "cancer": datasets.load_breast_cancer(return_X_y=True),
-        "digits": datasets.load_digits(return_X_y=True),
-        "iris": datasets.load_iris(return_X_y=True),
-        "wine": datasets.load_wine(return_X_y=True),
-    },
+    load_classification_suite(n_samples=500),
     pool=RandomForestClassifier(60),
     criteria=["brier", "min_margin", "double_fault", "disagreement"],
     n_estimators=11,
+    voting="soft",  # The same vote for all, so that only the members differ.
     cv=3,
 )
 print(result)
 
 # %%
-# Four data sets can separate only very different methods, and the diagram says so.
+# The table has the data sets and the methods in the order given. Here it is in LaTeX,
+# for three of the methods.
+
+print(result.subset(["brier (11)", "disagreement (11)", "whole pool"]).to_latex())
+
+# %%
+# Seven data sets can separate only very different methods, as the long bars show.
 
 display = CriticalDifferenceDisplay.from_comparison(result)

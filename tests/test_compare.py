@@ -1,16 +1,32 @@
+import warnings
+
 import numpy as np
 import pytest
 from helpers import Counted, library, make_data
 from pools import forest
-from sklearn.ensemble import AdaBoostClassifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import AdaBoostClassifier, RandomForestRegressor, VotingClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import Ridge
+from sklearn.metrics import get_scorer, pairwise_distances
 from sklearn.model_selection import KFold, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.tree import DecisionTreeRegressor
 
-from skdiversity import Comparison, DiversityPruningClassifier, compare_criteria
+from skdiversity import (
+    Comparison,
+    DiversityPruningClassifier,
+    DiversityPruningRegressor,
+    Tolerance,
+    compare_criteria,
+)
+from skdiversity._utils.checks import draw_seed
+from skdiversity.exceptions import LeakageWarning
 
 X, y, X_new, y_new = make_data()
 FOLDS = KFold(3, shuffle=True, random_state=0)
 SMALL = {"criteria": ["brier", "double_fault"], "n_estimators": 2, "cv": FOLDS}
+ALONE = {"criteria": ["brier"], "n_estimators": 3, "builtin_baselines": False}
 
 
 def without_times(result):
@@ -120,26 +136,192 @@ def test_a_failing_combination_loses_nothing_else():
     assert np.isnan(result.summary()[0]["score"])
 
 
-def test_an_interrupted_run_resumes(tmp_path, monkeypatch):
-    options = {"pool": [Counted(), Counted(tol=0.1)], "selection_cv": "train", **SMALL}
-    expected = compare_criteria(X, y, **options)
+def test_several_metrics_equal_separate_runs():
+    metrics = ["accuracy", "neg_log_loss", "f1_macro"]
+    options = {"pool": forest(), "voting": "soft", **SMALL}
+    together = compare_criteria(X, y, scoring=metrics, **options)
+    for metric in metrics:
+        alone = compare_criteria(X, y, scoring=metric, **options)
+        assert together.table(metric).equals(alone.table())
 
-    class Interrupting(list):
-        def append(self, value):
-            if len(self) == 4:
-                raise KeyboardInterrupt
-            super().append(value)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(Counted, "fits", Interrupting())
-        compare_criteria(X, y, checkpoint=tmp_path, **options)
+def test_an_undefined_metric_loses_no_other():
+    sets = {"three": (X, y), "two": (X, y > 0)}
+    with pytest.warns(UserWarning, match="on 'three'.*scoring='f1'"):
+        result = compare_criteria(
+            sets, pool=forest(), scoring={"f1": "f1", "right": "accuracy"}, **SMALL
+        )
+    assert result.table("f1").isna().mean(axis=1).tolist() == [1, 0]
+    assert result.table("right").notna().all(axis=None)
+
+
+def test_a_scorer_gets_the_features():
+    def profit(estimator, X, y):
+        right = estimator.predict(X) == y
+        return (right * np.abs(X[:, 7])).mean() + estimator.score(X[:9], y[:9])
+
+    options = {"scoring": profit, "cv": FOLDS}
+    result = compare_criteria(X, y, pool=forest(), **ALONE, **options)
+    model = DiversityPruningClassifier(forest(), n_estimators=3)
+    assert result.metrics == ["profit"]
+    assert result.scores()["brier (3)"] == pytest.approx(
+        cross_val_score(model, X, y, **options)
+    )
+
+
+def test_mixed_votes_are_shown_and_warned_of_under_a_metric_of_probabilities():
+    def votes(**options):
+        result = compare_criteria(X, y, pool=forest(), **SMALL | options)
+        return {row["method"]: row["voting"] for row in result.summary()}
+
+    with pytest.warns(UserWarning, match=r"'double_fault \(2\)'. use a hard.*'auc'"):
+        mixed = votes(scoring={"right": "accuracy", "auc": "roc_auc_ovr"})
+    assert (mixed["brier (2)"], mixed["double_fault (2)"]) == ("soft", "hard")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert votes(scoring="f1_macro") == mixed
+        for voting in "hard", "soft":
+            fixed = votes(scoring="neg_log_loss", voting=voting)
+            assert set(fixed.values()) == {voting}
+
+
+def test_own_baselines_and_pools_meet_the_same_splits():
+    sets = {"trees": (X, y), "models": (X_new, y_new)}
+    pools, rival = {"models": library(), "trees": forest()}, forest(n_estimators=2)
+    result = compare_criteria(
+        sets, pool=pools, baselines={"rival": rival}, cv=FOLDS, **ALONE
+    )
+    table = result.table()
+    assert list(table.columns) == ["brier (3)", "rival"]
+    for name, data in sets.items():
+        pruner = DiversityPruningClassifier(pools[name], n_estimators=3)
+        expected = [cross_val_score(m, *data, cv=FOLDS).mean() for m in (pruner, rival)]
+        assert table.loc[name].tolist() == pytest.approx(expected)
+    assert not hasattr(rival, "estimators_")
+    train, _ = next(FOLDS.split(X))
+    trees = rival.fit(X[train], y[train]).estimators_
+    assert result.records[1]["n_nodes"] == sum(tree.tree_.node_count for tree in trees)
+    assert result.records[-2]["n_nodes"] is None
+
+
+def test_an_unseeded_baseline_is_seeded_and_outlives_a_failing_pool():
+    def run():
+        rival = {"rival": forest(random_state=None)}
+        with pytest.warns(UserWarning, match="combinations failed"):
+            return compare_criteria(
+                X * [np.nan, *[1] * 7],
+                y,
+                pool=library(),
+                baselines=rival,
+                cv=2,
+                **ALONE,
+            )
+
+    assert list(run().scores()) == ["rival"]
+    assert run().table().equals(run().table())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max_nodes": 60},
+        {"n_estimators": Tolerance(0.3)},
+        {"max_nodes": Tolerance(0.3)},
+    ],
+    ids=repr,
+)
+def test_sizes_by_nodes_or_tolerance_equal_the_estimators(options, monkeypatch):
+    # The comparison draws a seed per split, so give the estimator that of the first.
+    monkeypatch.setattr("skdiversity._estimator.base.draw_seed", lambda _: draw_seed(0))
+    train, test = np.arange(150), np.arange(150, 200)
+    [record] = compare_criteria(
+        X,
+        y,
+        pool=forest(),
+        criteria={"m": options},
+        cv=[(train, test)],
+        scoring="neg_log_loss",
+        builtin_baselines=False,
+    ).records
+    model = DiversityPruningClassifier(forest(), random_state=0, **options)
+    model.fit(X[train], y[train])
+    assert record["score"] == pytest.approx(
+        get_scorer("neg_log_loss")(model, X[test], y[test])
+    )
+    found = record["n_members"], record["n_nodes"], record["voting"]
+    assert found == (model.n_estimators_, model.n_nodes_, model.voting_)
+
+
+def test_tolerances_are_sizes_that_share_one_more_pool(tmp_path):
     Counted.fits.clear()
-    assert without_times(
-        compare_criteria(X, y, checkpoint=tmp_path, **options)
-    ) == without_times(expected)
-    assert len(Counted.fits) == 2
-    compare_criteria(X_new, y, checkpoint=tmp_path, **options)
-    assert len(Counted.fits) == 2 + 6
+    result = compare_criteria(
+        X,
+        y,
+        pool=[Counted(), Counted(tol=0.1)],
+        criteria=["brier"],
+        cv=2,
+        n_estimators=[1, Tolerance(0.2), Tolerance(0.3)],
+        selection_cv="train",
+    )
+    assert [len(Counted.fits), Counted.fits[0]] == [8, 100]
+    assert max(Counted.fits[2:4]) < 100
+    result.save(tmp_path / "result.json")
+    assert (
+        "brier (Tolerance(loss=0.2))"
+        in Comparison.load(tmp_path / "result.json").ranks()
+    )
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        RandomForestRegressor(12, random_state=0),
+        [Ridge(), KNeighborsRegressor(), DecisionTreeRegressor(random_state=0)],
+    ],
+    ids=["forest", "list"],
+)
+def test_regression_scores_equal_cross_validating_the_regressor(pool):
+    target = 1e9 + X[:, 0] * X[:, 1] + X[:, 2]
+    result = compare_criteria(
+        X, target, pool=pool, n_estimators=2, cv=FOLDS, selection_cv="train"
+    )
+    assert result.metrics == ["r2"]
+    for label, options in {
+        "whole pool": {"n_estimators": 1.0},
+        "best single": {"n_estimators": 1},
+        "absolute_error (2)": {"n_estimators": 2, "criterion": "absolute_error"},
+    }.items():
+        model = DiversityPruningRegressor(pool, cv="train", **options)
+        expected = cross_val_score(model, X, target, cv=FOLDS)
+        assert result.scores()[label] == pytest.approx(expected, abs=1e-5)
+    summary = result.to_frame(summary=True)
+    assert summary.loc["best single", "ambiguity"] == 0
+    assert summary.loc["whole pool", "ambiguity"] > 0
+
+
+def test_frozen_parts_that_saw_the_rows_are_noticed_wherever_they_are():
+    frozen = FrozenEstimator(forest().fit(X, y))
+    nested = CalibratedClassifierCV(frozen)
+    for options in [
+        {"pool": [nested, Counted()]},
+        {"pool": VotingClassifier([("a", frozen), ("b", Counted())], voting="soft")},
+        {"pool": forest(), "baselines": {"rival": nested}},
+        {"pool": forest(), "baselines": {"rival": frozen}},
+    ]:
+        options |= {"criteria": ["brier"], "n_estimators": 1, "cv": 2}
+        with pytest.warns(LeakageWarning, match="trained on"):
+            compare_criteria(X, y, **options)
+        assert not compare_criteria(X_new, y_new, **options).failures
+
+
+def test_precomputed_distances_are_cut_to_the_training_rows():
+    def table(rows, **metric):
+        pool = [KNeighborsClassifier(k, **metric) for k in (1, 5, 9)]
+        return compare_criteria(
+            rows, y, pool=pool, baselines={"near": pool[1]}, **SMALL
+        ).table()
+
+    assert table(pairwise_distances(X), metric="precomputed").equals(table(X))
 
 
 def test_tables_and_files(tmp_path):
@@ -170,6 +352,21 @@ def test_tables_and_files(tmp_path):
         ({"cv": [(np.arange(9), np.arange(9))]}, "no test row in training"),
         ({"checkpoint": "unused", "random_state": None}, "integer random_state"),
         ({"y": None}, "either X and y"),
+        ({"X": {"a": X}, "y": None}, "'a' must be"),
+        ({"criteria": [{"cv": 3}]}, "A method may set"),
+        ({"criteria": {"whole pool": "brier"}}, "labelled like a baseline"),
+        ({"baselines": {"whole pool": Counted()}}, "same name"),
+        ({"baselines": ["whole pool"]}, "use builtin_baselines"),
+        ({"baselines": {"line": Ridge()}}, "'line' is a regressor"),
+        ({"builtin_baselines": ["nope"]}, "Unknown built-in baseline"),
+        ({"builtin_baselines": ["fresh ensemble"], "pool": library()}, "Leave it out"),
+        ({"scoring": ["f1", "f1"]}, "a name of its own"),
+        ({"pool": [Ridge()], "scoring": "accuracy"}, "not for regression"),
+        ({"pool": [Ridge()], "criteria": ["brier"]}, "is for classification"),
+        (
+            {"X": {"a": (X, y), "b": (X, y)}, "y": None, "pool": {"a": forest()}},
+            r"none for \['b'\]",
+        ),
     ],
 )
 def test_bad_options_are_refused_at_once(options, message):

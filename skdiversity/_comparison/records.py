@@ -16,7 +16,7 @@ MEASURES = (
     "disagreement",
     "double_fault",
     "ambiguity",
-    "correlation",
+    "residual_correlation",
     "seconds",
 )
 """What a record may say besides its scores. Format 1 has four of these."""

@@ -46,7 +46,8 @@ class Comparison:
         ``score`` is the first metric, and each further one is under ``test_<name>``.
         Where they apply, a record also has ``voting``, ``n_members``, ``n_nodes``, the
         ``seconds`` spent pruning, and the diversity on the test rows: ``disagreement``
-        and ``double_fault``, or for regression ``ambiguity`` and ``correlation``.
+        and ``double_fault``, or for regression ``ambiguity`` and
+        ``residual_correlation``.
     scoring : str or list of str
         The name of the metric, or the names of several.
 

@@ -1,45 +1,42 @@
 """Compare criteria on the same pools and splits."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
 import joblib
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import get_scorer
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
 from .._pool.cache import in_one_layout, without_speed_settings
-from .._pool.gather import gather_from_fitted, predict_rows
-from .._pool.inputs import Dataset, Inputs, as_rows, check_lengths
+from .._pool.inputs import Dataset, as_rows, check_lengths
 from .._pool.splits import check_cv_option
-from .._pool.train import SeededPool
-from .._pool.unpack import unpack
-from .._predictions.labels import clean_target
-from .._predictions.tasks import CLASSIFICATION
-from .._selection.plan import Plan, make_plan
+from .._pool.structure import check_task
+from .._predictions.tasks import REGRESSION, Task
 from .._utils.checks import draw_seed, is_count, warn
 from .._utils.fingerprint import fingerprint
 from .._utils.parallel import Progress, run_tasks
-from .._utils.typing import Array, Data, Folds, Model, Params, RandomState, Scoring
-from ..criteria._registry import CriterionLike, describe
-from .files import write_json
+from .._utils.typing import Array, Data, Folds, Model, RandomState
+from .checkpoint import read_outcomes, split_file, write_outcomes
+from .methods import Criteria, Size, pruning_methods, with_baselines
+from .mixed_votes import warn_of_mixed_votes
+from .pools import as_used, can_grow, check_unseen, pools_by_name, task_of_pools
+from .records import Record, score_keys
 from .result import Comparison
-from .split import (
-    FRESH,
-    RANDOM,
-    SINGLE,
-    WHOLE,
-    ComparisonSettings,
-    Record,
-    Size,
-    run_split,
-)
+from .scoring import Metrics, named_metrics
+from .split import ComparisonSettings, run_split
 
-Method = CriterionLike | Params
+
+class _Default(str):
+    """A default value that can be told from the same value passed by the caller."""
+
+
+_ACCURACY = _Default("accuracy")
+_CRITERIA = ("brier", "accuracy", "min_margin", "double_fault", "disagreement")
+_REGRESSION_CRITERIA = ("squared_error", "absolute_error", "residual_correlation")
 
 
 def compare_criteria(
@@ -47,16 +44,13 @@ def compare_criteria(
     y: ArrayLike | None = None,
     *,
     pool: Model = None,
-    criteria: Sequence[Method] | Mapping[str, Method] = (
-        "brier",
-        "accuracy",
-        "min_margin",
-        "double_fault",
-        "disagreement",
-    ),
+    criteria: Criteria = _CRITERIA,
     n_estimators: Size | Sequence[Size] = "auto",
+    voting: str = "auto",
+    baselines: Mapping[str, Model] | None = None,
+    builtin_baselines: bool | Sequence[str] = True,
     cv: Folds = 5,
-    scoring: Scoring = "accuracy",
+    scoring: Metrics | None = _ACCURACY,
     groups: ArrayLike | None = None,
     selection_cv: Folds = "auto",
     checkpoint: str | PathLike[str] | None = None,
@@ -67,10 +61,8 @@ def compare_criteria(
     """Cross-validate pruning criteria against each other and against baselines.
 
     In each split the pool is trained and predicts once, for all criteria and sizes.
-    Test rows take no part in training or selection. The baselines are the whole pool,
-    its best member on the selection rows, a random subset and, for forests, bagging and
-    boosting, a freshly trained ensemble. The last two keep as many members as the first
-    criterion does.
+    Methods with a :class:`Tolerance` share a second pool, because they hide rows from
+    its training. Test rows take no part in training or selection.
 
     Parameters
     ----------
@@ -78,26 +70,43 @@ def compare_criteria(
         The rows; or many data sets, as ``{name: (X, y)}`` or ``{name: (X, y,
         groups)}``.
     y : array-like of shape (n_samples,), default=None
-        The labels of a single data set.
-    pool : ensemble, list or None, default=None
-        As for :class:`DiversityPruningClassifier`. A copy is trained in each split,
-        even if it is fitted. A frozen pool is used as it is, and must not have seen
-        these rows.
+        The targets of a single data set.
+    pool : ensemble, list, dict or None, default=None
+        As for :class:`DiversityPruningClassifier` or
+        :class:`DiversityPruningRegressor`, or ``{name of a data set: its pool}``. A
+        copy is trained in each split, even if it is fitted. A frozen model is used as
+        it is, and must not have seen these rows. None stands for a random forest: one
+        of regressors if y has fractions, and otherwise one of classifiers.
     criteria : sequence or dict
         The criteria. A dict gives them labels, and its values may be dicts of
-        ``criterion``, ``search``, ``replace``, ``voting`` and ``weights``.
-    n_estimators : int, float, "auto" or a sequence of those, default="auto"
-        The sizes to try with every criterion.
+        ``criterion``, ``search``, ``replace``, ``voting``, ``weights``, ``max_nodes``
+        and ``n_estimators``. For regression, the default is "squared_error",
+        "absolute_error" and "residual_correlation".
+    n_estimators : int, float, "auto", Tolerance or a sequence of those, default="auto"
+        The sizes to try with every method that has none of its own.
+    voting : {"auto", "soft", "hard", "product"}, default="auto"
+        The vote of the built-in baselines, and of every method that has none of its
+        own. Fix it under a metric of probabilities, such as AUC or log loss: "auto"
+        gives some criteria a hard vote, and there is a warning if votes are mixed.
+    baselines : dict of str to estimator, default=None
+        Your own estimators, each trained and tested on the same splits.
+    builtin_baselines : bool or sequence of str, default=True
+        True for all that suit the pool, False for none, or some of these names: "whole
+        pool"; "best single", the member that scores best on the selection rows; "random
+        subset"; and "fresh ensemble", which is a newly trained forest, bagging or
+        boosting. The last two keep as many members as the first criterion does.
     cv : int or splitter, default=5
-        The outer splits. A number gives shuffled, stratified folds.
-    scoring : str or scorer, default="accuracy"
-        The test score; larger is better.
+        The outer splits. A number gives shuffled folds, stratified by class.
+    scoring : str, scorer, or a list or dict of those, default="accuracy"
+        The test scores, for which larger is better. For regression, the default is
+        "r2".
     groups : array-like of shape (n_samples,), default=None
         Keeps related rows together, in the outer splits and in selection.
     selection_cv : str, float, int or splitter, default="auto"
-        The classifier's ``cv``, applied to each split's training rows.
+        The estimator's ``cv``, applied to each split's training rows.
     checkpoint : path, default=None
-        A folder that gets a file per finished split. The same call resumes from it.
+        A folder that gets a file per finished split. The same call resumes from it, and
+        computes a damaged file again. Several runs may share the folder.
     n_jobs : int or None, default=None
         The number of splits to run at once. It never changes a score.
     random_state : int, RandomState or None, default=0
@@ -122,50 +131,95 @@ def compare_criteria(
     ['best single', 'brier (5)', 'disagreement (5)', 'fresh ensemble (5)',
      'random subset (5)', 'whole pool']
     """
-    get_scorer(scoring)
     check_cv_option(selection_cv)
-    design = ComparisonSettings(
-        pool, _plans(criteria), _sizes(n_estimators), scoring, selection_cv
-    )
-    data_sets = _data_sets(X, y, groups)
     if checkpoint is not None and not is_count(random_state):
         raise ValueError(
             "checkpoint needs an integer random_state, to repeat the splits."
         )
-    settings = _check_pool(design, data_sets)
+    given = _named_data(X, y, groups)
+    pools = pools_by_name(pool, list(given)) if y is None else {"data": pool}
+    task = task_of_pools(pools, [parts[1] for parts in given.values()])
+    if criteria is _CRITERIA and task == REGRESSION:
+        criteria = _REGRESSION_CRITERIA
+    if scoring is None or scoring is _ACCURACY:
+        scoring = "r2" if task == REGRESSION else "accuracy"
+    methods = with_baselines(
+        pruning_methods(criteria, n_estimators, voting, task),
+        builtin_baselines,
+        baselines,
+        all(map(can_grow, pools.values())),
+    )
+    metrics = named_metrics(scoring, task)
+    settings = ComparisonSettings(methods, metrics, voting, selection_cv)
+    data_sets = {name: _checked(task, *parts) for name, parts in given.items()}
 
-    seed, is_parallel = draw_seed(random_state), joblib.effective_n_jobs(n_jobs) > 1
-    tasks, files, done = {}, {}, {}
+    seed, jobs = draw_seed(random_state), []
     for name, data in data_sets.items():
-        key = None if checkpoint is None else _key(settings, data)
-        for number, split in enumerate(_splits(cv, data, seed)):
-            split_seed = (seed + 2 * number) % 2**31
-            tasks[name, number] = is_parallel, design, data, *split, split_seed
-            if checkpoint is not None:
-                file = (
-                    Path(checkpoint) / f"{joblib.hash([key, split, split_seed])}.json"
-                )
-                files[name, number] = file
-                if file.exists():
-                    done[name, number] = json.loads(file.read_bytes())
+        _check_models(settings, pools[name], data, name)
+        key = None if checkpoint is None else _key(settings, pools[name], data)
+        for number, (train, test) in enumerate(_splits(cv, data, seed)):
+            job = _Job(name, number, pools[name], data, train, test, seed)
+            if checkpoint is not None and key is not None:
+                job.file = split_file(Path(checkpoint), key, train, test, job.seed)
+                job.outcomes = read_outcomes(job.file)
+            jobs.append(job)
+    _finish(settings, [job for job in jobs if job.outcomes is None], n_jobs, verbose)
 
-    waiting = [place for place in tasks if place not in done]
-    progress = Progress("splits", len(waiting), verbose)
-    results = run_tasks(_run, [tasks[place] for place in waiting], n_jobs)
-    for place, records in zip(waiting, results, strict=True):
-        done[place] = records
-        # A split that failed whole may have run out of memory: try it again next time.
-        if place in files and any(record["error"] is None for record in records):
-            files[place].parent.mkdir(parents=True, exist_ok=True)
-            write_json(files[place], records)
+    records = [record for job in jobs for record in job.records(settings)]
+    names = list(metrics)
+    result = Comparison(records, names if len(names) > 1 else names[0])
+    _report_failures(result)
+    warn_of_mixed_votes(records, metrics, jobs[0].data)
+    return result
+
+
+@dataclass(eq=False)
+class _Job:
+    """One split of one data set."""
+
+    name: str
+    number: int
+    pool: Model
+    data: Dataset
+    train: Array
+    test: Array
+    run_seed: int
+    file: Path | None = None
+    outcomes: list[Record] | None = None
+
+    @property
+    def seed(self) -> int:
+        # In steps of two, since the fresh ensemble takes the neighbouring seed.
+        return (self.run_seed + 2 * self.number) % 2**31
+
+    def records(self, settings: ComparisonSettings) -> Iterator[Record]:
+        place = {"dataset": self.name, "split": self.number}
+        for method, outcome in zip(settings.methods, self.outcomes or [], strict=True):
+            yield place | method.identity | outcome
+
+
+def _finish(
+    settings: ComparisonSettings, jobs: list[_Job], n_jobs: int | None, verbose: int
+) -> None:
+    is_parallel = joblib.effective_n_jobs(n_jobs) > 1
+    tasks = [
+        (is_parallel, settings, job.pool, job.data, job.train, job.test, job.seed)
+        for job in jobs
+    ]
+    progress = Progress("splits", len(jobs), verbose)
+    for job, outcomes in zip(jobs, run_tasks(_run, tasks, n_jobs), strict=True):
+        job.outcomes = outcomes
+        if job.file is not None and not _may_go_better(settings, outcomes):
+            write_outcomes(job.file, outcomes)
         progress.advance()
 
-    rows = [
-        {"dataset": n, "split": k} | record for n, k in tasks for record in done[n, k]
-    ]
-    result = Comparison(rows, scoring=str(scoring))
-    _report_failures(result)
-    return result
+
+def _may_go_better(settings: ComparisonSettings, outcomes: list[Record]) -> bool:
+    """Tell whether a split deserves another try: memory ran out, or its pool failed."""
+    errors = [str(outcome["error"]) for outcome in outcomes]
+    pairs = zip(settings.methods, outcomes, strict=True)
+    has_pool = any("n_members" in found for method, found in pairs if method.plan)
+    return not has_pool or any("MemoryError" in error for error in errors)
 
 
 def _run(is_parallel: bool, *arguments: Model) -> list[Record]:
@@ -174,95 +228,73 @@ def _run(is_parallel: bool, *arguments: Model) -> list[Record]:
         return run_split(*arguments)
 
 
-def _plans(criteria: Sequence[Method] | Mapping[str, Method]) -> dict[str, Plan]:
-    if not isinstance(criteria, Mapping):
-        listed: Sequence[Model] = (
-            criteria if isinstance(criteria, list | tuple) else [criteria]
-        )
-        criteria = {describe(_plan(entry).criterion): entry for entry in listed}
-        if len(criteria) < len(listed):
-            raise ValueError(
-                "Two criteria have the same name. Pass a dict to label them."
-            )
-    if not criteria or set(criteria) & {WHOLE, SINGLE, RANDOM, FRESH}:
-        raise ValueError(
-            "criteria must hold at least one, not labelled like a baseline."
-        )
-    return {str(label): _plan(entry) for label, entry in criteria.items()}
-
-
-def _plan(entry: Method) -> Plan:
-    if not isinstance(entry, Mapping):
-        return make_plan(entry)
-    if set(entry) - {"criterion", "search", "replace", "voting", "weights"}:
-        raise ValueError(
-            "A method may set criterion, search, replace, voting and weights, but one "
-            f"sets {list(entry)}. Pass sizes in n_estimators."
-        )
-    return make_plan(**entry)
-
-
-def _sizes(n_estimators: Size | Sequence[Size]) -> list[Size]:
-    listed = np.atleast_1d(np.asarray(n_estimators, dtype=object))
-    sizes: list[Model] = [np.asarray(size).item() for size in listed]
-    for size in sizes or [None]:
-        make_plan(n_estimators=size)
-    return list({repr(size): size for size in sizes}.values())  # 1 is not 1.0.
-
-
-def _data_sets(
+def _named_data(
     X: Data, y: ArrayLike | None, groups: ArrayLike | None
-) -> dict[str, Dataset]:
+) -> dict[str, tuple[Data, ...]]:
     is_many = isinstance(X, Mapping)
     given: Data = X if is_many else {"data": (X, y, groups)}
     if is_many != (y is None) or (is_many and groups is not None) or not given:
         raise ValueError("Pass either X and y, or one dict of the form {name: (X, y)}.")
-    data_sets = {}
-    for name, (rows, labels, *rest) in given.items():
-        rows, labels = as_rows(rows), clean_target(labels)
-        check_lengths(rows, labels)
-        has_groups = rest and rest[0] is not None
-        members = np.asarray(rest[0]) if has_groups else None
-        data_sets[str(name)] = Dataset(CLASSIFICATION, rows, labels, groups=members)
-    return data_sets
+    for name, parts in given.items():
+        if not isinstance(parts, list | tuple) or len(parts) not in (2, 3):
+            raise ValueError(
+                f"The data set {name!r} must be (X, y) or (X, y, groups). "
+                "scikit-learn's loaders return that with return_X_y=True."
+            )
+    named = {str(name): tuple(parts) for name, parts in given.items()}
+    if len(named) < len(given):
+        raise ValueError("Two data sets have names that print the same. Rename one.")
+    return named
 
 
-def _check_pool(design: ComparisonSettings, data_sets: dict[str, Dataset]) -> object:
-    """Refuse a pool that cannot be tested fairly; return what decides the results."""
-    pool = design.pool
-    if design.is_frozen:
-        for name, data in data_sets.items():
-            inputs = Inputs(data.X)
-            predicted = predict_rows(unpack(pool, data.y), data, inputs)
-            if gather_from_fitted(predicted, inputs, "auto").source == "oob":
-                raise ValueError(
-                    f"The frozen pool was trained on {name!r}, so no split of it is a "
-                    "fair test. Pass other rows, or the pool unfrozen."
-                )
-    else:
-        pool = without_speed_settings(SeededPool(pool, 0).pool)
-    return pool, design.plans, design.sizes, design.scoring, design.selection_cv
+def _checked(
+    task: Task, X: Data, y: ArrayLike, groups: ArrayLike | None = None
+) -> Dataset:
+    X, y = as_rows(X), task.clean(y)
+    check_lengths(X, y)
+    return Dataset(task, X, y, groups=None if groups is None else np.asarray(groups))
 
 
-def _key(settings: object, data: Dataset) -> str:
-    key = fingerprint(settings, (in_one_layout(data.X), data.y, data.groups))
+def _check_models(
+    settings: ComparisonSettings, pool: Model, data: Dataset, name: str
+) -> None:
+    """Object to a pool or a baseline of the other task, or one that saw the data."""
+    owners = {"A frozen part of the pool": pool}
+    for method in settings.methods:
+        if method.model is not None:
+            owners[f"A frozen part of the baseline {method.name!r}"] = [
+                (method.name, method.model)
+            ]
+    for owner, models in owners.items():
+        check_task(models, data.task)
+        check_unseen(as_used(models, data.task), data, owner, name)
+
+
+def _key(settings: ComparisonSettings, pool: Model, data: Dataset) -> str | None:
+    """Hash what decides a data set's results, or warn that this cannot be done."""
+    used = as_used(pool, data.task)
+    used = used if used is pool else without_speed_settings(used)
+    key = fingerprint((settings, used), (in_one_layout(data.X), data.y, data.groups))
     if key is None:
-        raise ValueError(
-            "checkpoint needs a pool and criteria that can be pickled. Replace lambdas "
-            "with named functions."
+        warn(
+            "checkpoint is not used, because a change to your code could go unnoticed: "
+            "the pool, a criterion, a metric, a baseline or a value that their code "
+            "reads cannot be pickled. Replace lambdas and local functions with "
+            "functions of a module."
         )
     return key
 
 
 def _splits(cv: Folds, data: Dataset, seed: int) -> list[tuple[Array, Array]]:
-    X, y, groups, codes = data.X, data.y, data.groups, data.task.strata(data.y)
+    target = data.task.strata(data.y)
     if is_count(cv):
-        kind = StratifiedKFold if groups is None else StratifiedGroupKFold
+        kind = StratifiedKFold if data.groups is None else StratifiedGroupKFold
         cv = kind(cv, shuffle=True, random_state=seed)
-    everyone = np.arange(len(y))
-    splits = [
-        (everyone[a], everyone[b]) for a, b in check_cv(cv).split(X, codes, groups)
-    ]
+    elif data.task == REGRESSION:
+        target = data.y
+    everyone = np.arange(len(target))
+    found = check_cv(cv).split(data.X, target, data.groups)
+    splits = [(everyone[train], everyone[test]) for train, test in found]
     if not splits or any(np.isin(test, train).any() for train, test in splits):
         raise ValueError(
             "cv must give at least one split, with no test row in training."
@@ -278,6 +310,7 @@ def _report_failures(result: Comparison) -> None:
             f"{len(failures)} of {len(result.records)} combinations failed. The first "
             f"is {first['method']!r} on {first['dataset']!r}: {first['error']}"
         )
-        if len(failures) == len(result.records):
+        keys = score_keys(result.metrics).values()
+        if all(record[key] is None for record in result.records for key in keys):
             raise ValueError(text)
         warn(f"{text} See the result's failures.")

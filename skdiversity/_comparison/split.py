@@ -1,104 +1,90 @@
-"""One split of a comparison: train once, select many times, then test."""
+"""One split of a comparison: train once, prune many times, then test."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics import get_scorer
 
 from .._estimator.ensemble import FittedEnsemble
+from .._estimator.judging import CheckRows, collect_beside_check
 from .._estimator.prune import prune
-from .._pool.gather import PredictionSource, predict_rows
-from .._pool.inputs import Dataset, Inputs
-from .._pool.member import MemberWrapper
-from .._pool.predict import Poll
-from .._pool.structure import GROWN, is_list, models_of, unwrap
+from .._estimator.shrinking import count_nodes
+from .._pool.collect import PoolSettings
+from .._pool.costs import count_parts
+from .._pool.gather import PoolPredictions
+from .._pool.inputs import Dataset
 from .._pool.train import SeededPool, Trainer
-from .._pool.unpack import Pool, unpack
-from .._predictions.labels import encode
-from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import HARD
+from .._pool.unpack import Pool
+from .._predictions.rules import HARD, MEAN
 from .._selection.plan import Plan, make_plan
-from .._selection.sizing import get_sizing
+from .._selection.tolerance import Tolerance
 from .._utils.typing import Array, Folds, Model, Scoring
-from ..metrics._ensemble import EnsembleStats
-from ..metrics._scoring import score_outputs
+from ..criteria import Scorer
+from ..criteria._registry import CriterionLike
+from .methods import FRESH, RANDOM, SINGLE, WHOLE, Method, Size
+from .pools import as_used, divide, is_frozen
+from .records import Record, score_keys
+from .scoring import HeldOutRows, Tested
 
-Record = dict[str, Any]
-Size = float | str
-MEASURED = ("score", "n_members", "disagreement", "double_fault", "seconds")
-WHOLE = "whole pool"
-SINGLE = "best single"
-RANDOM = "random subset"
-FRESH = "fresh ensemble"
+_Predicted = tuple[PoolPredictions, CheckRows | None]
+
+# These rank single members as the metric does, without one call of it per member.
+_RANKS_MEMBERS = {
+    "accuracy": "individual_accuracy",
+    "r2": "individual_error",
+    "neg_mean_squared_error": "individual_error",
+    "neg_root_mean_squared_error": "individual_error",
+}
 
 
-@dataclass
+@dataclass(frozen=True)
 class ComparisonSettings:
-    """What is the same in every split."""
+    """What is the same in every split of every data set."""
 
-    pool: Model
-    plans: dict[str, Plan]
-    sizes: list[Size]
-    scoring: Scoring
+    methods: list[Method]
+    metrics: dict[str, Scoring]
+    voting: str
     selection_cv: Folds
-
-    @property
-    def is_frozen(self) -> bool:
-        """Whether the pool is used as it is, because no part of it can be trained."""
-        models = models_of(self.pool)
-        return bool(models) and all(
-            unwrap(model).frozen
-            or isinstance(model, MemberWrapper)
-            or not hasattr(model, "fit")
-            for model in models
-        )
-
-    @property
-    def can_grow(self) -> bool:
-        """Whether a smaller ensemble of the same kind can be trained."""
-        if self.pool is None:
-            return True
-        is_whole = not (is_list(self.pool) or self.is_frozen)
-        return is_whole and isinstance(unwrap(self.pool).core, GROWN)
-
-    def combinations(self) -> list[tuple[str, Size | None]]:
-        """Return each method with its size. Baselines that match a size come last."""
-        sized = [*self.plans, RANDOM, *([FRESH] if self.can_grow else [])]
-        return [
-            (WHOLE, None),
-            (SINGLE, None),
-            *((m, n) for m in sized for n in self.sizes),
-        ]
 
 
 def run_split(
-    settings: ComparisonSettings, data: Dataset, train: Array, test: Array, seed: int
+    settings: ComparisonSettings,
+    pool: Model,
+    data: Dataset,
+    train: Array,
+    test: Array,
+    seed: int,
 ) -> list[Record]:
-    """Return one record per combination. A failure spoils only its own."""
-    split, failure = None, None
-    try:
-        split = _Split(settings, data, train, test, seed)
-    except Exception as error:
-        failure = error
-    records = []
-    for method, size in settings.combinations():
-        record = {"method": method, "n_estimators": size, **dict.fromkeys(MEASURED)}
+    """Return one outcome per method. A failure spoils only its own."""
+    split, outcomes = _Split(settings, pool, data, train, test, seed), []
+    for method in settings.methods:
+        outcome = dict.fromkeys([*score_keys(list(settings.metrics)).values(), "error"])
         try:
-            outcome = (
-                {"error": _describe(failure)}
-                if split is None
-                else split.run(method, size)
-            )
+            outcome |= split.run(method)
         except Exception as error:
-            outcome = {"error": _describe(error)}
-        records.append(record | {"error": None} | outcome)
-    return records
+            outcome["error"] = _describe(error)
+        outcomes.append(outcome)
+    return outcomes
 
 
-def _describe(error: Exception | None) -> str:
+def _describe(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"
+
+
+class _Built(NamedTuple):
+    ensemble: FittedEnsemble
+    seconds: float = 0.0
+    is_shrunk: bool = False
+
+
+class _AnyPlan(Plan):
+    """Stands for all methods while predictions are collected, so it needs them all."""
+
+    needs_whole_pool = True
 
 
 class _Split:
@@ -107,49 +93,82 @@ class _Split:
     def __init__(
         self,
         settings: ComparisonSettings,
+        pool: Model,
         data: Dataset,
         train: Array,
         test: Array,
         seed: int,
     ) -> None:
-        self.settings, self.seed, self.classes = settings, seed, np.unique(data.y)
-        self.train, self.test = data.take(train), data.take(test)
-        if settings.is_frozen:
-            pool = unpack(settings.pool, data.y)
-            self.predicted = predict_rows(pool, self.train, Inputs(self.train.X))
-        else:
-            trainer = Trainer(SeededPool(settings.pool, seed), self.train)
-            source = PredictionSource(trainer, settings.selection_cv, seed)
-            self.predicted = source.gather(plan=None)
-        self.poll = Poll(self.test.X, remember=True)
+        self.settings, self.pool, self.seed = settings, pool, seed
+        self._rows_for = partial(divide, data, train, test)
+        self.train, held_out = self._rows_for(pool)
+        self.test = HeldOutRows(held_out, data.task.classes_in(data.y))
+        self._shared: dict[bool, _Predicted | Exception] = {}
         self._kept: dict[str, int] = {}
         self._fresh: Pool | None = None
 
-    def run(self, method: str, size: Size | None) -> Record:
-        """Choose one method's members, and test them."""
-        if method == WHOLE:
-            return self._test(_first(self.predicted.pool, None))
-        if method == FRESH:
-            n_members = self._matching(size)
-            return self._test(_first(self._fresh_pool(), n_members))
-        if method == SINGLE:
-            scoring = self.settings.scoring
-            plan = make_plan(
-                "individual_accuracy" if scoring == "accuracy" else scoring, 1
-            )
-        elif method == RANDOM:
-            plan = make_plan("random", self._matching(size))
-        else:
-            plan = self.settings.plans[method]
-            plan = replace(plan, sizing=get_sizing(size, plan.criterion))
-        start = perf_counter()
-        ensemble = prune(self.predicted, plan, self.seed).ensemble
-        seconds = perf_counter() - start
-        if method in self.settings.plans:
-            self._kept.setdefault(repr(size), len(ensemble.members))
-        return self._test(ensemble, seconds)
+    def run(self, method: Method) -> Record:
+        """Build one method's model, and test it."""
+        if method.model is not None:
+            return self._test_estimator(method)
+        if method.plan is not None:
+            built = self._prune(method.plan)
+            self._kept.setdefault(repr(method.size), len(built.ensemble.members))
+            return self._test(built)
+        if method.name == WHOLE:
+            return self._test(self._first(self._predicted(self._plan())[0].pool, None))
+        if method.name == SINGLE:
+            return self._test_best_single()
+        n_members = self._matching(method.size)
+        if method.name == FRESH:
+            return self._test(self._first(self._fresh_pool(), n_members))
+        assert method.name == RANDOM
+        return self._test(self._prune(self._plan("random", n_members)))
 
-    def _matching(self, size: Size | None) -> int:
+    def _plan(self, criterion: CriterionLike | None = None, size: Size = 1) -> Plan:
+        voting = self.settings.voting
+        return make_plan(criterion, size, voting=voting, task=self.train.task)
+
+    def _predicted(self, plan: Plan) -> _Predicted:
+        """Return the pool's predictions, and any rows that it was kept from seeing.
+
+        A `Tolerance` hides rows from training, so its methods share a second pool.
+        """
+        hides = plan.tolerance is not None and not is_frozen(self.pool)
+        if hides not in self._shared:
+            try:
+                self._shared[hides] = self._collect(hides)
+            except Exception as error:  # Kept, so that no other method tries again.
+                self._shared[hides] = error
+        if isinstance(found := self._shared[hides], Exception):
+            raise found
+        return found
+
+    def _collect(self, hides: bool) -> _Predicted:
+        """Get the predictions by the steps of ``fit``, and so with all its checks."""
+        data, prefit = self.train, is_frozen(self.pool)
+        settings = PoolSettings(
+            task=data.task,
+            pool=self.pool,
+            prefit=prefit,
+            cv="auto" if prefit else self.settings.selection_cv,
+            class_weight=None,
+            memory=None,
+            n_jobs=None,
+            verbose=0,
+            seed=self.seed,
+            is_seeded=True,
+            split_seed=self.seed,
+            route=lambda _, params: ({}, params.get("groups")),
+        )
+        plan = _AnyPlan(**vars(self._plan(size=Tolerance(0.01) if hides else 1)))
+        params = {} if data.groups is None else {"groups": data.groups}
+        predicted, _, check = collect_beside_check(
+            settings, plan, data.X, data.y, None, params, has_check=False
+        )
+        return predicted, check
+
+    def _matching(self, size: float | str | None) -> int:
         """Return a baseline's size: that of the first criterion that worked."""
         if repr(size) not in self._kept:
             raise ValueError(
@@ -160,40 +179,83 @@ class _Split:
     def _fresh_pool(self) -> Pool:
         # A new ensemble's first members are a new ensemble, so one serves all sizes.
         if self._fresh is None:
-            template = SeededPool(self.settings.pool, self.seed)
-            largest = max(self._kept.values())
+            template = SeededPool(self.pool, self.seed, self.train.task)
             assert template.inner is not None
             template.inner.core.set_params(
-                n_estimators=largest, random_state=self.seed ^ 1
+                n_estimators=max(self._kept.values()), random_state=self.seed ^ 1
             )
             self._fresh = Trainer(template, self.train).fit()
         return self._fresh
 
-    def _test(self, ensemble: FittedEnsemble, seconds: float = 0.0) -> Record:
-        # The training rows may lack a class that the test rows have.
-        known = ensemble.members[0].classes
-        classes = np.union1d(known, self.classes)
-        columns, y = encode(known, classes), encode(self.test.y, classes)
-        shares = np.zeros((len(classes), len(y)))
-        shares[columns] = ensemble.vote(self.poll).T
-        score = score_outputs(get_scorer(self.settings.scoring), y, classes, shares)
-        if not np.isfinite(score):
-            raise ValueError(
-                f"The test score is {score}. Check that each class occurs."
-            )
-        answers = self.poll.answers(ensemble.members, ensemble.rule)
-        labels = columns[[answer.argmax(axis=1) for answer in answers]]
-        stats = EnsembleStats(
-            PredictionMatrix(y, classes, HARD, labels), ensemble.weights
-        )
-        diversity = [stats.measure(name) for name in ("disagreement", "double_fault")]
-        return dict(
-            zip(MEASURED, [score, stats.size, *diversity, seconds], strict=True)
-        )
+    def _first(self, pool: Pool, count: int | None) -> _Built:
+        """Return the first members of a pool, or all, with their parent's weights."""
+        voters = np.flatnonzero(pool.whole_weights[:count])
+        members, rule = [pool.members[at] for at in voters], pool.rule(self._plan())
+        return _Built(FittedEnsemble(members, pool.whole_weights[voters], rule, voters))
 
+    def _prune(self, plan: Plan) -> _Built:
+        predicted, check = self._predicted(plan)
+        start = perf_counter()
+        pruned = prune(predicted, plan, self.seed, check=check)
+        return _Built(pruned.ensemble, perf_counter() - start, pruned.is_shrunk)
 
-def _first(pool: Pool, count: int | None) -> FittedEnsemble:
-    """Return the first members of a pool, or all, voting as in their parent."""
-    voters = np.flatnonzero(pool.whole_weights[:count])
-    members, rule = [pool.members[at] for at in voters], pool.rule(make_plan())
-    return FittedEnsemble(members, pool.whole_weights[voters], rule, voters)
+    def _test(self, built: _Built) -> Record:
+        tested = Tested(built.ensemble, self.test)
+        return self._scores(tested.score) | self._measure(built)
+
+    def _measure(self, built: _Built) -> Record:
+        ensemble = built.ensemble
+        # Leaves that were refitted together are not votes that could disagree.
+        diversity = {} if built.is_shrunk else Tested(ensemble, self.test).diversity()
+        return {
+            "voting": None if ensemble.rule == MEAN else ensemble.rule.name,
+            "n_members": len(ensemble.members),
+            "n_nodes": count_nodes(ensemble.members),
+            **{name: float(value) for name, value in diversity.items()},
+            "seconds": built.seconds,
+        }
+
+    def _test_best_single(self) -> Record:
+        """Choose anew for each metric, so that one metric never affects another."""
+        chosen: list[_Built] = []
+
+        def score(metric: Scoring) -> float:
+            chosen.append(self._prune(self._plan(self._single_by(metric))))
+            return Tested(chosen[-1].ensemble, self.test).score(metric)
+
+        return self._scores(score) | (self._measure(chosen[0]) if chosen else {})
+
+    def _single_by(self, metric: Scoring) -> CriterionLike:
+        if not isinstance(metric, str):
+            return Scorer(metric)
+        # As a criterion, this name stands for one that refuses a hard vote.
+        if metric == "neg_log_loss" and self.settings.voting == HARD.name:
+            return Scorer(metric)
+        return _RANKS_MEMBERS.get(metric, metric)
+
+    def _test_estimator(self, method: Method) -> Record:
+        model = method.model
+        train, test = self._rows_for(model)
+        if not is_frozen([model]):
+            [(_, model)] = as_used([(method.name, model)], train.task, self.seed)
+            model.fit(train.X, train.y)
+        scores = self._scores(lambda metric: get_scorer(metric)(model, test.X, test.y))
+        n_members, n_nodes = count_parts(model)
+        return scores | {"n_members": n_members, "n_nodes": n_nodes}
+
+    def _scores(self, score: Callable[[Scoring], float]) -> Record:
+        """Return every metric's score. One that is undefined loses no other."""
+        metrics = self.settings.metrics
+        found: Record = {"error": None}
+        for name, key in score_keys(list(metrics)).items():
+            try:
+                found[key] = float(score(metrics[name]))
+                if not np.isfinite(found[key]):
+                    raise ValueError(
+                        f"The test score is {found[key]}. Check that each class occurs."
+                    )
+            except Exception as error:
+                culprit = f" (scoring={name!r})" if len(metrics) > 1 else ""
+                found[key] = None
+                found["error"] = found["error"] or _describe(error) + culprit
+        return found

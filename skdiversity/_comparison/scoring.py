@@ -1,0 +1,134 @@
+"""The metrics of a comparison, and how they are applied to a pruned ensemble."""
+
+from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from functools import cached_property
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.metrics import get_scorer
+from sklearn.utils import Tags, get_tags
+
+from .._estimator.ensemble import FittedEnsemble
+from .._pool.inputs import Dataset
+from .._pool.predict import Poll
+from .._predictions.labels import encode
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import HARD, MEAN
+from .._predictions.tasks import REGRESSION, Task
+from .._utils.typing import Array, Data, Model, Scoring
+from ..criteria import Scorer
+from ..criteria._registry import tasks_of
+from ..metrics._ensemble import EnsembleStats
+from ..metrics._regression import report_on_blend
+from ..metrics._scoring import score_outputs
+
+Metrics = Scoring | Sequence[Scoring] | AbstractSet[str] | Mapping[str, Scoring]
+
+
+def named_metrics(scoring: Metrics, task: Task) -> dict[str, Scoring]:
+    """Return each metric under its name, and refuse one that the task cannot have."""
+    if isinstance(scoring, Mapping):
+        pairs = [(str(name), metric) for name, metric in scoring.items()]
+    else:
+        listed: Model = sorted(scoring) if isinstance(scoring, AbstractSet) else scoring
+        listed = listed if isinstance(listed, list | tuple) else [listed]
+        pairs = [(getattr(m, "__name__", str(m)), m) for m in listed]
+    if not pairs or len(dict(pairs)) < len(pairs):
+        raise ValueError(
+            "scoring must hold at least one metric, each with a name of its own. Pass "
+            "a dict to name them."
+        )
+    for name, metric in pairs:
+        if not callable(get_scorer(metric)):
+            raise ValueError(f"scoring must be a scorer or its name, not {metric!r}.")
+        if task not in tasks_of(Scorer(metric)):
+            raise ValueError(
+                f"scoring={name!r} is not for {task.name}. Use 'r2' or another "
+                f"{task.name} scorer."
+            )
+    return dict(pairs)
+
+
+class HeldOutRows:
+    """The test rows of one split, about which each member is asked only once."""
+
+    def __init__(self, data: Dataset, classes: Array) -> None:
+        self.data, self.classes = data, classes
+        self.poll = Poll(data.X, remember=True)
+
+
+class Tested:
+    """A pruned ensemble on the test rows."""
+
+    def __init__(self, ensemble: FittedEnsemble, rows: HeldOutRows) -> None:
+        self._ensemble, self._rows, task = ensemble, rows, rows.data.task
+        # The training rows may lack a class that the test rows have.
+        known = ensemble.members[0].classes
+        self._classes = np.union1d(known, rows.classes)
+        self._columns = encode(known, self._classes) if len(known) else np.arange(1)
+        self._y = task.encode(rows.data.y, self._classes, "y", "the pool")
+
+    def score(self, metric: Scoring) -> float:
+        """Apply a scorer as if to the fitted estimator: its X holds the features."""
+
+        def on_features(stored: Model, _: Array, y: Array) -> float:
+            model = _FromFeatures(stored, self._vote_on)
+            return float(get_scorer(metric)(model, self._rows.data.X, y))
+
+        return score_outputs(on_features, self._y, self._classes, self._test_vote.T)
+
+    def diversity(self) -> dict[str, float]:
+        """Return the measures of diversity that suit the task."""
+        ensemble, y = self._ensemble, self._y
+        answers = self._rows.poll.answers(ensemble.members, ensemble.rule)
+        if self._rows.data.task == REGRESSION:
+            outputs = np.array([answer.T for answer in answers])
+            votes = PredictionMatrix(
+                y, self._classes, MEAN, None, outputs, task=REGRESSION
+            )
+            report = report_on_blend(EnsembleStats(votes, ensemble.weights), {})
+            return {
+                name: report[name] for name in ("ambiguity", "residual_correlation")
+            }
+        labels = self._columns[[answer.argmax(axis=1) for answer in answers]]
+        votes = PredictionMatrix(y, self._classes, HARD, labels)
+        stats = EnsembleStats(votes, ensemble.weights)
+        return {name: stats.measure(name) for name in ("disagreement", "double_fault")}
+
+    @cached_property
+    def _test_vote(self) -> Array:
+        return self._vote(self._rows.poll)
+
+    def _vote_on(self, X: Data) -> Array:
+        return self._test_vote if X is self._rows.data.X else self._vote(Poll(X))
+
+    def _vote(self, poll: Poll) -> Array:
+        vote = self._ensemble.vote(poll)
+        widened = np.zeros((len(vote), len(self._classes) or 1))
+        widened[:, self._columns] = vote
+        return widened
+
+
+class _FromFeatures(BaseEstimator):
+    """Turns a model that reads votes into one that reads features."""
+
+    def __init__(self, stored: Model, vote_on: Callable[[Data], Array]) -> None:
+        self.stored = stored
+        self.vote_on = vote_on
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self.stored)
+
+    @property
+    def classes_(self) -> Array:
+        return self.stored.classes_
+
+    def predict(self, X: Data) -> Array:
+        return self.stored.predict(self.vote_on(X))
+
+    def predict_proba(self, X: Data) -> Array:
+        return self.stored.predict_proba(self.vote_on(X))
+
+    def score(self, X: Data, y: Array, sample_weight: Array | None = None) -> float:
+        return self.stored.score(self.vote_on(X), y, sample_weight)
