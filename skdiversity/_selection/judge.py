@@ -61,8 +61,18 @@ def divide_rows(votes: PredictionMatrix, groups: Array | None, seed: int) -> Spl
 
 
 def _vote(votes: PredictionMatrix, weights: Array) -> Array:
+    """Return a vote on every row. Where a mask hides all voters, one other stands in.
+
+    A guess such as the commonest class can beat a single member, and would make the
+    smallest sizes look better than they are.
+    """
     shares, voted = tally(votes, weights)
-    if not voted.all():  # Under a mask. The guess must know nothing about the row.
-        prior = np.average(votes.ideal(), axis=1, weights=votes.row_weight)
-        shares[:, ~voted] = prior[:, None]
+    silent = np.flatnonzero(~voted)
+    for member in range(votes.n_members):
+        if not len(silent):
+            break
+        alone = 1.0 * (np.arange(votes.n_members) == member)
+        own, answered = tally(votes.take(silent), alone)
+        shares[:, silent[answered]] = own[:, answered]
+        silent = silent[~answered]
     return shares
