@@ -129,10 +129,10 @@ class BasePruner(Parameterized, ABC):
         self._sketches = [sketch_rows(X)]
         settings = self._pool_settings()
 
-        check = given_check_rows(plan, X, y, X_check, y_check)
-        if check is not None:
-            self._check_columns(check.data.X)
-            self._sketches.append(sketch_rows(check.data.X))
+        if X_check is not None:
+            X_check = self._check_columns(as_rows(X_check))
+            self._sketches.append(sketch_rows(X_check))
+        check = given_check_rows(settings, plan, X, y, X_check, y_check)
         predicted, rows, aside = collect_beside_check(
             settings, plan, X, y, sample_weight, params, has_check=check is not None
         )

@@ -10,18 +10,19 @@ from .._pool.gather import PoolPredictions, predict_rows
 from .._pool.inputs import (
     Dataset,
     Inputs,
-    as_rows,
     count_rows,
     take_rows,
 )
+from .._pool.leakage import training_evidence
 from .._pool.sketch import holds_sketched_rows, sketch_rows
-from .._pool.splits import HELD_OUT_SHARE
+from .._pool.splits import HELD_OUT_SHARE, make_splits, overlap, starvation
 from .._pool.structure import is_kept
+from .._pool.train import SeededPool
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.tally import tally
 from .._selection.judge import Judge, divide_rows
 from .._selection.plan import Plan
-from .._selection.rows import Split, hold_out
+from .._selection.rows import Split
 from .._selection.tolerance import JudgedOn
 from .._utils.checks import is_count, is_fraction, warn
 from .._utils.typing import Array, Data, Folds, Params
@@ -50,7 +51,12 @@ class Judging:
 
 
 def given_check_rows(
-    plan: Plan, X: Data, y: ArrayLike | None, X_check: Data, y_check: ArrayLike | None
+    settings: PoolSettings,
+    plan: Plan,
+    X: Data,
+    y: ArrayLike | None,
+    X_check: Data,
+    y_check: ArrayLike | None,
 ) -> CheckRows | None:
     """Check the ``X_check`` and ``y_check`` of ``fit``."""
     if X_check is None and y_check is None:
@@ -62,7 +68,6 @@ def given_check_rows(
         )
     if X_check is None or (y_check is None and y is not None):
         raise ValueError("Pass both X_check and y_check, or neither.")
-    X_check = as_rows(X_check)
     target = (
         np.zeros(count_rows(X_check))
         if y_check is None
@@ -72,14 +77,25 @@ def given_check_rows(
         raise ValueError(
             f"X_check has {count_rows(X_check)} rows, but y_check has {len(target)}."
         )
-    if holds_sketched_rows(X, sketch_rows(X_check)):
+    data = Dataset(plan.task, X_check, target, has_labels=y_check is not None)
+    if leak := _leak_in_check_rows(settings, X, data):
         warn(
-            "X_check repeats rows of X, so the Tolerance will be judged too kindly. "
-            "Pass rows that have no part in training, selection or refitting.",
+            f"{leak}, so the Tolerance will be judged too kindly. Pass rows that have "
+            "no part in training, selection or refitting.",
             LeakageWarning,
         )
-    data = Dataset(plan.task, X_check, target, has_labels=y_check is not None)
     return CheckRows(data, "check")
+
+
+def _leak_in_check_rows(settings: PoolSettings, X: Data, check: Dataset) -> str | None:
+    if holds_sketched_rows(X, sketch_rows(check.X)):
+        return "X_check repeats rows of X"
+    pool = settings.pool
+    if not is_kept(pool, settings.prefit):  # Only its frozen parts remember any rows.
+        pool = SeededPool(pool, settings.seed, settings.task).pool
+    if check.has_labels and (evidence := training_evidence(pool, check)):
+        return f"The pool seems to have been trained on X_check ({evidence})"
+    return None
 
 
 def collect_beside_check(
@@ -125,22 +141,30 @@ def _rows_of(value: Data, rows: Array, n_rows: int) -> Data:
 def set_aside(data: Dataset, cv: Folds, seed: int) -> Split:
     """Return the rows for training and selection, and the rows for judging sizes."""
     if isinstance(cv, str) or is_count(cv) or is_fraction(cv):
-        split = hold_out(HELD_OUT_SHARE, data.task.strata(data.y), data.groups, seed)
-    elif hasattr(cv, "split"):  # It knows about time, groups or the like.
-        splits = cv.split(data.X, data.y, data.groups)
-        kept, held = max(splits, key=lambda split: len(split[0]))
-        split = np.sort(kept), np.sort(held)
-    else:
+        cv = HELD_OUT_SHARE
+    elif not hasattr(cv, "split"):  # A splitter knows about time, groups or the like.
         raise ValueError(
             "A Tolerance sets rows aside, which would shift the positions that cv "
             "lists. Pass X_check and y_check, or a splitter as cv."
         )
-    if not len(split[1]):
+    try:
+        ((kept, held),) = make_splits(cv, data, folds=False, seed=seed)
+    except ValueError as error:
         raise ValueError(
-            f"Too few rows ({len(data.y)} samples) to set any aside for a Tolerance. "
-            "Pass more rows, or X_check and y_check."
+            f"No rows could be set aside for a Tolerance from {len(data.y)} samples. "
+            "Pass more rows or groups, or X_check and y_check."
+        ) from error
+    if problem := starvation(kept, data):
+        warn(
+            f"Since a Tolerance set rows aside, the members {problem}. Pass X_check "
+            "and y_check, so that the pool is trained on all of X."
         )
-    return split
+    if problem := overlap([(kept, held)], len(data.y)):
+        raise ValueError(
+            f"A Tolerance has no honest rows to judge sizes on: {problem}. Pass "
+            "X_check and y_check."
+        )
+    return np.sort(kept), np.sort(held)
 
 
 def find_judge(

@@ -58,7 +58,7 @@ def make_splits(cv: Folds, data: Dataset, folds: bool, seed: int) -> list[Split]
 
 def warn_if_starved(split: Split, data: Dataset) -> None:
     """Warn if the one split that trains the final members serves them badly."""
-    problem, (_, test), n_rows = _starvation(split[0], data), split, len(data.y)
+    problem, (_, test), n_rows = starvation(split[0], data), split, len(data.y)
     if problem is not None:
         warn(
             f"The final members {problem}. This cv trains the pool once, on one split, "
@@ -89,7 +89,7 @@ def counted_rows(data: Dataset) -> Array:
     return np.ones(len(data.y), dtype=bool) if weight is None else weight > 0
 
 
-def _starvation(train: Array, data: Dataset) -> str | None:
+def starvation(train: Array, data: Dataset) -> str | None:
     """Say what members that are trained on some rows lack, if it matters."""
     counts = counted_rows(data)
     rows, seen = np.flatnonzero(counts), np.unique(train[counts[train]])
@@ -109,7 +109,7 @@ def _fair_hold_out(share: float, data: Dataset, seed: int) -> Split:
     n_draws = 1 if data.groups is None else _GROUP_DRAWS
     for draw in range(n_draws):
         split = hold_out(share, strata, data.groups, seed + draw)
-        if _starvation(split[0], data) is None:
+        if starvation(split[0], data) is None:
             return split
     return hold_out(share, strata, data.groups, seed)
 
