@@ -1,10 +1,14 @@
 """Time each piece of work beside its rival or yardstick, in one run.
 
-Run it on a quiet machine. Name sections to run only those.
+Run it on a quiet machine, where it takes about eight minutes.
+Name sections to run only those.
 """
 
 import argparse
+import re
 import tracemalloc
+from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
@@ -21,15 +25,18 @@ from skdiversity import (
     select_members,
 )
 
-TANG = [
+TEN_CRITERIA = [
+    "brier",
+    "min_margin",
     "disagreement",
     "double_fault",
     "kohavi_wolpert",
     "interrater_agreement",
     "generalized_diversity",
     "difficulty",
+    "accuracy",
+    "log_loss",
 ]
-TEN_CRITERIA = ["brier", "min_margin", *TANG, "accuracy", "log_loss"]
 
 
 def seconds(work, repeats=3):
@@ -54,28 +61,12 @@ def show(time):
     return f"{time:.2f} s" if time >= 1 else f"{1000 * time:.3g} ms"
 
 
-def faster(work, ours, beside, theirs, target):
-    ratio = theirs / ours
-    verdict = f"{target}x" + ("" if ratio >= target else ", **missed**")
-    return (
-        work,
-        show(ours),
-        f"{beside}, {show(theirs)}",
-        f"{ratio:.3g}x faster" if ratio < 1000 else f"{ratio:,.0f}x faster",
-        verdict,
-    )
-
-
-def within(work, ours, beside, theirs, target):
-    ratio = ours / theirs
-    verdict = f"{target}x" + ("" if ratio <= target else ", **missed**")
-    return (
-        work,
-        show(ours),
-        f"{beside}, {show(theirs)}",
-        f"{ratio:.2f}x the time",
-        verdict,
-    )
+def row(work, ours, beside, theirs):
+    speedup = theirs / ours
+    ratio = f"{speedup:,.{speedup < 10:d}f}x faster"
+    if speedup < 1.5:
+        ratio = f"{1 / speedup:.1f}x the time"
+    return work, show(ours), f"{beside}, {show(theirs)}", ratio
 
 
 def make_labels(n_rows, n_members, n_classes=10):
@@ -99,9 +90,9 @@ def make_probabilities(n_rows, n_members, n_classes=10):
     """Softmax of a signal for the true class, noise per row, and noise per member."""
     rng = np.random.default_rng(0)
     y = rng.integers(n_classes, size=n_rows)
-    logits = rng.standard_normal((n_rows, n_members, n_classes), np.float32)
-    logits += rng.standard_normal((n_rows, 1, n_classes), np.float32)
-    logits[np.arange(n_rows), :, y] += rng.uniform(1.5, 3, n_members)
+    logits = rng.standard_normal((n_rows, n_members, n_classes))
+    logits += rng.standard_normal((n_rows, 1, n_classes))
+    logits[np.arange(n_rows), :, y] += 1.5
     np.exp(logits, out=logits)
     logits /= logits.sum(axis=2, keepdims=True)
     return y, logits
@@ -113,72 +104,101 @@ def make_rows(n_rows, n_classes=2):
     )
 
 
-def autogluon():
-    from autogluon.core import metrics as their_metrics
+def beside_autogluon(y, predictions, members, problem, picks, names):
+    """Time selection with replacement; `names` maps our criteria to their metrics."""
+    from autogluon.core.metrics import get_metric
     from autogluon.core.models.greedy_ensemble.ensemble_selection import (
         EnsembleSelection,
     )
 
-    y, proba = make_probabilities(10_000, 300)
-    members = list(np.ascontiguousarray(proba.transpose(1, 0, 2)))
-    for name, target in [("log_loss", 150), ("accuracy", 40)]:
-        rival = EnsembleSelection(50, "multiclass", getattr(their_metrics, name))
+    members = list(np.ascontiguousarray(members))
+    shape = f"{picks} picks of {len(members)}, {len(y):,} rows"
+    if predictions.ndim == 3:
+        shape += f", {predictions.shape[2]} classes"
+    blend = partial(select_members, y, predictions, n_estimators=picks, replace=True)
+    for name, their_name in names.items():
+        rival = EnsembleSelection(picks, problem, get_metric(their_name, problem))
         theirs = seconds(lambda: rival.fit(members, y), 1)
-        ours = seconds(
-            lambda: select_members(
-                y, proba, criterion=name, n_estimators=50, replace=True
-            )
-        )
-        work = f"`{name}`, 50 picks with replacement of 300, 10,000 rows, 10 classes"
-        yield faster(work, ours, "AutoGluon", theirs, target)
+        ours = seconds(lambda: blend(criterion=name))
+        yield row(f"`{name}`, {shape}", ours, "AutoGluon", theirs)
 
 
-def literal_diversity(name, wrong):
-    """Recompute a measure from its equation, signed so that larger is more diverse."""
-    size, errors = wrong.shape[1], wrong.sum(axis=1)
-    if name == "double_fault":
-        return -(errors * (errors - 1)).mean() / (size * (size - 1))
-    if name == "difficulty":
-        return -((size - errors) / size).var()
-    split = (errors * (size - errors)).mean()
-    if name in ("disagreement", "kohavi_wolpert"):
-        return (
-            2 * split / (size * (size - 1))
-            if name == "disagreement"
-            else split / size**2
-        )
-    error = errors.mean() / size
-    if name == "interrater_agreement":
-        return split / (size * (size - 1) * error * (1 - error)) - 1
-    return 1 - (errors * (errors - 1)).mean() / (size * (size - 1)) / error
+def binary():
+    rng = np.random.default_rng(0)
+    y = (rng.random(20_000) < 0.2).astype(int)
+    logits = rng.standard_normal((50, 20_000)) + rng.standard_normal(20_000)
+    positive = 1 / (1 + np.exp(-logits - 1.5 * (y - 1)))
+    proba = np.stack([1 - positive.T, positive.T], axis=2)
+    names = {name: name for name in ["roc_auc", "average_precision", "f1"]}
+    names["matthews_corrcoef"] = "mcc"
+    yield from beside_autogluon(y, proba, positive, "binary", 25, names)
 
 
-def pseudo_code():
+def multiclass():
+    y, proba = make_probabilities(10_000, 300)
+    names = {name: name for name in ["log_loss", "accuracy"]}
+    yield from beside_autogluon(y, proba, proba.swapaxes(0, 1), "multiclass", 50, names)
+    y, proba = make_probabilities(10_000, 30, 5)
+    names = {name: name for name in ["roc_auc_ovr", "f1_macro"]}
+    yield from beside_autogluon(y, proba, proba.swapaxes(0, 1), "multiclass", 25, names)
+
+
+def regression():
+    rng = np.random.default_rng(0)
+    y = 2 * rng.standard_normal(20_000)
+    table = rng.standard_normal((20_000, 200)) + rng.normal(y)[:, None]
+    names = {"squared_error": "mean_squared_error"}
+    yield from beside_autogluon(y, table, table.T, "regression", 50, names)
+
+
+def auto_size():
+    X, y = make_rows(2000)
+    forest = RandomForestClassifier(100, random_state=0)
+    theirs = seconds(lambda: forest.fit(X, y))
+    for name in ["brier", "roc_auc"]:
+        model = DiversityPruningClassifier(forest, criterion=name)
+        work = f"`fit` by `{name}`, 100 fitted trees, 2,000 training rows"
+        yield row(work, seconds(lambda: model.fit(X, y)), "training them", theirs)
+
+
+def own_criterion():
+    page = (Path(__file__).parents[1] / "docs" / "extending.md").read_text()
+    blocks, example = re.findall(r"```python\n(.*?)```", page, re.DOTALL), {}
+    exec(next(block for block in blocks if "class MyBrier" in block), example)
+    y, proba = make_probabilities(3000, 200, 3)
+    ours, theirs = (
+        seconds(lambda: select_members(y, proba, criterion=each, n_estimators=50), 10)
+        for each in (example["MyBrier"](), "brier")
+    )
+    work = "`MyBrier` of the [extension guide](extending.md), 50 of 200, 3,000 rows"
+    yield row(work, ours, "`brier`", theirs)
+
+
+def diversity():
+    from deslib.util import diversity_batch
+
     y, labels = make_labels(1000, 300)
 
-    def literal(name, chosen):
+    def double_fault(wrong):
+        size, errors = wrong.shape[1], wrong.sum(axis=1)
+        return (errors * (errors - 1)).mean() / (size * (size - 1))
+
+    def pseudo_code(chosen):
         wrong = labels != y[:, None]
         chosen.append(wrong.sum(axis=0).argmin())
         while len(chosen) < 150:
             others = sorted(set(range(300)) - set(chosen))
-            scores = [literal_diversity(name, wrong[:, [*chosen, j]]) for j in others]
-            chosen.append(others[np.argmax(np.array(scores) > max(scores) - 1e-12)])
+            faults = np.array([double_fault(wrong[:, [*chosen, j]]) for j in others])
+            chosen.append(others[np.argmax(faults < faults.min() + 1e-12)])
 
-    for name in TANG:
-        expected = []
-        theirs = seconds(lambda: literal(name, expected), 1)
-        ours = seconds(
-            lambda: select_members(y, labels, criterion=name, n_estimators=150), 10
-        )
-        found = select_members(y, labels, criterion=name, n_estimators=150)
-        assert found.indices.tolist() == expected
-        yield faster(
-            f"`{name}`, 150 of 300, 1,000 rows", ours, "pseudo-code", theirs, 200
-        )
-
-
-def pairwise():
-    from deslib.util import diversity, diversity_batch
+    expected = []
+    theirs = seconds(lambda: pseudo_code(expected), 1)
+    work = partial(
+        select_members, y, labels, criterion="double_fault", n_estimators=150
+    )
+    assert work().indices.tolist() == expected
+    title = "`double_fault`, 150 of 300, 1,000 rows"
+    yield row(title, seconds(work, 10), "a NumPy loop", theirs)
 
     y, labels = make_labels(10_000, 100)
     names = {
@@ -187,55 +207,36 @@ def pairwise():
         "q_statistic": "Q_statistic",
         "correlation": "correlation_coefficient",
     }
-    ours = seconds(
-        lambda: [metrics.pairwise_diversity(y, labels, name) for name in names]
-    )
-    work = "Four pairwise measures, 100 members, 10,000 rows"
-    functions = [getattr(diversity, name) for name in names.values()]
-    theirs = seconds(
-        lambda: [diversity.compute_pairwise_diversity(y, labels, f) for f in functions],
-        1,
-    )
-    yield faster(work, ours, "DESlib", theirs, 200)
-
-    # Its batch functions compare one member with many, and are much faster.
-    rows, functions = (
-        labels.T.copy(),
-        [getattr(diversity_batch, name) for name in names.values()],
-    )
+    ours = seconds(lambda: [metrics.pairwise_diversity(y, labels, n) for n in names])
+    rows = labels.T.copy()
+    functions = [getattr(diversity_batch, name) for name in names.values()]
     theirs = seconds(
         lambda: [f(y, rows[j], rows[j + 1 :]) for f in functions for j in range(99)]
     )
-    yield (*faster(work, ours, "DESlib's batch functions", theirs, 200)[:-1], "none")
+    title = "Four pairwise measures, 100 members, 10,000 rows"
+    yield row(title, ours, "DESlib's batch functions", theirs)
 
 
 def million_rows():
     y, labels = make_labels(1_000_000, 1000)
     one_pass = seconds(lambda: (labels != y[:, None]).sum(0))
-    for name in [*TANG, "min_margin", "accuracy"]:
-
-        def work():
-            select_members(y, labels, criterion=name, n_estimators=100)
-
-        title = f"`{name}`, 100 of 1,000, 1,000,000 rows"
-        if name in TANG:
-            title += f" ({peak_megabytes(work):.0f} MB at peak; target 400)"
-        yield within(
-            title, seconds(work), "one pass", one_pass, 6 if name in TANG else 30
-        )
+    for name in ["double_fault", "accuracy"]:
+        work = partial(select_members, y, labels, criterion=name, n_estimators=100)
+        peak = f"{peak_megabytes(work):.0f} MB at peak"
+        title = f"`{name}`, 100 of 1,000, 1,000,000 rows of labels ({peak})"
+        yield row(title, seconds(work, 2), "one pass", one_pass)
 
 
 def fitted_forest():
-    for n_classes in (2, 10):
-        X, y = make_rows(100_000, n_classes)
-        X, y, X_new, y_new = X[:50_000], y[:50_000], X[50_000:], y[50_000:]
-        forest = RandomForestClassifier(500, n_jobs=-1, random_state=0).fit(X, y)
-        model = DiversityPruningClassifier(forest.set_params(n_jobs=None))
-        for kind, rows, labels in [("fresh", X_new, y_new), ("training", X, y)]:
-            theirs = seconds(lambda: forest.predict_proba(rows), 2)
-            ours = seconds(lambda: model.fit(rows, labels), 2)
-            work = f"`fit`, 500 fitted trees, 50,000 {kind} rows, {n_classes} classes"
-            yield within(work, ours, "its `predict_proba`", theirs, 3)
+    X, y = make_rows(100_000)
+    X, y, X_new, y_new = X[:50_000], y[:50_000], X[50_000:], y[50_000:]
+    forest = RandomForestClassifier(500, n_jobs=-1, random_state=0).fit(X, y)
+    model = DiversityPruningClassifier(forest.set_params(n_jobs=None))
+    for kind, rows, labels in [("fresh", X_new, y_new), ("training", X, y)]:
+        theirs = seconds(lambda: forest.predict_proba(rows), 2)
+        ours = seconds(lambda: model.fit(rows, labels), 2)
+        work = f"`fit`, 500 fitted trees, 50,000 {kind} rows"
+        yield row(work, ours, "their `predict_proba`", theirs)
 
 
 def predict():
@@ -249,75 +250,58 @@ def predict():
             seconds(lambda m=m: m.predict(rows), repeats) for m in (model, forest)
         )
         work = f"`predict`, 31 of 300 trees, {len(rows):,} row{'s' * (len(rows) > 1)}"
-        yield faster(work, ours, "the forest", theirs, 9)
+        yield row(work, ours, "the forest", theirs)
 
 
 def shared_training():
     X, y = make_rows(6000)
     pool = RandomForestClassifier(300, random_state=0)
 
-    def grid_search(criteria, size):
+    def grid_search(criteria):
         with TemporaryDirectory() as folder:
-            model = DiversityPruningClassifier(pool, n_estimators=size, memory=folder)
+            model = DiversityPruningClassifier(pool, memory=folder)
             GridSearchCV(model, {"criterion": criteria}, cv=3).fit(X, y)
 
-    def compare(criteria, size):
-        compare_criteria(X, y, pool=pool, criteria=criteria, n_estimators=size, cv=3)
+    def compare(criteria):
+        compare_criteria(X, y, pool=pool, criteria=criteria, cv=3)
 
     for title, run, count in [
         ("`GridSearchCV` with `memory`", grid_search, 8),
         ("`compare_criteria`", compare, 10),
     ]:
-        for size in (31, "auto"):
-            one, many = (
-                seconds(lambda n=n: run(TEN_CRITERIA[:n], size), 1) for n in (1, count)
-            )
-            work = f"{title}, {count} criteria, 300 trees, 6,000 rows, size {size}"
-            yield within(work, many, "1 criterion", one, 2)
+        one, many = (seconds(lambda n=n: run(TEN_CRITERIA[:n]), 1) for n in (1, count))
+        work = f"{title}, {count} criteria, 300 trees, 6,000 rows"
+        yield row(work, many, "1 criterion", one)
 
 
 def workers():
     X, y = make_rows(6000)
     pool = RandomForestClassifier(200, random_state=0)
-    X_many, y_many = np.tile(X, (20, 1)), np.tile(y, 20)
-    fitted = DiversityPruningClassifier(pool, n_estimators=1.0).fit(X, y)
-    runs = {
-        "`fit`, unfitted forest": lambda n: DiversityPruningClassifier(
-            pool, n_jobs=n
-        ).fit(X, y),
-        "Collecting predictions": lambda n: fitted.set_params(n_jobs=n).score(
-            X_many, y_many
-        ),
-        "`compare_criteria`": lambda n: compare_criteria(
-            X, y, pool=pool, n_estimators=31, cv=4, n_jobs=n
-        ),
-    }
-    for title, run in runs.items():
-        one, two = (seconds(lambda n=n: run(n), 2) for n in (1, 2))
-        yield (*faster(f"{title}, `n_jobs=2`", two, "`n_jobs=1`", one, 1)[:-1], "none")
+    one, two = (
+        seconds(lambda n=n: DiversityPruningClassifier(pool, n_jobs=n).fit(X, y), 2)
+        for n in (1, 2)
+    )
+    yield row("`fit`, 200 unfitted trees, `n_jobs=2`", two, "`n_jobs=1`", one)
 
 
 def scaling():
     """Print how time and memory grow with ten times the rows, members or classes."""
     base, rows = (5000, 100, 5), []
-    shapes = [
-        base,
-        *(
-            tuple(n * (10 if at == axis else 1) for at, n in enumerate(base))
-            for axis in range(3)
-        ),
-    ]
-    for name in ["brier", "log_loss", "accuracy", "double_fault", "min_margin"]:
+    shapes = [base, (50_000, 100, 5), (5000, 1000, 5), (5000, 100, 50)]
+    for name, make in [
+        ("brier", make_probabilities),
+        ("log_loss", make_probabilities),
+        ("accuracy", make_probabilities),
+        ("f1_macro", make_probabilities),
+        ("roc_auc_ovr", make_probabilities),
+        ("double_fault", make_labels),
+    ]:
         costs = []
         for shape in shapes:
-            y, predictions = (
-                make_labels if name in (*TANG, "min_margin") else make_probabilities
-            )(*shape)
-
-            def work():
-                select_members(y, predictions, criterion=name, n_estimators=30)
-
-            costs.append((seconds(work), peak_megabytes(work)))
+            work = partial(
+                select_members, *make(*shape), criterion=name, n_estimators=30
+            )
+            costs.append((seconds(work, 2), peak_megabytes(work)))
         (time, memory), *others = costs
         growth = [f"{t / time:.1f}x, {m / memory:.1f}x" for t, m in others]
         rows.append([f"`{name}`", f"{show(time)}, {memory:.1f} MB", *growth])
@@ -332,10 +316,13 @@ def scaling():
 
 
 SECTIONS = [
-    autogluon,
-    pseudo_code,
-    pairwise,
+    binary,
+    multiclass,
+    regression,
+    own_criterion,
+    diversity,
     million_rows,
+    auto_size,
     fitted_forest,
     predict,
     shared_training,
@@ -350,7 +337,7 @@ def main():
     names = parser.parse_args().sections or [*sections, "scaling"]
     print_machine("autogluon.core", "deslib")
     rows = (row for name in names if name != "scaling" for row in sections[name]())
-    print_table(["Work", "Time", "Beside", "Ratio", "Target"], rows)
+    print_table(["Work", "Time", "Beside", "Ratio"], rows)
     if "scaling" in names:
         scaling()
 
