@@ -16,7 +16,7 @@ from ._objective import Objective, VoteObjective
 
 _FINEST_GRID = 2**30
 _FINEST_EXACT_GRID = 10_000
-_BINS_PER_ROW = (0.5, 2.0)
+_BINS_PER_ROW = (0.25, 2.0)
 
 
 def area_objective(
@@ -45,20 +45,25 @@ class _Levels:
     ) -> tuple[Array, bool]:
         """Bound each candidate's area from above, and tell whether that is exact."""
         curve = self._curve
+        # Dropping the lowest bits keeps the sums in 32, which halves the traffic.
+        dropped = max(0, (int(self._total.max()) + self._reach).bit_length() - 29)
+        total, reach = self._total >> dropped, self._reach >> dropped
         # Each pick may be off by half a level on each of two rows, and near ties count.
-        doubt = 0 if self._is_exact else 2 * (size + 1)
-        top = int(self._total.max()) + (step > 0) * self._reach + doubt
-        span = top - int(self._total.min()) + (step < 0) * self._reach + doubt
-        shift = int(span / (2 * bins_per_row * len(curve.rows))).bit_length()
-        if self._is_exact and span < 8 * len(curve.rows):
+        is_exact = self._is_exact and not dropped
+        doubt = 0 if is_exact else (2 * (size + 1) >> dropped) + 3
+        top = int(total.max()) + (step > 0) * reach + doubt
+        span = top - int(total.min()) + (step < 0) * reach + doubt
+        shift = int(span / (2 * bins_per_row * len(total))).bit_length()
+        if is_exact and span < 8 * len(total):
             shift = 0  # That is cheaper than to sort the candidates with many ties.
-        is_exact, n_bins = self._is_exact and not shift, (span >> shift) + 2
-        depth = top + (1 << shift) - self._total
-        move = np.subtract if step > 0 else np.add
-        areas = []
+        is_exact, n_bins = is_exact and not shift, (span >> shift) + 2
+        depth = (top + (1 << shift) - total).astype(np.int32)
+        move, areas = np.subtract if step > 0 else np.add, []
         for part in blocks(len(candidates), len(depth), CACHE_SIZED):
+            levels = self._levels.take(candidates[part], axis=0)
+            levels >>= dropped
             ranks = BinnedRanks(
-                move(depth, self._levels[candidates[part]]),
+                move(depth, levels, out=levels),
                 curve.n_positives,
                 curve.row_weight,
                 n_bins,

@@ -197,9 +197,7 @@ class BinnedRanks:
 
     def _bins(self, rows: slice, nudge: int = 0) -> Array:
         levels = self._levels[:, rows]
-        bins = (levels + nudge if nudge else levels) >> self._shift
-        bins += self._offsets
-        return bins
+        return ((levels + nudge if nudge else levels) >> self._shift) + self._offsets
 
     def _through(self, rows: slice) -> Array:
         """Return the weight of some rows up to and including each bin."""
