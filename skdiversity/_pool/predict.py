@@ -1,17 +1,16 @@
 """Ask members for their predictions: once each."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 
 import numpy as np
 from joblib import effective_n_jobs
-from threadpoolctl import threadpool_limits
 
 from .._predictions.labels import code_dtype
 from .._predictions.rules import VoteRule
 from .._utils.blocks import blocks, fits_in_memory
-from .._utils.parallel import Progress, run_tasks
+from .._utils.disk import empty_on_disk
+from .._utils.parallel import ONE_BLAS_THREAD, Progress, run_tasks
 from .._utils.typing import Array, Data
 from .adapters import Member
 from .inputs import Inputs, count_rows
@@ -94,8 +93,7 @@ def _allocate(shape: tuple[int, int, int], exact: bool) -> Array:
     dtype = np.dtype(np.float64 if exact or size <= _LARGEST_IN_DOUBLES else np.float32)
     if fits_in_memory(size * dtype.itemsize):
         return np.empty(shape, dtype)
-    with tempfile.TemporaryFile() as file:  # The mapping keeps the space until freed.
-        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+    return empty_on_disk(shape, dtype)
 
 
 def _ask(
@@ -120,7 +118,7 @@ def _ask(
         slots = [list(distinct).index(id(X)) for X in ready[part]]
         tasks.append((members[part], slots, wants, likeliest, *distinct.values()))
     uses_blas = not all(member.is_tree for member in members)
-    with threadpool_limits(1, "blas") if uses_blas else nullcontext():
+    with ONE_BLAS_THREAD if uses_blas else nullcontext():
         for answers in run_tasks(_answer_all, tasks, n_jobs, prefer="threads"):
             yield from answers
 

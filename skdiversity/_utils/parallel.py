@@ -1,12 +1,15 @@
 """Run tasks under any joblib backend, with progress, surviving lost Dask workers."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from typing import TypeVar
 
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import threadpool_limits
 
 Result = TypeVar("Result")
 _ATTEMPTS = 3
@@ -32,6 +35,32 @@ class Progress:
                 file=sys.stderr,
                 flush=True,
             )
+
+
+class _SharedBlasLimit:
+    """Holds BLAS to one thread for as long as any thread is inside this context.
+
+    The limit is the whole process's. If overlapping calls each restored what they had
+    found, the last would restore the limit of the first.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._n_inside, self._limit = threading.RLock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_inside:
+                self._limit.enter_context(threadpool_limits(1, "blas"))
+            self._n_inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._n_inside -= 1
+            if not self._n_inside:
+                self._limit.close()
+
+
+ONE_BLAS_THREAD = _SharedBlasLimit()
 
 
 def is_lost_work(error: BaseException) -> bool:
