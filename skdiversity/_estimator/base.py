@@ -29,6 +29,7 @@ from .._selection.result import Selection
 from .._utils.checks import draw_seed, is_count, show
 from .._utils.parameters import Parameterized
 from .._utils.typing import Array, Data, Model, Params
+from .detach import detached
 from .export import export, rows_for_checking
 from .judging import collect_beside_check, given_check_rows
 from .member_report import member_report
@@ -147,7 +148,8 @@ class BasePruner(Parameterized, ABC):
         self._annotate_reports()
 
     def _keep(self, predicted: PoolPredictions, pruned: Pruned) -> None:
-        ensemble, names = pruned.ensemble, list(predicted.pool.names().values())
+        ensemble = detached(pruned.ensemble, predicted.pool)
+        names = list(predicted.pool.names().values())
         found = dataclasses.replace(pruned.selection, pool_names=names)
         self._ensemble, self._selection = ensemble, found
         self.voting_, self.cv_ = ensemble.rule.name, predicted.source

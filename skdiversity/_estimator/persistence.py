@@ -8,11 +8,11 @@ that the classes which hold them in memory can change. To change the layout, rai
 from dataclasses import asdict
 
 import numpy as np
-from sklearn.base import clone
 
 from .._pool.adapters import Member
+from .._pool.copies import unfitted_copy
 from .._pool.inputs import Route
-from .._pool.structure import is_fitted, models_of
+from .._pool.structure import models_of, stays_as_it_is
 from .._predictions.rules import (
     VoteRule,
     named_rule,
@@ -25,6 +25,7 @@ from .._utils.typing import Array, Params
 from ..metrics import DiversityReport, RegressionReport
 from .ensemble import FittedEnsemble
 from .shrinking import count_nodes
+from .tokens import as_tokens, from_tokens, issue_tokens, receive_tokens
 
 FORMAT = 2
 POOL_NOT_SAVED = "<fitted pool, not saved>"
@@ -44,13 +45,16 @@ _SELECTION_ATTRIBUTES = {
 def to_plain(attributes: Params) -> Params:
     """Return an estimator's attributes in the form that is pickled."""
     state: Params = attributes | {_FORMAT_KEY: FORMAT}
+    prefit = state["prefit"] or "auto"  # A pool that is retrained may be fitted too.
+    has_fitted_pool = any(stays_as_it_is(m, prefit) for m in models_of(state["pool"]))
     if "_ensemble" not in state:
+        if has_fitted_pool:
+            state["_issued_tokens"] = issue_tokens(state["pool"])
         return state
-    if any(map(is_fitted, models_of(state["pool"]))):  # It holds the unchosen members.
+    if has_fitted_pool:  # It holds the unchosen members.
+        state["_pool_as_tokens"] = as_tokens(state["pool"])
         retrained = state["prefit"] is False
-        state["pool"] = (
-            clone(state["pool"], safe=False) if retrained else POOL_NOT_SAVED
-        )
+        state["pool"] = unfitted_copy(state["pool"]) if retrained else POOL_NOT_SAVED
     ensemble, found = state.pop("_ensemble"), state["_selection"]
     routes = {id(member.route): dict(vars(member.route)) for member in ensemble.members}
     state["_members"] = [
@@ -81,6 +85,10 @@ def from_plain(stored: Params) -> Params:
             f"This model was saved in format {version}, but this skdiversity reads up "
             f"to format {FORMAT}. Upgrade skdiversity."
         )
+    if "_issued_tokens" in state:
+        receive_tokens(state["pool"], state.pop("_issued_tokens"))
+    if (pool := from_tokens(state.pop("_pool_as_tokens", None))) is not None:
+        state["pool"] = pool
     if "_members" not in state:
         return state
     if version == 1:
