@@ -17,6 +17,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from skdiversity import DiversityPruningRegressor
@@ -195,6 +196,42 @@ def test_the_tie_breaker_is_added_only_where_needed_and_converts():
     plain, rows = model.to_sklearn(), X_new.astype(np.float32)
     assert len(plain.estimators_) == 4
     assert_allclose(in_onnx(plain, rows)[1], model.predict_proba(rows), atol=1e-5)
+
+
+AWKWARD = {
+    "a column of labels": ([ColumnBayes(), LogisticRegression(), SVC()], "hard"),
+    "only a column of labels": ([ColumnBayes()], "hard"),
+    "unsorted classes": ([Unsorted(), LogisticRegression()], "soft"),
+    "neighbours": (neighbours(), "soft"),
+    "trees": ([DecisionTreeClassifier(max_depth=depth) for depth in (2, 4)], "soft"),
+    "forest": (forest(), "hard"),
+    "bagging": (ens.BaggingClassifier(max_features=4, **SMALL), "soft"),
+    "adaboost": (ens.AdaBoostClassifier(**SMALL), "hard"),
+}
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [WORDS, np.arange(3), np.array([-1, 1, 1])],
+    ids=["text", "codes", "signs"],
+)
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_exports_work_under_any_config_and_as_pools(kind, labels):
+    pool, voting = AWKWARD[kind]
+    model = prune(pool, FRAME, labels[y], n_estimators=1.0, voting=voting, cv=0.5)
+    with config_context(transform_output="pandas", enable_metadata_routing=True):
+        plain = reloaded(model).to_sklearn()
+        assert_same_vote(plain, model, FRAME_NEW)
+    again = prune(plain, FRAME_NEW, labels[y_new], n_estimators=1.0)
+    assert again.n_estimators_ == model.n_estimators_
+    assert_allclose(again.predict_proba(FRAME), model.predict_proba(FRAME), atol=1e-9)
+
+
+def test_a_shrunk_export_says_why_it_is_no_pool():
+    plain = prune(forest(), X, y, max_nodes=60).to_sklearn()
+    with pytest.raises(ValueError, match="shrunk"):
+        prune(plain, X_new, y_new)
+    assert_same_vote(plain, prune([plain], X_new, y_new), X)
 
 
 @pytest.mark.parametrize("voting", ["hard", "soft"])
