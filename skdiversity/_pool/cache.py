@@ -1,15 +1,16 @@
 """``memory=``: train a pool once for all the selections that use it."""
 
 import pickle
+from dataclasses import fields
 
 import joblib
 import numpy as np
 from sklearn.utils.validation import check_memory
 
 from .._selection.plan import Plan
-from .._utils.checks import warn
+from .._utils.checks import HeldWarnings, holding_warnings, warn
 from .._utils.fingerprint import fingerprint
-from .._utils.typing import Data, Model
+from .._utils.typing import Data, Model, Params
 from .copies import parameters_named, unfitted_copy
 from .gather import PoolPredictions, PredictionSource
 from .routing import named_models
@@ -30,23 +31,26 @@ def gather_with_memory(
         problem = "it would replay its first draw. Set an integer random_state"
     else:
         key = _key(source)
-        problem = "the pool cannot be pickled. Replace lambdas with named functions"
+        problem = (
+            "the pool, or a value that its code reads, cannot be pickled. Replace "
+            "lambdas with named functions, and make locks and connections where they "
+            "are used"
+        )
     if key is None:
         warn(f"memory is not used: {problem}.")
         return source.gather(plan)
-    pool, parts = cache.cache(_gather, ignore=["source"])(key, source)
-    return PoolPredictions(pickle.loads(pool), source.trainer.data, *parts)
+    pool, parts, held = cache.cache(_gather, ignore=["source"])(key, source)
+    for message, category in held:
+        warn(message, category)
+    return PoolPredictions(pickle.loads(pool), source.trainer.data, **parts)
 
 
-def _gather(key: str, source: PredictionSource) -> tuple[bytes, tuple[object, ...]]:
-    found = source.gather(plan=None)
+def _gather(key: str, source: PredictionSource) -> tuple[bytes, Params, HeldWarnings]:
+    with holding_warnings() as held:
+        found = source.gather(plan=None)
+    names = {item.name for item in fields(found) if item.init} - {"pool", "data"}
     # joblib's own pickler is many times slower on the small objects of a forest.
-    return pickle.dumps(found.pool), (
-        found.source,
-        found.answers,
-        found.rows,
-        found.mask,
-    )
+    return pickle.dumps(found.pool), {n: getattr(found, n) for n in names}, held
 
 
 def without_speed_settings(pool: Model) -> list[tuple[str, Model]]:
@@ -67,9 +71,9 @@ def in_one_layout(X: Data) -> Model:
 
 
 def _key(source: PredictionSource) -> str | None:
-    trainer = source.trainer
+    trainer, data = source.trainer, source.trainer.data
     splitting = source.splits or source.cv, source.has_folds, source.seed
-    data = in_one_layout(trainer.data.X), trainer.data.y, trainer.data.groups, splitting
-    return fingerprint(
-        (without_speed_settings(trainer.template.pool), trainer.params), data
-    )
+    rows = in_one_layout(data.X), data.y, data.sample_weight, data.groups
+    pool = without_speed_settings(trainer.template.pool)
+    settings = pool, trainer.params, trainer.on_error, data.task.name
+    return fingerprint(settings, (rows, splitting))

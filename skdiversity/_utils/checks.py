@@ -2,7 +2,9 @@
 
 import inspect
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import TypeGuard
 
@@ -11,6 +13,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from .typing import Array, RandomState
+
+HeldWarnings = list[tuple[str, type[Warning]]]
+_held: ContextVar[HeldWarnings | None] = ContextVar("held_warnings", default=None)
 
 
 def show(values: Iterable[object], limit: int = 12) -> str:
@@ -22,10 +27,24 @@ def show(values: Iterable[object], limit: int = 12) -> str:
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called this package, however deep the call went."""
+    if (held := _held.get()) is not None:
+        held.append((message, category))
+        return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("skdiversity."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def holding_warnings() -> Iterator[HeldWarnings]:
+    """Collect this thread's calls of `warn`, so that they can be repeated later."""
+    held: HeldWarnings = []
+    previous = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(previous)
 
 
 def is_count(value: object) -> TypeGuard[int]:
