@@ -21,12 +21,14 @@ from .._pool.member import as_estimator
 from .._pool.predict import Poll
 from .._pool.routing import make_router, route
 from .._pool.sketch import holds_sketched_rows, sketch_rows
+from .._pool.skipping import without_failed
 from .._pool.splits import check_cv_option
 from .._pool.structure import default_pool, is_kept, models_of
 from .._predictions.tasks import Task
 from .._selection.plan import Plan, make_plan
+from .._selection.renumber import padded_report, renumbered
 from .._selection.result import Selection
-from .._utils.checks import draw_seed, is_count, show
+from .._utils.checks import check_option, draw_seed, is_count, show
 from .._utils.parameters import Parameterized
 from .._utils.typing import Array, Data, Model, Params
 from .detach import detached
@@ -39,10 +41,12 @@ from .parameters import (
     member_params,
     named_members,
     prepare_pool,
+    takes_square_input,
 )
 from .persistence import POOL_NOT_SAVED, from_plain, to_plain
 from .prune import Pruned, prune
 from .shrinking import check_shrinkable, count_nodes
+from .skipping import prune_working, report_failures
 
 _PLAN_OPTIONS = {
     "criterion",
@@ -137,8 +141,9 @@ class BasePruner(Parameterized, ABC):
         predicted, rows, aside = collect_beside_check(
             settings, plan, X, y, sample_weight, params, has_check=check is not None
         )
-        pruned = prune(
-            predicted, plan, self._seed, self.verbose, check or aside, self.n_jobs
+        options = self._seed, self.verbose, check or aside, self.n_jobs
+        predicted, pruned = prune_working(
+            predicted, plan, lambda working, plan: prune(working, plan, *options)
         )
 
         self._labels_hash = None if is_kept(self.pool, self.prefit) else _hash_labels(y)
@@ -151,6 +156,14 @@ class BasePruner(Parameterized, ABC):
         ensemble = detached(pruned.ensemble, predicted.pool)
         names = list(predicted.pool.names().values())
         found = dataclasses.replace(pruned.selection, pool_names=names)
+        self.member_report_ = member_report(pruned.votes, found, names)
+        self.failed_members_ = report_failures(predicted.pool)
+        if predicted.pool.failures is not None:  # Skipped members keep their positions.
+            found = renumbered(found, predicted.pool.failures.names)
+            ensemble.positions = found.indices
+            self.member_report_ = padded_report(
+                self.member_report_, predicted.pool.failures.names
+            )
         self._ensemble, self._selection = ensemble, found
         self.voting_, self.cv_ = ensemble.rule.name, predicted.source
         self.selected_indices_, self.estimator_weights_ = found.indices, found.weights
@@ -160,7 +173,6 @@ class BasePruner(Parameterized, ABC):
         self.tolerance_, self.shrunk_ = found.tolerance, pruned.is_shrunk
         self.n_nodes_ = count_nodes(ensemble.members)
         self.pool_n_nodes_ = count_nodes(predicted.pool.members)
-        self.member_report_ = member_report(pruned.votes, found, names)
 
     @abstractmethod
     def _describe(
@@ -217,7 +229,8 @@ class BasePruner(Parameterized, ABC):
         -------
         Bunch
             ``y_true``, ``predictions``, ``classes``, ``mask`` and ``sample_weight``:
-            keyword arguments for :func:`select_members` and the metrics.
+            keyword arguments for :func:`select_members` and the metrics. Any
+            ``failed_members_`` are left out.
         """
         X = self._check_input(X)
         plan = self._plan()
@@ -231,6 +244,12 @@ class BasePruner(Parameterized, ABC):
         predicted, *_ = collect_beside_check(
             settings, plan, X, y, sample_weight, params, has_check
         )
+        predicted = without_failed(predicted, self.failed_members_)
+        if len(predicted.pool.members) < len(self.pool_diversity_.by_member):
+            raise ValueError(
+                "Members that worked in fit fail on these rows: "
+                f"{predicted.pool.failures and predicted.pool.failures.reasons}."
+            )
         votes = predicted.matrix(self._selection.vote_rule)
         before = np.abs(list(self.pool_diversity_.by_member.values()))
         if self._labels_hash and not np.allclose(abs(votes.merits), before, atol=0):
@@ -319,6 +338,7 @@ class BasePruner(Parameterized, ABC):
         )
         tags.input_tags.sparse = all(given.sparse for given in inputs)
         tags.input_tags.allow_nan = all(given.allow_nan for given in inputs)
+        tags.input_tags.pairwise = takes_square_input(self.pool, self.prefit)
         return tags
 
     def __getstate__(self) -> Params:
@@ -351,6 +371,7 @@ class BasePruner(Parameterized, ABC):
                 f"prefit must be 'auto', True or False, but is {self.prefit!r}."
             )
         check_cv_option(self.cv)
+        check_option("on_error", self.on_error, ("raise", "skip"))
         own = self.get_params(deep=False)
         if bad := [n for n in named_members(self.pool) if n in own or "__" in n]:
             raise ValueError(
@@ -377,6 +398,7 @@ class BasePruner(Parameterized, ABC):
             # Without a seed the split is fixed, so that the cache can serve it.
             split_seed=0 if self.random_state is None else self._seed,
             route=partial(route, self),
+            on_error=self.on_error,
         )
 
     def _poll(self, X: Data) -> Poll:

@@ -29,10 +29,10 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
 
     Parameters
     ----------
-    pool : ensemble, list or None, default=None
+    pool : ensemble, list, dict or None, default=None
         An ensemble whose members vote, alone or at the end of a pipeline or search; or
-        a list of classifiers or ``(name, classifier)`` pairs. Fitted or not. None is a
-        random forest.
+        a list of classifiers or ``(name, classifier)`` pairs; or a dict of them by
+        name. Fitted or not. None is a random forest.
     $selection
     $max_nodes
     $pool_options
@@ -84,6 +84,7 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
         prefit: bool | str = "auto",
         cv: Folds = "auto",
         class_weight: ClassWeight = None,
+        on_error: str = "raise",
         memory: str | joblib.Memory | None = None,
         n_jobs: int | None = None,
         random_state: RandomState = None,
@@ -100,6 +101,7 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
         self.prefit = prefit
         self.cv = cv
         self.class_weight = class_weight
+        self.on_error = on_error
         self.memory = memory
         self.n_jobs = n_jobs
         self.random_state = random_state

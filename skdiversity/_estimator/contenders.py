@@ -121,6 +121,7 @@ def whole_pool(pruned: Contender) -> FittedEnsemble:
     """Return all members of a kept pool, voting as the pool itself does."""
     task = task_of(pruned.classes)
     pool = unpack(pruned.model.pool, pruned.classes, task).with_classes(pruned.classes)
+    pool = pool.silencing(pruned.model.failed_members_)
     return whole_ensemble(pool, pool.rule(make_plan(task=task)))
 
 
@@ -132,7 +133,7 @@ def find_parent(pruned: Contender, y: ArrayLike, baseline: Model) -> Contender |
         return Contender(baseline, [])
     if not keeps_pool(pruner, y):
         return None
-    if not is_list(pruner.pool):
+    if not (is_list(pruner.pool) or pruner.failed_members_):
         return Contender(pruner.pool, pruned.steps)
     voting = _VotingLabels if is_classifier(pruner) else _VotingNumbers
     return Contender(voting(whole_pool(pruned)), pruned.steps)

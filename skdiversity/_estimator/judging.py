@@ -126,6 +126,7 @@ def collect_beside_check(
     used, hidden = set_aside(data, settings.cv, settings.split_seed)
     rest = data.take(used)
     params = {key: _rows_of(value, used, len(data.y)) for key, value in params.items()}
+    settings = replace(settings, positions=rest.positions)
     predicted = collect(settings, plan, rest.X, rest.y, rest.score_weight, params)
     # A class that only the hidden rows have is one that no model can get right.
     if len(classes := predicted.pool.classes):

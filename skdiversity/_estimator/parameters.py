@@ -6,7 +6,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import InputTags, get_tags
 
 from .._pool.copies import comes_from, unfitted_copy
-from .._pool.structure import as_list, is_fitted, is_list, is_named, stays_as_it_is
+from .._pool.pairwise import is_pairwise
+from .._pool.structure import (
+    as_list,
+    is_fitted,
+    is_list,
+    is_named,
+    models_of,
+    stays_as_it_is,
+)
 from .._utils.typing import Model, Params
 
 
@@ -69,6 +77,14 @@ def clone_pool(pool: Model, prefit: bool | str) -> Model:
         entries = [clone_pool(entry, prefit) for entry in pool]
         return tuple(entries) if isinstance(pool, tuple) else entries
     return pool if stays_as_it_is(pool, prefit) else unfitted_copy(pool)
+
+
+def takes_square_input(pool: Model, prefit: bool | str) -> bool:
+    """Tell whether cross-validation must cut the columns of X as it cuts the rows."""
+    models = models_of(pool)
+    return bool(models) and all(
+        is_pairwise(model) and not stays_as_it_is(model, prefit) for model in models
+    )
 
 
 def input_tags(models: list[Model]) -> list[InputTags]:

@@ -130,6 +130,7 @@ def _upgrade_format_1(state: Params) -> None:
         "classes": state["classes_"],
     }
     state.update(tolerance_=None, shrunk_=False, pool_n_nodes_=None, _sketches=[])
+    state["failed_members_"] = {}
 
 
 def _plain_rule(rule: VoteRule) -> Params:

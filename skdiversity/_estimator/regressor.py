@@ -31,8 +31,8 @@ class DiversityPruningRegressor(RegressorMixin, BasePruner):
     ----------
     pool : ensemble, list, dict or None, default=None
         A forest, bagging, voting or stacking regressor, alone or at the end of a
-        pipeline or search; or a list of regressors, or of ``(name, regressor)`` pairs.
-        Fitted or not. None is a random forest.
+        pipeline or search; a list of regressors, or of ``(name, regressor)`` pairs; or
+        a dict of them by name. Fitted or not. None is a random forest.
     criterion : str, Criterion, scorer or callable, default="squared_error"
         What to optimize: a name in ``skdiversity.criteria.REGRESSION_CRITERIA``, a
         criterion object, a scikit-learn scorer or its name, or a function of
@@ -81,6 +81,7 @@ class DiversityPruningRegressor(RegressorMixin, BasePruner):
         weights: WeightsLike = "auto",
         prefit: bool | str = "auto",
         cv: Folds = "auto",
+        on_error: str = "raise",
         memory: str | joblib.Memory | None = None,
         n_jobs: int | None = None,
         random_state: RandomState = None,
@@ -95,6 +96,7 @@ class DiversityPruningRegressor(RegressorMixin, BasePruner):
         self.weights = weights
         self.prefit = prefit
         self.cv = cv
+        self.on_error = on_error
         self.memory = memory
         self.n_jobs = n_jobs
         self.random_state = random_state

@@ -1,19 +1,21 @@
 """Check, on a few rows, that members behave as pruning takes them to."""
 
 import warnings
+from contextlib import suppress
 
 import numpy as np
 from joblib import parallel_config
 from sklearn import ensemble
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
 from .._predictions.labels import as_label_array, encode
 from .._selection.plan import Plan
 from .._utils.checks import show, warn
 from .._utils.typing import Array, Data, Model
 from .adapters import Member
-from .copies import parameters_named, parts_of
+from .copies import parameters_named
 from .inputs import FEW_ROWS, Inputs, Route, count_rows, spread_rows
-from .structure import GROWN, LISTED, VOTING, Unwrapped
+from .structure import LISTED, VOTING, Unwrapped, unwrap
 from .unpack import Pool
 
 _MANY_ROWS = 500
@@ -164,37 +166,26 @@ def _is_stock(kind: type) -> bool:
 def check_vote(
     pool: Pool, plan: Plan, inputs: Inputs, known: Array | None = None
 ) -> None:
-    """Warn if the default vote overrules members that nothing overruled before.
+    """Warn if the default vote overrules the decisions of listed members.
 
     `known` may hold their probabilities for `inputs`, (members, classes, rows).
     """
-    has_own_vote = pool.parent is not None and isinstance(
-        pool.parent.core, (*GROWN, *VOTING)
-    )
-    if plan.voting == "auto" and not has_own_vote and not pool.rule(plan).reads_labels:
-        _warn_of_own_decisions(pool.members, inputs, known)
-
-
-def _warn_of_own_decisions(
-    members: list[Member], inputs: Inputs, known: Array | None
-) -> None:
-    """Warn of members whose label is not their likeliest class, as with a threshold."""
-    if all(member.votes_likeliest for member in members):
+    if plan.voting != "auto" or pool.parent is not None or pool.rule(plan).reads_labels:
         return
-    names, rows = [], spread_rows(count_rows(inputs.X), _MANY_ROWS)
-    sample = inputs.sample(_MANY_ROWS)
-    for at, member in enumerate(members):
-        if member.votes_likeliest or _is_platt_scaled(member.estimator):
-            continue
-        X = member.read(sample)
-        proba = member.outputs(X) if known is None else known[at].T[rows]
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                codes = member.codes(X)
-        except Exception:  # A soft vote never needs its labels.
-            continue
-        if (proba[np.arange(len(codes)), codes] < proba.max(axis=1) - _ROUNDING).any():
-            names.append(member.name)
+    asked = [at for at, m in enumerate(pool.members) if not m.votes_likeliest]
+    if not asked:
+        return
+    rows, sample = (
+        spread_rows(count_rows(inputs.X), _MANY_ROWS),
+        inputs.sample(_MANY_ROWS),
+    )
+    names = [
+        pool.members[at].name
+        for at in asked
+        if _decides_otherwise(
+            pool.members[at], sample, None if known is None else known[at].T[rows]
+        )
+    ]
     if names:
         warn(
             f"The members {show(names)} do not always predict their likeliest class, "
@@ -205,10 +196,23 @@ def _warn_of_own_decisions(
         )
 
 
-def _is_platt_scaled(model: Model) -> bool:
-    """Tell whether it is an SVM, whose labels stray a little without any intent."""
-    return (
-        True in parameters_named(model, "probability").values()
-        and not any(parameters_named(model, "class_weight").values())
-        and not any(hasattr(part, "response_method") for part in parts_of(model))
-    )
+def _decides_otherwise(member: Member, sample: Inputs, proba: Array | None) -> bool:
+    """Tell whether a member's label is not always its likeliest class."""
+    model, core = member.estimator, unwrap(member.estimator).core
+    # With a rare class, a threshold may matter on none of the rows tried.
+    if isinstance(core, TunedThresholdClassifierCV):
+        return True
+    if isinstance(core, FixedThresholdClassifier):
+        return core.threshold not in ("auto", 0.5)
+    # An unweighted SVM strays a little from its probabilities, which nobody intends.
+    if True in parameters_named(model, "probability").values() and not any(
+        parameters_named(model, "class_weight").values()
+    ):
+        return False
+    # A soft vote never needs its labels, so it may fail to give any.
+    with warnings.catch_warnings(action="ignore"), suppress(Exception):
+        X = member.read(sample)
+        proba, codes = member.outputs(X) if proba is None else proba, member.codes(X)
+        chosen = proba[np.arange(len(codes)), codes]
+        return bool((chosen < proba.max(axis=1) - _ROUNDING).any())
+    return False

@@ -13,10 +13,12 @@ from .._predictions.tasks import Task
 from .._selection.plan import Plan
 from .._utils.checks import check_weights
 from .._utils.typing import Array, ClassWeight, Data, Folds, Model, Params
+from .agreement import check_parent, check_vote
 from .cache import gather_with_memory
 from .gather import PoolPredictions, PredictionSource, gather_from_fitted, predict_rows
 from .inputs import Dataset, Inputs, check_lengths, count_rows
 from .routing import Routed
+from .skipping import tolerant, without_failed
 from .splits import counted_rows
 from .structure import check_task, is_kept, models_of
 from .train import SeededPool, Trainer
@@ -41,6 +43,9 @@ class PoolSettings:
     split_seed: int
     route: Callable[[Model, Params], tuple[Routed, Array | None]]
     """Splits the extra arguments of ``fit`` into the models' own, and ``groups``."""
+    on_error: str = "raise"
+    positions: Array | None = None
+    """Where the rows stand in the user's X, if they are only some of them."""
 
 
 def collect(
@@ -66,11 +71,15 @@ def collect(
     y = settings.task.clean(y)
     routed, groups = settings.route(template.pool, params)
     data = checked_rows(settings, X, y, sample_weight, groups)
-    trainer = Trainer(template, data, routed, settings.n_jobs, settings.verbose)
+    trainer = Trainer(
+        template, data, routed, settings.n_jobs, settings.verbose, settings.on_error
+    )
     source = PredictionSource(trainer, settings.cv, settings.split_seed)
     if template.size is not None:
         plan.check_rows(source.least_rows(), template.size)
     predicted = gather_with_memory(source, settings.memory, plan, settings.is_seeded)
+    predicted = without_failed(predicted)
+    check_vote(predicted.pool, plan, Inputs(X))
     return source.vet(predicted)
 
 
@@ -107,9 +116,12 @@ def _collect_from_fitted(
     data = replace(data, has_labels=y is not None)
     plan.check_rows(int(counted_rows(data).sum()), len(pool.members))
     inputs = Inputs(X)
-    predicted = predict_rows(
-        pool, data, inputs, plan, settings.n_jobs, settings.verbose
+    pool = tolerant(pool, inputs, settings.on_error)
+    predicted = without_failed(
+        predict_rows(pool, data, inputs, plan, settings.n_jobs, settings.verbose)
     )
+    check_parent(predicted.pool, inputs)
+    check_vote(predicted.pool, plan, inputs, predicted.answers.proba)
     if data.has_labels:
         predicted = gather_from_fitted(predicted, inputs, cv)
     return predicted
@@ -139,4 +151,12 @@ def checked_rows(
             weight, "class_weight times sample_weight", len(y), "row"
         )
     members = None if groups is None else np.asarray(groups)
-    return Dataset(settings.task, X, y, weight, members, score_weight=given)
+    return Dataset(
+        settings.task,
+        X,
+        y,
+        weight,
+        members,
+        score_weight=given,
+        positions=settings.positions,
+    )

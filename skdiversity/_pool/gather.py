@@ -17,6 +17,7 @@ from .inputs import Dataset, Inputs, take_rows
 from .leakage import evidence_in_predictions, training_evidence
 from .out_of_bag import Bags
 from .predict import Answers
+from .skipping import ask_pool
 from .splits import Split, counted_rows, make_splits, overlap, warn_if_starved
 from .structure import BAGGED, FORESTS
 from .train import Trainer
@@ -101,7 +102,7 @@ def predict_rows(
 ) -> PoolPredictions:
     """Collect predictions on all rows, taking them as they are."""
     answers = new_answers(pool, len(data.y), plan)
-    answers.collect(pool.members, inputs, slice(None), n_jobs, verbose)
+    ask_pool(answers, pool, inputs, slice(None), n_jobs, verbose)
     return PoolPredictions(pool, data, "given", answers, np.arange(len(data.y)))
 
 
@@ -281,7 +282,7 @@ class PredictionSource:
             answers = answers or new_answers(pool, len(rows), plan)
             inputs = Inputs(take_rows(trainer.data.X, test))
             part = slice(start, start + len(test))
-            answers.collect(pool.members, inputs, part, trainer.n_jobs, trainer.verbose)
+            ask_pool(answers, pool, inputs, part, trainer.n_jobs, trainer.verbose)
             start = part.stop
         assert answers is not None
         source = "out_of_fold" if self.has_folds else "holdout"

@@ -1,7 +1,7 @@
 """Bring the user's X into the form that each member was trained on."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -49,13 +49,23 @@ class Dataset:
     """False if `y` only holds the place of targets that were not given."""
     score_weight: Array | None = None
     """The row weights without ``class_weight``, under which a score is promised."""
+    positions: Array | None = None
+    """Where the rows stand in the user's X, if they are only some of them."""
 
     def take(self, rows: Array | None) -> "Dataset":
         """Return some rows; None stands for all of them."""
         parts = self.X, self.y, self.sample_weight, self.groups
         X, y, weight, groups = (take_rows(part, rows) for part in parts)
-        score_weight = take_rows(self.score_weight, rows)
-        return Dataset(self.task, X, y, weight, groups, self.has_labels, score_weight)
+        positions = rows if self.positions is None else take_rows(self.positions, rows)
+        return replace(
+            self,
+            X=X,
+            y=y,
+            sample_weight=weight,
+            groups=groups,
+            score_weight=take_rows(self.score_weight, rows),
+            positions=positions,
+        )
 
 
 class Inputs:

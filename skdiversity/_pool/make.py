@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.pipeline import Pipeline
@@ -14,6 +15,7 @@ from .._utils.typing import Model, Params, RandomState
 from .agreement import overriding_part
 from .copies import unfitted_copy
 from .member import wrap
+from .out_of_bag import packed_bags
 from .structure import (
     GROWN,
     LISTED,
@@ -129,8 +131,11 @@ def _flatten(estimator: Model, prefix: str) -> Entries:
             "members will not run. Pass it whole as the pool to have that checked."
         )
     if is_fitted(estimator):
-        members = unpack(estimator).members
-        return [(f"{prefix}_{member.name}", wrap(member)) for member in members]
+        pool = unpack(estimator)
+        return [
+            (f"{prefix}_{member.name}", wrap(member.changed(bag=bag)))
+            for member, bag in zip(pool.members, packed_bags(pool), strict=True)
+        ]
     if not isinstance(inner.core, LISTED) or inner.searched:
         raise ValueError(
             f"{type(estimator).__name__} has no members until it is fitted. Fit it "
@@ -189,19 +194,21 @@ def _varies(value: object) -> bool:
 
 def _ranked_candidates(search: Model) -> list[Params]:
     """Return the settings that did not fail, best first."""
-    results = search.cv_results_
-    metrics = [key.removeprefix("rank_") for key in results if key.startswith("rank_")]
-    if f"test_{search.refit}" in metrics:
-        metrics = [f"test_{search.refit}"]
-    rank = np.mean([results[f"rank_{metric}"] for metric in metrics], axis=0)
-    failed = np.isnan([results[f"mean_{metric}"] for metric in metrics]).any(axis=0)
+    results = getattr(search, "all_cv_results_", search.cv_results_)
+    metrics = [key for key in results if key.startswith("mean_test_")]
+    if f"mean_test_{search.refit}" in metrics:
+        metrics = [f"mean_test_{search.refit}"]
+    scores = np.array([results[metric] for metric in metrics])
+    rank = rankdata(-scores, axis=1, nan_policy="omit").mean(axis=0)
+    failed = np.isnan(rank)
     if failed.all():
         raise ValueError("No candidate of the search has a score. Check its scoring.")
     # Under successive halving, those that lasted longer are better.
     order = np.lexsort((rank, -np.asarray(results.get("iter", np.zeros(len(rank))))))
-    first = [search.best_index_] if hasattr(search, "best_index_") else []
+    settings = [results["params"][at] for at in order if not failed[at]]
+    if callable(search.refit):  # The user's own rule for the best.
+        settings.insert(0, search.best_params_)
     resource = getattr(search, "resource", None)
-    settings = [results["params"][at] for at in [*first, *order] if not failed[at]]
     if resource in settings[0]:
         return [setting | {resource: settings[0][resource]} for setting in settings]
     return settings

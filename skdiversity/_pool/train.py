@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -19,7 +19,7 @@ from .copies import Seeder, comes_from, parts_of, unfitted_copy
 from .failures import Failures, Result, attempt
 from .inputs import Dataset, Inputs
 from .member import MemberWrapper
-from .pairwise import cut_columns
+from .pairwise import check_square, cut_columns
 from .routing import (
     Routed,
     encode_eval_sets,
@@ -138,6 +138,7 @@ class Trainer:
                 f"y has only one class, in {len(self.data.y)} sample(s). Training a "
                 "pool needs at least two classes."
             )
+        check_square(self.template.pool, self.data)
         self.entries, self.failures = self.template.entries, None
         if self.on_error == "skip" and self.entries is not None:
             self.failures = Failures([name for name, _ in self.entries])
@@ -174,8 +175,9 @@ class Trainer:
         data: Dataset,
         rows: Array | None,
     ) -> list[Result]:
+        outline = replace(data, X=None)  # Dask sends X once if it is a direct argument.
         tasks = [
-            (name, model, data.X, data.y, rows, self._params_of(name, rows))
+            (name, model, data.X, outline, self._params_of(name, rows))
             for name, model in entries
         ]
         progress, results = Progress("training", len(tasks), self.verbose), []
@@ -187,7 +189,7 @@ class Trainer:
     def _fit_parent(
         self, entries: Entries | None, data: Dataset, rows: Array | None
     ) -> Pool:
-        steps, X = cut_columns(self.template.pool, data.X, rows)
+        steps, X = cut_columns(self.template.pool, data)
         params = self._params_of("pool", rows)
         model = retrying(lambda: self._fit_ensemble(X, data.y, params, entries))
         pool = unpack(Pipeline([("cut", *steps), ("pool", model)]) if steps else model)
@@ -280,14 +282,14 @@ def _grow_in_stages(forest: Model, X: Data, y: Array, params: Params) -> Model:
 
 
 def _fit_member(
-    name: str, model: Model, X: Data, y: Array, rows: Array | None, params: Params
+    name: str, model: Model, X: Data, outline: Dataset, params: Params
 ) -> Member:
-    model, labels = unfitted_copy(model), None
+    model, y, labels = unfitted_copy(model), outline.y, None
     with blaming(f"Member {name!r} ({type(model).__name__})"):
         if _needs_codes(model):
             labels, y = np.unique(y, return_inverse=True)
             params = encode_eval_sets(params, labels)
-        steps, X = cut_columns(model, X, rows)
+        steps, X = cut_columns(model, replace(outline, X=X))
         fit_model(model, X, y, params)
     return as_member(name, model, steps).changed(labels=labels)
 

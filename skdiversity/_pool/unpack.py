@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -74,6 +74,15 @@ class Pool:
     def with_classes(self, classes: Array) -> "Pool":
         """Return the pool with its answers aligned to more classes."""
         return replace(self, members=[m.changed(classes=classes) for m in self.members])
+
+    def silencing(self, names: Container[str]) -> "Pool":
+        """Return the pool with a weightless stand-in for each of some members."""
+        silent = np.array([member.name in names for member in self.members])
+        members = [
+            stand_in(m.name, m.classes) if m.name in names else m for m in self.members
+        ]
+        weights = self.whole_weights * ~silent
+        return replace(self, members=members, weights=weights) if names else self
 
     def padded(self, names: list[str], classes: Array, failures: Failures) -> "Pool":
         """Return the pool with a weightless stand-in for each name that it lacks."""

@@ -72,6 +72,9 @@ cv : str, float, int or splitter, default="auto"
     takes the first of out-of-bag, folds and a 25% hold-out that applies. A fitted
     pool uses the rows given, or their out-of-bag part if it was trained on them.""",
     "running_options": """\
+on_error : {"raise", "skip"}, default="raise"
+    "skip" leaves out, with a warning, the members of a list, voting or stacking pool
+    that fail to train or predict during ``fit``. The others keep their positions.
 memory : str, joblib.Memory or None, default=None
     Caches the trained pool and its predictions, for searches over other parameters.
 n_jobs : int or None, default=None
@@ -89,6 +92,8 @@ selected_indices_ : ndarray of shape (n_chosen,)
     Distinct pool positions, in order of selection. Dropped members have none.
 selected_names_ : list of str
     Their names.
+failed_members_ : dict of str to str
+    The name and the error of each member that ``on_error="skip"`` left out.
 estimator_weights_ : ndarray of shape (n_chosen,)
     Their voting weights, which sum to 1.
 n_estimators_ : int

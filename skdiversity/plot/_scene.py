@@ -12,6 +12,7 @@ from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import MEAN
 from .._predictions.tasks import REGRESSION
 from .._predictions.validation import as_matrix, as_prediction_array
+from .._selection.renumber import renumbered
 from .._selection.result import Path, Selection
 from .._utils.checks import warn
 from .._utils.typing import Array, Data, Model, Params
@@ -80,6 +81,7 @@ def scene_of_estimator(
     if has_pool:
         arrays = dict(model.pool_predictions(X, y, sample_weight, **fit_params))
         names = list(model.pool_diversity_.by_member)
+        found = renumbered(found, names)  # Members that failed are not drawn.
     elif model.shrunk_:
         raise ValueError(
             "This display draws whole trees, which were not kept: shrunk trees mean "

@@ -52,7 +52,8 @@ def member_stages(pruned: Contender, X: Data, y: ArrayLike) -> Iterator[Stage]:
             if step in shown:
                 yield step + 1, np.atleast_2d(outputs.T)
         return
-    found, members = model.selection_, whole_pool(pruned).members
+    found, whole = model.selection_, whole_pool(pruned)
+    members = dict(zip(whole.positions, whole.members, strict=True))
     subsets, poll = found.path["members"], Poll(X, model.n_jobs, remember=True)
     for step in spread_steps(len(subsets), MOST_SIZES):
         picked, counts = np.unique(subsets[step], return_counts=True)
