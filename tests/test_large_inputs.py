@@ -88,7 +88,7 @@ def test_gram_rows_on_demand_equal_the_whole_matrix(n_classes, criterion, kept_r
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("search", ["forward", "backward"])
-@pytest.mark.parametrize("spread", [1e-4, 1e-2])
+@pytest.mark.parametrize("spread", [1e-4, 1e-3])
 def test_accuracy_settles_leads_too_small_for_sixteen_bits(spread, search, dtype):
     rng = np.random.default_rng(0)
     y, noise = rng.integers(3, size=200), rng.normal(0, spread, (200, 9, 3))

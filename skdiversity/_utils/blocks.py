@@ -43,9 +43,11 @@ class BlockStream(Generic[Block]):
         self._blocks = blocks(n_rows, width, entries)
         most_rows = get_config()["working_memory"] * 2**20 / max(1, itemsize * width)
         fitting = [block for block in self._blocks if block.stop <= most_rows]
-        self.kept = [compute(block) for block in fitting]
-        self.keeps_all = len(fitting) == len(self._blocks)
+        self._kept = [compute(block) for block in fitting]
 
     def __iter__(self) -> Iterator[tuple[slice, Block]]:
         for at, block in enumerate(self._blocks):
-            yield block, self.kept[at] if at < len(self.kept) else self._compute(block)
+            yield (
+                block,
+                self._kept[at] if at < len(self._kept) else self._compute(block),
+            )

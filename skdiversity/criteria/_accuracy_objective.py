@@ -6,7 +6,7 @@ import numpy as np
 
 from .._predictions.ballots import compact, original_codes
 from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import SOFT, TOLERANCE, winners
+from .._predictions.rules import TOLERANCE, winners
 from .._utils.blocks import BLAS_SIZED, CACHE_SIZED, BlockStream, blocks
 from .._utils.typing import Array
 from ._leads import Leads, RoundedLeads
@@ -54,8 +54,6 @@ class AccuracyObjective(Objective):
             right = self._right_after_ballot()
         else:
             right = np.sum([self._right_after(*b, step) for b in self._leads], axis=0)
-            if sum(leads.wasted for leads in self._leads.kept) > 0:
-                self._leads = self._stream(Leads)  # Votes like 0 and 1 tie too often.
         return right[candidates] / self._total
 
     def _shortfall(self, rows: slice | Array) -> Array:
@@ -111,11 +109,9 @@ class AccuracyObjective(Objective):
 
     @cached_property
     def _leads(self) -> BlockStream[Leads]:
-        is_plain = self.votes.rule == SOFT and not self.votes.masked
-        return self._stream(RoundedLeads if is_plain else Leads)
-
-    def _stream(self, kind: type[Leads]) -> BlockStream[Leads]:
-        votes, read = self.votes, partial(kind, self.votes, self.weights)
+        votes = self.votes
+        kind = RoundedLeads if RoundedLeads.suit(votes) else Leads
+        read = partial(kind, votes, self.weights)
         width = votes.n_members * votes.n_classes
         return BlockStream(read, votes.n_rows, width, BLAS_SIZED, kind.itemsize)
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import SOFT
 from .._utils.blocks import CACHE_SIZED, blocks
 from .._utils.typing import Array
 
@@ -23,8 +24,6 @@ class Leads:
         np.subtract(true[:, None], table, out=table)
         self.least, self.most = self._bounds(table)
         self._table = table.reshape(-1, votes.n_members)
-        self.wasted = 0
-        """How many more entries have been looked up than a fast table can afford."""
 
     def fall_short(self, cells: Array, needed: Array, step: int) -> Array:
         """Mark the members whose lead, times `step`, does not exceed what is needed.
@@ -60,7 +59,17 @@ class RoundedLeads(Leads):
 
     itemsize = 2
     _UNITS = 32_000
-    _AFFORDABLE_DOUBT = 0.02
+    _AFFORDABLE_DOUBT = 0.05
+
+    @classmethod
+    def suit(cls, votes: PredictionMatrix) -> bool:
+        """Tell whether doubts will be few. Answers such as 0 and 1 tie too often."""
+        if votes.rule != SOFT or votes.masked:
+            return False
+        stride = 1 + votes.n_rows * votes.n_members * votes.n_classes // 2**13
+        sample = votes.support(np.arange(0, votes.n_rows, stride)).ravel()
+        shares = np.bincount((sample * cls._UNITS).astype(np.intp)) / len(sample)
+        return bool(shares @ shares < cls._AFFORDABLE_DOUBT)
 
     def fall_short(self, cells: Array, needed: Array, step: int) -> Array:
         fails, n_members = self._no_marks(cells), self._votes.n_members
@@ -77,7 +86,6 @@ class RoundedLeads(Leads):
             doubts.append(part.start * n_members + close)
         at, members = np.divmod(np.concatenate(doubts), n_members)
         fails[at, members] = step * self._exact(cells[at], members) <= needed[at]
-        self.wasted += len(at) - int(self._AFFORDABLE_DOUBT * fails.size)
         return fails
 
     def _read(self) -> Array:

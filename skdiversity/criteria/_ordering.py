@@ -148,15 +148,25 @@ class _DREP(AccuracyObjective):
     def __init__(self, votes: PredictionMatrix, weights: Array, rho: float) -> None:
         super().__init__(votes, weights, votes.sample_weight)
         self._rho = rho
+        self._vote = np.full(votes.n_rows, -1)
+        self._agreement = np.zeros(votes.n_members)
 
     def best(self, counts: Array, candidates: Array, step: int) -> tuple[int, float]:
         self.move_to(counts)
         if self.size:
-            judged = self.original.hard.against(self.winners())
-            weight = judged.row_weight / judged.total_weight
-            parts = blocks(judged.n_rows, judged.n_members, CACHE_SIZED)
-            agreement = np.sum([judged.true_support(p) @ weight[p] for p in parts], 0)
-            order = np.argsort(agreement[candidates].round(12), kind="stable")
+            self._follow(self.winners())
+            order = np.argsort(self._agreement[candidates].round(12), kind="stable")
             n_kept = max(1, ceil(self._rho * len(candidates) - 1e-9))
             candidates = np.sort(candidates[order[:n_kept]])
         return super().best(counts, candidates, step)
+
+    def _follow(self, vote: Array) -> None:
+        """Update each member's agreement with the vote, on the rows that changed."""
+        changed = np.flatnonzero(vote != self._vote)
+        for codes, sign in [(self._vote, -1), (vote, 1)]:
+            rows = changed[codes[changed] >= 0]
+            for part in blocks(len(rows), self.votes.n_members, CACHE_SIZED):
+                judged = self.original.hard.take(rows[part]).against(codes[rows[part]])
+                agreed = judged.true_support() @ judged.row_weight
+                self._agreement += sign * agreed / self.votes.total_weight
+        self._vote = vote.astype(np.intp)
