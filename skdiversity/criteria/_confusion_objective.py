@@ -65,12 +65,12 @@ class ConfusionObjective(Objective):
         add_member(self._totals, self._compact, member, amount)
 
     def score_steps(self, candidates: Array, step: int) -> Array:
-        tolerance = TOLERANCE * (self.vote_weight + 1)
+        tolerance = TOLERANCE * (self.vote_weight + step * self.weights[candidates])
         sums: Values = np.zeros(len(candidates))
         for block, gains in self._gains:
             totals = self._totals[:, block]
             low, high = (step * gains.least, step * gains.most)[::step]
-            contends = totals + high >= (totals + low).max(axis=0) - tolerance
+            contends = totals + high >= (totals + low).max(axis=0) - tolerance.max()
             n_contenders = contends.sum(axis=0)
             settled = np.flatnonzero(contends & (n_contenders == 1))
             codes, rows = np.divmod(settled, totals.shape[1])
@@ -109,7 +109,7 @@ def _decide(
     gains: _Gains,
     candidates: Array,
     step: int,
-    tolerance: float,
+    tolerance: Array,
 ) -> Array:
     """Mark the candidates under which each contender wins; a tie goes to the first."""
     afters = []
