@@ -16,6 +16,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import EfficiencyWarning
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -298,7 +299,7 @@ def test_members_with_a_transformed_target(fitted):
     model = keep_all(trained, X_new, t_new) if fitted else keep_all(pool, X, t)
     expected = np.mean([member.predict(X_new) for member in trained], axis=0)
     assert_allclose(model.predict(X_new), expected)
-    with pytest.raises(ValueError, match="transforms its regressor's output"):
+    with pytest.raises(ValueError, match="wrap the pruning estimator in Transformed"):
         keep_all(TransformedTargetRegressor(ens.RandomForestRegressor()), X, t)
 
 
@@ -357,3 +358,20 @@ def test_a_dict_is_a_named_list(fitted):
     assert list(model.pool_diversity_.by_member) == ["linear", "near", "stump", "tree"]
     assert model.pool["near"].n_neighbors == 9
     assert (pool["near"].n_neighbors, type(pool["bayes"])) == (3, GaussianNB)
+
+
+def test_sparse_rows_with_wide_indices():
+    records = [dict(zip("abcdefgh", row, strict=True)) for row in X]
+    parent = make_pipeline(DictVectorizer(), ens.RandomForestClassifier(**SMALL))
+    model = keep_all(parent.fit(records, y), records, y, cv="train")
+    assert_allclose(model.predict_proba(records), parent.predict_proba(records))
+
+
+def test_a_library_that_changes_how_a_forest_reads_rows_is_noticed(monkeypatch):
+    parent = ens.RandomForestClassifier(20, random_state=0).fit(X, y)
+    original = ens.RandomForestClassifier.predict_proba
+    monkeypatch.setattr(
+        ens.RandomForestClassifier, "predict_proba", lambda self, X: original(self, -X)
+    )
+    with pytest.raises(ValueError, match="do not reproduce it"):
+        keep_all(parent, X_new, y_new)

@@ -1,7 +1,9 @@
 """Check, on a few rows, that members behave as pruning takes them to."""
 
+import copy
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from joblib import parallel_config
@@ -15,11 +17,12 @@ from .._utils.typing import Array, Data, Model
 from .adapters import Member
 from .copies import parameters_named
 from .inputs import FEW_ROWS, Inputs, Route, count_rows, spread_rows
-from .structure import LISTED, VOTING, Unwrapped, unwrap
+from .structure import FORESTS, LISTED, VOTING, Unwrapped, unwrap
 from .unpack import Pool
 
 _MANY_ROWS = 500
 """For code of the user's own, which may change only some of the answers."""
+_FEW_TREES = 8
 _ROUNDING = 1e-5
 _ANSWERING = "predict", "predict_proba", "decision_function", "transform"
 
@@ -43,6 +46,8 @@ def check_parent(pool: Pool, inputs: Inputs) -> None:
     if not pool.whole_weights.any() or (pool.failures and pool.failures.reasons):
         return  # The parent has no answer to compare with.
     custom = overriding_part(parent)
+    if custom is None and isinstance(parent.core, FORESTS):
+        pool, parent = _few_trees(pool, parent)
     sample = inputs.sample(FEW_ROWS if custom is None else _MANY_ROWS)
     try:
         # The real calls give any warnings, and so few rows need no workers.
@@ -64,6 +69,17 @@ def check_parent(pool: Pool, inputs: Inputs) -> None:
             "apply any later step to the pruned model, or put the pool in a list, "
             "where it counts as one member."
         )
+
+
+def _few_trees(pool: Pool, parent: Unwrapped) -> tuple[Pool, Unwrapped]:
+    """Return a part of a forest, which treats all of its trees alike."""
+    positions, forest = (
+        spread_rows(len(pool.members), _FEW_TREES),
+        copy.copy(parent.core),
+    )
+    forest.estimators_ = [forest.estimators_[at] for at in positions]
+    parent = replace(parent, core=forest)
+    return Pool([pool.members[at] for at in positions], parent=parent), parent
 
 
 class _NoAnswer(Exception):
@@ -140,8 +156,9 @@ def _mismatch(pool: Pool, method: str, answers: Array, vote: Array) -> Array:
         return np.ones(len(vote), bool)
     if method == "predict_proba":
         # Members that round their probabilities were made to sum to 1.
-        rounded = min(np.abs(answers.sum(axis=1) - 1).max(), 0.01)
-        gap = np.abs(_aligned(answers, pool) - vote).max(axis=1)
+        sums = answers.sum(axis=1, keepdims=True)
+        rounded = min(np.abs(sums - 1).max(), 0.01)
+        gap = np.abs(_aligned(answers / sums, pool) - vote).max(axis=1)
         return ~(gap <= _ROUNDING + 2 * rounded)
     if not len(pool.classes):
         return ~(np.abs(answers.ravel() - vote[:, 0]) <= _ROUNDING * np.abs(vote).max())

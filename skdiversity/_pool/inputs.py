@@ -203,11 +203,12 @@ def _convert(X: Data, route: Route) -> Data:
         X = check_array(
             X,
             accept_sparse="csr",
-            accept_large_sparse=False,
             dtype=np.float32,
             ensure_all_finite="allow-nan" if allow_nan else True,
             input_name="X",
         )
+        if sparse.issparse(X):  # Rebuilding narrows the indices, as trees need.
+            X = sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape)
     if X.shape[1] != route.n_features:  # A tree's own fast path never checks this.
         raise ValueError(
             f"X has {X.shape[1]} features, but the pool is expecting "

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from sklearn import ensemble
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import TunedThresholdClassifierCV
@@ -209,11 +208,16 @@ def check_ensemble(model: Model) -> None:
         raise TypeError(
             f"pool must be an ensemble, or a list or dict of models, but is {core!r}."
         )
+    inner = unwrap(getattr(core, "estimator", getattr(core, "regressor", None))).core
+    if isinstance(inner, (*GROWN, *LISTED)):
+        raise ValueError(
+            f"{kind} has no voting members to choose from: it changes the answers of "
+            f"its {type(inner).__name__} after the vote. Prune that ensemble instead, "
+            f"and wrap the pruning estimator in {kind}."
+        )
     reason = "it is a single voter"
     if isinstance(core, ensemble.AdaBoostRegressor):
         reason = "it predicts their weighted median, which no weighted mean reproduces"
-    elif isinstance(core, TransformedTargetRegressor):
-        reason = "it transforms its regressor's output after any vote"
     elif any(word in kind for word in ("Boost", "XGB", "LGBM")):
         reason = (
             "its trees are corrections that add up to one score, and mean nothing alone"

@@ -182,6 +182,11 @@ def _unpack_listed(parent: Unwrapped, classes: Array) -> Pool:
     core = parent.core
     kept = [not is_dropped(m) and name != TIE_BREAKER for name, m in core.estimators]
     names = [name for name, model in core.estimators if not is_dropped(model)]
+    if len(names) != len(core.estimators_):
+        raise ValueError(
+            f"The pool lists {len(names)} members, but was fitted with "
+            f"{len(core.estimators_)}. Fit it again after dropping or adding members."
+        )
     members = []
     for name, model in zip(names, core.estimators_, strict=True):
         if name == TIE_BREAKER:
