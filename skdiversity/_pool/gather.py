@@ -6,7 +6,7 @@ import numpy as np
 
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import HARD, SOFT, VoteRule
-from .._predictions.validation import relative_row_weights
+from .._predictions.validation import relative_row_weights, repeats_per_weight
 from .._selection.plan import Plan
 from .._utils.checks import is_fraction, warn
 from .._utils.typing import Array, Folds
@@ -47,6 +47,7 @@ class PoolPredictions:
         """Pair the predictions with the targets and weights given to ``fit``."""
         answers, data, classes = self.answers, self.data, self.pool.classes
         has_labels = rule.reads_labels or answers.labels_are_likeliest
+        weights = take_rows(data.sample_weight, self.rows)
         return PredictionMatrix(
             y=data.task.encode(data.y, classes, "y", "the pool")[self.rows],
             classes=classes,
@@ -54,9 +55,8 @@ class PoolPredictions:
             stored_labels=answers.labels if has_labels else None,
             stored_proba=None if rule.reads_labels else answers.proba,
             stored_mask=self.mask,
-            sample_weight=relative_row_weights(
-                take_rows(data.sample_weight, self.rows)
-            ),
+            sample_weight=relative_row_weights(weights),
+            repeats_per_weight=repeats_per_weight(weights),
             task=data.task,
         )
 

@@ -15,6 +15,8 @@ MANY_CLASSES = 12
 
 def has_many_labels(votes: PredictionMatrix) -> bool:
     """Tell whether the members vote with labels, of many classes."""
+    if votes.abstains:  # Silence is a vote for every class, so none can be dropped.
+        return False
     return votes.rule.reads_labels and votes.n_classes > MANY_CLASSES
 
 

@@ -36,7 +36,7 @@ def clean_labels(values: ArrayLike, name: str, known: Array | None = None) -> Ar
     labels = as_label_array(values)
     if labels.dtype.kind == "O":
         distinct = set(labels.flat)
-        present = {value for value in distinct if not _is_missing(value)}
+        present = {value for value in distinct if not is_missing(value)}
         if len(present) < len(distinct):
             raise _missing_labels(name, sorted(present, key=str), known)
         if all(isinstance(value, str) for value in distinct):
@@ -121,7 +121,8 @@ def look_unrelated(first: Array, second: Array) -> bool:
     return one_is_codes or not ones & others
 
 
-def _is_missing(value: object) -> bool:
+def is_missing(value: object) -> bool:
+    """Tell whether a value is None, NaN or pandas's NA."""
     try:
         return value is None or bool(value != value)
     except TypeError:  # pandas.NA has no truth value

@@ -27,7 +27,8 @@ class PredictionMatrix:
     in ``classes``, and ``row_weight`` its weight. The stored arrays may be the caller's
     own or memory maps, so read them only through the methods, which take a block of
     ``rows`` and an array of ``members`` and default to all. Where a mask hides an
-    entry, they answer with the mean of the row's usable entries.
+    entry, they answer with the mean of the row's usable entries, or, if the member
+    ``abstains``, with a vote that favours no class.
 
     For regression, ``y`` holds the targets, ``classes`` is empty, and the axis of the
     classes has one entry: the predicted number. ``width`` is that axis's length.
@@ -50,7 +51,7 @@ class PredictionMatrix:
     stored_labels: Array | None = None
     """Codes plus `label_offset`, (members, rows). None: the likeliest classes."""
     stored_proba: Array | None = None
-    """(members, classes, rows)."""
+    """(members, classes, rows). Of two classes, it may hold only the second."""
     stored_mask: Array | None = None
     sample_weight: Array | None = None
     label_offset: int = 0
@@ -63,6 +64,14 @@ class PredictionMatrix:
     _derived: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     task: Task = CLASSIFICATION
+    names: list[str] | None = field(default=None, repr=False)
+    """The members' names, if the predictions came with any."""
+    is_rounded: bool = False
+    """Whether stored probabilities must be divided by their sum."""
+    abstains: bool = False
+    """Whether hidden entries will be missing in use too, unlike out-of-bag ones."""
+    repeats_per_weight: float | None = None
+    """How many rows a `row_weight` of 1 stands for, if the weights were counts."""
 
     def __post_init__(self) -> None:
         stored = self.stored_proba if self.stored_labels is None else self.stored_labels
@@ -86,6 +95,12 @@ class PredictionMatrix:
     def is_ballot(self) -> bool:
         """Whether each entry is one whole vote for one class."""
         return self.rule.reads_labels and not self.masked
+
+    @property
+    def n_observations(self) -> float:
+        """The number of rows, where whole-number weights count as repeats."""
+        repeats = self.repeats_per_weight
+        return self.n_rows if repeats is None else repeats * self.total_weight
 
     @property
     def hard(self) -> PredictionMatrix:
@@ -161,9 +176,22 @@ class PredictionMatrix:
         return labels - self.label_offset if self.label_offset else labels
 
     def proba(self, rows: Rows = ALL, members: Array | None = None) -> Array:
-        """Return probabilities as stored, (members, classes, rows)."""
+        """Return probabilities, (members, classes, rows)."""
         assert self.stored_proba is not None
-        return self._read(self.stored_proba, rows, members)
+        stored = self._read(self.stored_proba, rows, members)
+        return complete_proba(stored, self.n_classes, self.is_rounded)
+
+    def proba_at(self, members: Array, codes: Array, rows: Array) -> Array:
+        """Return single probabilities, for three arrays that broadcast."""
+        stored = self.stored_proba
+        assert stored is not None
+        rows = rows if self.rows is None else self.rows[rows]
+        if stored.shape[1] == self.width and not self.is_rounded:
+            return stored[members, codes, rows]
+        members, codes, rows = np.broadcast_arrays(members, codes, rows)
+        entries = stored[members.ravel(), :, rows.ravel()]
+        proba = complete_proba(entries, self.width, self.is_rounded)
+        return proba[np.arange(len(proba)), codes.ravel()].reshape(codes.shape)
 
     def wrong(self, rows: Rows = ALL, members: Array | None = None) -> Array:
         """Mark the wrong predictions, (members, rows). Hidden entries are False."""
@@ -249,7 +277,23 @@ class PredictionMatrix:
     @property
     def merits(self) -> Array:
         """How good each member is alone: its accuracy, or its negated squared error."""
-        return self.accuracies if self.n_classes else -self.member_losses
+        merits = self.accuracies if self.n_classes else -self.member_losses
+        if not self.abstains:
+            return merits
+        answered = self.usable() @ self.row_weight / self.total_weight
+        lost = 0.0 if self.n_classes else np.mean((self.forfeit - self.y) ** 2)
+        return answered * merits - (1 - answered) * lost
+
+    @cached_property
+    def forfeit(self) -> Array:
+        """A vote that is worse than any answer, (classes, rows)."""
+        if self.parent is not None:
+            return self.parent.forfeit.take(self.stored_rows, axis=1)
+        if self.n_classes:
+            return ~self.ideal() / max(self.n_classes - 1, 1)
+        parts = blocks(self.n_rows, self.n_members)
+        worst = [np.abs(self.usable_residuals(part)).max(axis=0) for part in parts]
+        return self.y + self.y.std() + np.concatenate(worst, axis=1)
 
     def _mean_per_member(
         self, values: Callable[[slice], Array], complement: bool = False
@@ -267,6 +311,10 @@ class PredictionMatrix:
         if self.parent is not None:
             return self.parent._mean_support.take(self.stored_rows, axis=1)
         mean = np.empty((self.width, self.n_rows))
+        if self.abstains and self.n_classes:
+            return self.rule.support(np.full_like(mean, 1 / self.n_classes))
+        if self.abstains:
+            return np.full_like(mean, np.average(self.y, weights=self.row_weight))
         for block in blocks(self.n_rows, self.n_members * self.width):
             count = np.maximum(self.usable(block).sum(axis=0), 1)
             mean[:, block] = self.usable_support(block).sum(axis=0) / count
@@ -274,6 +322,8 @@ class PredictionMatrix:
 
     @cached_property
     def _mean_errors(self) -> Array:
+        if self.abstains:
+            return np.full(self.n_rows, 1 - 1 / self.n_classes)
         mean = np.empty(self.n_rows)
         for block in blocks(self.n_rows, self.n_members):
             count = np.maximum(self.usable(block).sum(axis=0), 1)
@@ -303,6 +353,16 @@ class PredictionMatrix:
         return np.stack([stored[member].take(rows, axis=-1) for member in members])
 
 
+def complete_proba(stored: Array, n_classes: int, is_rounded: bool) -> Array:
+    """Add the first of two classes if axis 1 lacks it, or make that axis sum to 1."""
+    if stored.shape[1] < n_classes:
+        positive = stored.clip(0, 1)
+        return np.concatenate([1 - positive, positive], axis=1)
+    if is_rounded:
+        return stored / stored.sum(axis=1, keepdims=True, dtype=np.float64)
+    return stored
+
+
 def _as_hard(votes: PredictionMatrix) -> PredictionMatrix:
     parent = None if votes.parent is None else votes.parent.hard
     labels = votes.stored_labels
@@ -312,9 +372,11 @@ def _as_hard(votes: PredictionMatrix) -> PredictionMatrix:
 
 
 def _likeliest_classes(votes: PredictionMatrix) -> Array:
-    assert votes.stored_proba is not None
-    n_members, n_classes, n_rows = votes.stored_proba.shape
-    labels = np.empty((n_members, n_rows), code_dtype(n_classes))
-    for block in blocks(n_rows, n_members * n_classes):
-        labels[:, block] = votes.stored_proba[..., block].argmax(axis=1)
+    stored = votes.stored_proba
+    assert stored is not None
+    n_members, width, n_rows = stored.shape
+    labels = np.empty((n_members, n_rows), code_dtype(votes.width))
+    for block in blocks(n_rows, n_members * width):
+        proba = complete_proba(stored[..., block], votes.n_classes, False)
+        labels[:, block] = proba.argmax(axis=1)
     return labels

@@ -44,14 +44,14 @@ class VoteRule:
     def vote(self, answers: Iterable[Array], weights: Array) -> Array:
         """Add up answers of shape (rows, classes), in the order given."""
         *_, totals = self._running_totals(answers, weights)
-        return _level_ties(self.shares(totals, weights.sum(), axis=1))
+        return level_ties(self.shares(totals, weights.sum(), axis=1))
 
     def staged(self, answers: Iterable[Array], weights: Array) -> Iterator[Array]:
         """Yield the `vote` of the first 1, 2, ... answers."""
         stages = zip(
             self._running_totals(answers, weights), weights.cumsum(), strict=True
         )
-        return (_level_ties(self.shares(*stage, axis=1)) for stage in stages)
+        return (level_ties(self.shares(*stage, axis=1)) for stage in stages)
 
     def _running_totals(
         self, answers: Iterable[Array], weights: Array
@@ -117,7 +117,7 @@ def named_rule(name: str, **parameters: float) -> VoteRule:
     return {kind.name: kind for kind in kinds}[name](**parameters)
 
 
-def _level_ties(shares: Array) -> Array:
+def level_ties(shares: Array) -> Array:
     """Make tied winners exactly equal, so that ``argmax`` agrees with `winners`."""
     by_class = np.ascontiguousarray(shares.T)  # Reducing a short last axis is slow.
     top = by_class.max(axis=0)

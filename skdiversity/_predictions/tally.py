@@ -59,7 +59,10 @@ def staged_tallies(
             totals += support if amount == 1 else amount * support
             vote_weight += amount * usable
             voters += picks * usable
-        yield _shares(votes, totals, vote_weight, voters > 0)
+        shares, voted = _shares(votes, totals, vote_weight, voters > 0)
+        if votes.abstains:  # Skipping such rows would favour subsets that say little.
+            shares, voted = np.where(voted, shares, votes.forfeit), voted | True
+        yield shares, voted
 
 
 def staged_losses(

@@ -1,4 +1,4 @@
-"""Check the arrays that users pass, and build `PredictionMatrix` from them."""
+"""Check what a table of predictions holds, and build a `PredictionMatrix` from it."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 from .._utils.blocks import CACHE_SIZED, blocks
 from .._utils.checks import check_option, check_weights, show
 from .._utils.typing import Array
+from . import mistakes
 from .labels import (
-    as_label_array,
     clean_labels,
     clean_target,
     code_dtype,
@@ -17,7 +17,10 @@ from .labels import (
 )
 from .matrix import PredictionMatrix
 from .rules import MEAN, VOTE_RULES
-from .tasks import CLASSIFICATION, NO_CLASSES, REGRESSION, as_numbers
+from .tables import Table, TableLike, read_table
+from .tasks import CLASSIFICATION, NO_CLASSES, REGRESSION, Task
+
+_ROUNDING = 1e-6  # How far single precision can leave a probability, or their sum.
 
 
 def relative_row_weights(weights: Array | None) -> Array | None:
@@ -27,183 +30,253 @@ def relative_row_weights(weights: Array | None) -> Array | None:
     return np.ldexp(weights, -np.frexp(weights.max())[1])  # A power of 2 is exact.
 
 
+def repeats_per_weight(weights: Array | None) -> float | None:
+    """Return how many rows a relative weight of 1 repeats, if weights are counts."""
+    if weights is None or (weights % 1).any():
+        return None
+    relative = relative_row_weights(weights)
+    return float(weights.max() / (1.0 if relative is None else relative.max()))
+
+
 def are_probabilities(proba: Array) -> bool:
     """Tell whether the last axis is non-negative and sums to one."""
+    return bool(proba.min() >= -1e-9 and _largest_excess(proba) < 0.01)
+
+
+def _largest_excess(proba: Array) -> float:
     sums = proba @ np.ones(proba.shape[-1], dtype=np.result_type(proba, np.float32))
-    return bool(proba.min() >= -1e-9 and sums.min() > 0.99 and sums.max() < 1.01)
-
-
-def as_prediction_array(predictions: ArrayLike) -> Array:
-    """Return predictions as an array of two or three dimensions."""
-    array = as_label_array(predictions)
-    if array.ndim not in (2, 3):
-        raise ValueError(
-            "predictions must hold labels of shape (n_samples, n_members) or "
-            "probabilities of shape (n_samples, n_members, n_classes), but has shape "
-            f"{array.shape}."
-        )
-    if array.shape[1] == 0:
-        raise ValueError("The pool is empty: predictions has no members.")
-    if array.shape[0] == 0:
-        raise ValueError("predictions has 0 samples. Pass at least one row.")
-    return array
+    return float(np.maximum(sums.max() - 1, 1 - sums.min()))
 
 
 def as_matrix(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike | Table,
     *,
     voting: str = "hard",
     classes: ArrayLike | None = None,
-    mask: ArrayLike | None = None,
+    mask: TableLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> PredictionMatrix:
-    """Check and encode samples-first predictions."""
+    """Check and encode predictions in any form that `read_table` takes."""
     check_option("voting", voting, (*VOTE_RULES, MEAN.name))
     task = REGRESSION if voting == MEAN.name else CLASSIFICATION
-    array = as_prediction_array(predictions)
     y = task.clean(y_true, "y_true")
-    if len(y) != len(array):
+    table = read_table(y_true, predictions, classes, mask)
+    if len(y) != len(table.values):
         raise ValueError(
             f"y_true and predictions have inconsistent lengths: {len(y)} and "
-            f"{len(array)} rows. Put samples on the first axis and members on the "
-            "second."
+            f"{len(table.values)} rows. Put samples on the first axis and members on "
+            "the second."
         )
-    if classes is not None:
-        classes = clean_target(classes, "classes")
-        if len(np.unique(classes)) < len(classes):
-            raise ValueError(f"classes repeats a label: {show(classes)}.")
+    classes = None if classes is None else check_classes(classes)
     if sample_weight is not None:
         sample_weight = check_weights(sample_weight, "sample_weight", len(y), "row")
-    if mask is not None:
-        mask = _check_mask(mask, array.shape[:2], sample_weight)
+    usable = _check_mask(table, sample_weight)
 
-    labels, proba, offset = None, None, 0
+    labels, proba, offset, is_rounded = None, None, 0, False
     if task == REGRESSION:
-        classes, proba = NO_CLASSES, _check_numbers(array, mask).T[:, None]
-    elif array.ndim == 3:
-        classes = _probability_classes(y, classes, array.shape[2])
-        proba = _check_probabilities(array, mask).transpose(1, 2, 0)
-    elif not VOTE_RULES[voting].reads_labels:
-        raise ValueError(
-            f"voting={voting!r} needs probabilities, but predictions holds labels. "
-            "Pass shape (n_samples, n_members, n_classes), or use voting='hard'."
-        )
+        numbers = check_numbers(table)
+        mistakes.check_no_id_among_numbers(table, numbers, y)
+        classes, proba = NO_CLASSES, numbers.T[:, None]
+    elif not table.holds_labels:
+        classes = _probability_classes(y, classes, table)
+        proba, is_rounded = check_probabilities(table)
     else:
-        if mask is not None:
-            array = _overwrite_hidden_labels(array, mask)
-        classes, codes, offset = _encode_predictions(y, array, classes)
+        classes, codes, offset = _encode_predictions(y, table, classes)
         labels = codes.T
-    return PredictionMatrix(
+        if not VOTE_RULES[voting].reads_labels:
+            raise ValueError(
+                f"voting={voting!r} needs probabilities, but predictions holds labels. "
+                "Pass probabilities, or use voting='hard'."
+            )
+    votes = PredictionMatrix(
         y=task.encode(y, classes, "y_true", "classes"),
         classes=classes,
         rule=VOTE_RULES.get(voting, MEAN),
         stored_labels=labels,
         stored_proba=proba,
-        stored_mask=None if mask is None else mask.T,
+        stored_mask=None if usable is None else usable.T,
         sample_weight=relative_row_weights(sample_weight),
         label_offset=offset,
         task=task,
+        names=table.names,
+        is_rounded=is_rounded,
+        repeats_per_weight=repeats_per_weight(sample_weight),
     )
+    mistakes.warn_of_target_columns(table, votes)
+    if proba is not None and proba.shape[1] < votes.n_classes:
+        mistakes.warn_if_upside_down(votes)
+    return votes
 
 
-def _check_mask(
-    values: ArrayLike, shape: tuple[int, ...], sample_weight: Array | None
-) -> Array | None:
-    mask = np.asarray(values)
-    if mask.shape != shape or not (mask.dtype == bool or np.isin(mask, (0, 1)).all()):
-        raise ValueError(
-            f"mask must be boolean of shape {shape}, True where a prediction may be "
-            f"used, but is {mask.dtype} of shape {mask.shape}."
-        )
+def guess_task(
+    y: ArrayLike | None, table: Table, expects_numbers: bool = False
+) -> Task:
+    """Tell regression from classification where no option says which it is."""
+    target = np.asarray([] if y is None else y)
+    if target.dtype.kind == "f" and (target > np.floor(target)).any():
+        return REGRESSION
+    kinds = {target.dtype.kind, table.values.dtype.kind}
+    if table.values.ndim == 3 or not kinds <= set("biuf"):
+        return CLASSIFICATION
+    given = table.values[:1000]
+    given = given if table.mask is None else given[table.mask[:1000]]
+    if expects_numbers:  # Labels such as ratings can be scored as numbers, too.
+        are_labels = table.holds_labels and np.isin(given, target).mean() > 0.5
+        return CLASSIFICATION if are_labels else REGRESSION
+    is_binary = y is not None and len(np.unique(target)) <= 2
+    could_be_probabilities = not ((given < 0) | (given > 1)).any()
+    if table.holds_labels or is_binary or could_be_probabilities:
+        return CLASSIFICATION
+    return REGRESSION
+
+
+def check_classes(classes: ArrayLike) -> Array:
+    """Return the user's ``classes`` as an array of distinct labels."""
+    labels = clean_target(classes, "classes")
+    if len(np.unique(labels)) < len(labels):
+        raise ValueError(f"classes repeats a label: {show(labels)}.")
+    return labels
+
+
+def _check_mask(table: Table, sample_weight: Array | None) -> Array | None:
+    if (mask := table.mask) is None:
+        return None
     counted = mask if sample_weight is None else mask[sample_weight > 0]
-    unjudged = np.flatnonzero(~counted.any(axis=0))
-    if len(unjudged):
+    if len(unjudged := np.flatnonzero(~counted.any(axis=0))):
         raise ValueError(
-            f"mask hides every prediction of the members {show(unjudged)} on the rows "
-            "that have weight. Remove those members; True marks the entries to use."
+            f"mask hides every prediction of the members {table.show(unjudged)} on the "
+            "rows that have weight. Remove them; True marks the entries to use."
         )
-    return None if mask.all() else mask.astype(bool, copy=False)
+    return None if mask.all() else mask
 
 
-def _overwrite_hidden_labels(labels: Array, mask: Array) -> Array:
-    """Keep placeholders such as -1 or NaN from being taken for classes."""
-    some_label = labels[mask[:, 0].argmax(), 0]
-    return np.where(mask, labels, some_label)
+def check_numbers(table: Table) -> Array:
+    """Return one finite number per row and member."""
+    shape = table.values.shape
+    if shape[2:] not in ((), (1,)):
+        raise ValueError(
+            "Regression takes one number per row and member, but predictions has shape "
+            f"{shape}. For probabilities, use a criterion such as 'brier'."
+        )
+    numbers = mistakes.as_real_numbers(table).reshape(shape[:2])
+    with np.errstate(invalid="ignore"):
+        if np.isfinite(numbers.sum(dtype=np.float64)):
+            return numbers
+    mistakes.check_no_blanks(table, ~np.isfinite(numbers))
+    return numbers if table.mask is None else np.where(table.mask, numbers, 0.0)
 
 
-def _probability_classes(y: Array, classes: Array | None, n_columns: int) -> Array:
+def check_probabilities(table: Table) -> tuple[Array, bool]:
+    """Return `stored_proba`, and whether rounding has left its sums off 1."""
+    proba = mistakes.as_real_numbers(table)
+    excess = _excess_over_all_rows(proba)
+    if excess is None and table.mask is not None:  # Hidden entries may hold anything.
+        usable = table.mask if proba.ndim == 2 else table.mask[..., None]
+        even = 0.5 if proba.ndim == 2 else 1 / proba.shape[2]
+        proba = np.where(usable, proba, proba.dtype.type(even))
+        excess = _excess_over_all_rows(proba)
+    if excess is None:
+        mistakes.check_no_blanks(table, ~np.isfinite(np.atleast_3d(proba)).all(axis=2))
+        members = range(table.n_members)
+        bad = [m for m in members if _excess_over_all_rows(proba[:, [m]]) is None]
+        raise mistakes.not_probabilities(table, proba, np.array(bad))
+    return np.atleast_3d(proba).transpose(1, 2, 0), excess > _ROUNDING
+
+
+def _excess_over_all_rows(proba: Array) -> float | None:
+    """Return how far a sum strays from 1, or None if these are no probabilities."""
+    largest = 0.0
+    for block in blocks(len(proba), proba[0].size, CACHE_SIZED):
+        part = proba[block]
+        if not part.min() >= -_ROUNDING:
+            return None
+        if proba.ndim == 2:
+            excess, allowed = max(float(part.max()) - 1, 0.0), _ROUNDING
+        else:
+            # Rounding to two decimals moves each class by up to 0.005.
+            n_classes = part.shape[2]
+            excess = _largest_excess(part.reshape(-1, n_classes))
+            allowed = min(0.005 * n_classes, 0.25) + _ROUNDING
+            if excess > 0.01 + _ROUNDING and not _has_few_decimals(part):
+                return None
+        if not excess <= max(allowed, 0.01 * (proba.ndim == 3)):
+            return None
+        largest = max(largest, excess)
+    return largest
+
+
+def _has_few_decimals(values: Array) -> bool:
+    return bool((abs(values - values.round(4)) <= 1e-6).all())
+
+
+def _probability_classes(y: Array, classes: Array | None, table: Table) -> Array:
+    is_flat = table.values.ndim == 2
+    n_columns = 2 if is_flat else table.values.shape[2]
     if classes is None:
         classes = np.unique(y)
         is_codes = classes.dtype.kind in "iu" and classes[0] == 0
         if is_codes and classes[-1] < n_columns:
             classes = np.arange(n_columns)
-    if len(classes) != n_columns:
+    if is_flat and len(classes) > 2:
         raise ValueError(
-            f"predictions has {n_columns} probability columns, but the labels are "
-            f"{show(classes)}. Pass classes= with the label of each column."
+            "predictions is continuous, with one number per row and member, but there "
+            f"are {len(classes)} classes: {show(classes)}. One column of probabilities "
+            "serves two classes only. Pass a dict of each member's name to its array "
+            "of shape (n_samples, n_classes). For a numeric target, pass "
+            "criterion='squared_error'."
+        )
+    if len(classes) != n_columns:
+        columns = f"{n_columns} probability columns"
+        raise ValueError(
+            f"predictions has {'two classes' if is_flat else columns}, but the labels "
+            f"are {show(classes)}. Pass classes= with every label, in the order of the "
+            "columns or with the positive one last."
         )
     return classes
 
 
-def _check_numbers(array: Array, mask: Array | None) -> Array:
-    if array.ndim == 3 and array.shape[2] != 1:
-        raise ValueError(
-            "Regression takes one number per row and member, but predictions has shape "
-            f"{array.shape}. For probabilities, use a criterion such as 'brier'."
-        )
-    numbers = array if array.dtype.kind == "f" else as_numbers(array, "predictions")
-    numbers = numbers.reshape(array.shape[:2])
-    if np.isfinite(numbers.sum(dtype=np.float64)):
-        return numbers
-    numbers = numbers if mask is None else np.where(mask, numbers, 0.0)
-    if len(bad := np.flatnonzero(~np.isfinite(numbers).all(axis=0))):
-        raise ValueError(
-            f"The predictions of the members {show(bad)} contain NaN or infinity. "
-            "Remove those members, or pass a mask that is False for those entries."
-        )
-    return numbers
-
-
-def _check_probabilities(proba: Array, mask: Array | None) -> Array:
-    if proba.dtype.kind != "f":
-        proba = proba.astype(np.float64)
-    n_rows, n_members, n_classes = proba.shape
-    for block in blocks(n_rows, n_members * n_classes, CACHE_SIZED):
-        if are_probabilities(proba[block].reshape(-1, n_classes)):
-            continue
-        if mask is not None:  # Hidden entries may hold anything, NaN included.
-            tidy = np.where(mask[..., None], proba, proba.dtype.type(1 / n_classes))
-            return _check_probabilities(tidy, None)
-        bad = [m for m in range(n_members) if not are_probabilities(proba[block, m])]
-        raise ValueError(
-            f"The predictions of the members {show(bad)} are not probabilities: each "
-            "must be finite (no NaN), not negative, and sum to 1 over the last axis."
-        )
-    return proba
+def check_labels(table: Table, known: Array | None) -> Array:
+    """Return a table's labels, with some label in place of each hidden entry."""
+    labels, mask = table.values, table.mask
+    empty_is_label = known is not None and "" in known.tolist()
+    if labels.dtype.kind not in "biu":
+        mistakes.check_no_blanks(table, mistakes.find_blanks(labels, empty_is_label))
+    if mask is not None and mask.any():  # Placeholders such as -1 are no classes.
+        labels = np.where(mask, labels, labels[divmod(mask.argmax(), table.n_members)])
+    if labels.dtype.kind == "O" and known is not None:
+        mistakes.check_label_columns(table, known)
+    return clean_labels(labels, "predictions")
 
 
 def _encode_predictions(
-    y: Array, labels: Array, classes: Array | None
+    y: Array, table: Table, classes: Array | None
 ) -> tuple[Array, Array, int]:
     """Return the classes, the codes plus an offset, and that offset."""
     known = np.unique(y) if classes is None else classes
-    if labels.dtype.kind in "iu" and known.dtype.kind in "iu":
-        # Consecutive integers need no copy, which matters for large matrices.
-        first = int(known[0])
-        consecutive = (known == first + np.arange(len(known))).all() and first >= 0
-        if consecutive and first <= labels.min() and labels.max() <= known[-1]:
-            return known, labels, first
-
-    labels = clean_labels(labels, "predictions")
-    row_blocks = blocks(*labels.shape)
+    labels = check_labels(table, known)
+    needs_no_copy = _are_consecutive(known, labels)  # That matters for large tables.
     if classes is None:
-        unknown = any((encode(labels[block], known) < 0).any() for block in row_blocks)
-        classes = _all_classes(known, np.unique(labels)) if unknown else known
+        classes, row_blocks = known, [] if needs_no_copy else blocks(*labels.shape)
+        if any((encode(labels[block], known) < 0).any() for block in row_blocks):
+            mistakes.check_label_columns(table, known)
+            classes = _all_classes(known, np.unique(labels))
+        if not needs_no_copy or known[0] != 0:  # From 0 on, positions are the labels.
+            mistakes.check_are_labels(y, labels, table.mask)
+    if needs_no_copy:
+        return classes, labels, int(classes[0])
     codes = np.empty(labels.shape, code_dtype(len(classes)))
-    for block in row_blocks:
+    for block in blocks(*labels.shape):
         codes[block] = encode_known(labels[block], classes, "predictions", "classes")
     return classes, codes, 0
+
+
+def _are_consecutive(known: Array, labels: Array) -> bool:
+    """Tell whether `labels` are integers from a run of `known` integers."""
+    if labels.dtype.kind not in "iu" or known.dtype.kind not in "iu" or known[0] < 0:
+        return False
+    is_run = (known == known[0] + np.arange(len(known))).all()
+    return bool(is_run and known[0] <= labels.min() and labels.max() <= known[-1])
 
 
 def _all_classes(true: Array, predicted: Array) -> Array:
@@ -211,6 +284,8 @@ def _all_classes(true: Array, predicted: Array) -> Array:
         raise ValueError(
             f"y_true has the labels {show(true)}, but predictions has "
             f"{show(predicted)}. Use the same labels in both (a forest's trees predict "
-            "positions in its classes_), or list them all in classes=."
+            "positions in its classes_), or list them all in classes=. Percentages "
+            "must be divided by 100, and a numeric target needs "
+            "criterion='squared_error'."
         )
     return np.union1d(true, predicted)

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint
 
 from .._predictions.matrix import PredictionMatrix
+from .._predictions.tables import TableLike
 from .._predictions.validation import as_matrix
 from .._utils.docs import shared_docs
 from .._utils.solvers import (
@@ -31,7 +32,7 @@ from .result import Selection, describe_path
 @shared_docs
 def matrix_cover(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     margin: float = 0.0,
     excuse: float = 0.0,
@@ -102,9 +103,8 @@ def matrix_cover(
     size, equal = len(subset), np.ones(votes.n_members)
     gap = size - ceil(np.clip(least, 1, size) - 1e-6)
     path = describe_path(problem.votes, [subset], [problem.covered(subset)], equal)
-    return Selection(
-        subset, equal[:size] / size, path, "hard", size, equal, gap == 0, float(gap)
-    )
+    found = subset, equal[:size] / size, path, "hard", size, equal, gap == 0, float(gap)
+    return Selection(*found, pool_names=votes.names, classes=votes.classes)
 
 
 class _Cover:

@@ -6,15 +6,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import MEAN
+from .._predictions.rules import HARD, MEAN
+from .._predictions.tables import Table, TableLike, read_table
 from .._predictions.tally import against_pool_vote
 from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
-from .._predictions.validation import as_matrix, as_prediction_array
+from .._predictions.validation import as_matrix, guess_task
 from .._utils.checks import draw_seed
 from .._utils.docs import shared_docs
-from .._utils.typing import Array, RandomState
-from ..criteria._registry import CriterionLike, tasks_of
+from .._utils.typing import RandomState
+from ..criteria._registry import CriterionLike, scores_numbers, tasks_of
 from ..search import Search
+from .abstention import looks_like_abstention
+from .apply import as_unlabelled_matrix
 from .judge import Judge, divide_rows
 from .plan import Plan, WeightsLike, make_plan
 from .result import Selection, describe_path
@@ -56,6 +59,7 @@ def conclude(problem: Problem, sized: Sized) -> Selection:
         gap=trace.gap,
         tolerance=sized.tolerance,
         rule=sized.blend.rule,
+        pool_names=votes.names,
         classes=votes.classes,
     )
 
@@ -68,7 +72,7 @@ def label_by_pool_vote(votes: PredictionMatrix, plan: Plan) -> PredictionMatrix:
 @shared_docs
 def select_members(
     y_true: ArrayLike | None,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     criterion: CriterionLike = "brier",
     n_estimators: int | float | str | Tolerance = "auto",
@@ -77,7 +81,8 @@ def select_members(
     voting: str = "auto",
     weights: WeightsLike = "auto",
     classes: ArrayLike | None = None,
-    mask: ArrayLike | None = None,
+    mask: TableLike | None = None,
+    abstains: bool | str = "auto",
     sample_weight: ArrayLike | None = None,
     random_state: RandomState = None,
 ) -> Selection:
@@ -89,15 +94,18 @@ def select_members(
     Parameters
     ----------
     y_true : array-like of shape (n_samples,) or None
-        True labels, of any type. None is allowed with ``criterion="fidelity"``.
-    predictions : array-like
-        Labels of shape (n_samples, n_members), or probabilities of shape
-        (n_samples, n_members, n_classes).
+        True labels, of any type, or numbers. None is allowed with
+        ``criterion="fidelity"``.
+    $table
+        For regression, pass ``criterion="squared_error"`` and one column per member.
     $selection
     $classes
-    mask : array-like of bool of shape (n_samples, n_members), default=None
-        True where a prediction may be used, such as out of bag. The search sees each
-        other entry as the mean of its row's usable ones; reported losses skip it.
+    $mask
+    abstains : bool or "auto", default="auto"
+        What ``mask`` hides. True: the member declines to answer, here and in use, so
+        the others vote, and a row that none answers counts as wrong. False: the answer
+        is only unknown, as out of bag, so the search takes the mean of the row's usable
+        ones. "auto" is True if members answer clearly unequal numbers of rows.
     $sample_weight
     random_state : int, RandomState or None, default=None
         Seeds ``criterion="random"``, and the half of the rows that a
@@ -106,7 +114,8 @@ def select_members(
     Returns
     -------
     Selection
-        With ``indices``, ``weights`` and ``path``.
+        With the chosen ``names``, ``indices`` and ``weights``. Its ``predict`` and
+        ``predict_proba`` apply the blend to new predictions.
 
     Examples
     --------
@@ -116,25 +125,25 @@ def select_members(
     >>> select_members(y, votes, criterion="double_fault", n_estimators=3).indices
     array([0, 2, 3])
     """
-    task = _infer_task(criterion, voting, y_true)
+    table = read_table(y_true, predictions, classes, mask)
+    task = _infer_task(criterion, voting, y_true, table, classes)
     plan = make_plan(criterion, n_estimators, search, replace, voting, weights, task)
-    array = as_prediction_array(predictions)
-    plan.check_pool(array.shape[1])
-    lacks_proba = "predictions holds labels" if array.ndim == 2 else None
-    rule = plan.rule(lacks_proba)
+    plan.check_pool(table.n_members)
     y = y_true
     if y is None:
         plan.check_labels_optional("select_members")
-        y = np.zeros(len(array))
+        y = np.zeros(len(table.values))
         if task == CLASSIFICATION:
-            y, classes = _placeholder_labels(array, classes, mask)
+            classes = as_unlabelled_matrix(table, HARD, classes).classes
+            y = np.repeat(classes[:1], len(y))
+    # Mistakes in the table come first: percentages, say, would pass for labels.
+    reading = MEAN if task == REGRESSION else HARD
     votes = as_matrix(
-        y,
-        array,
-        voting=rule.name,
-        classes=classes,
-        mask=mask,
-        sample_weight=sample_weight,
+        y, table, voting=reading.name, classes=classes, sample_weight=sample_weight
+    )
+    lacks_proba = "predictions holds labels" if table.holds_labels else None
+    votes = changed(
+        votes, rule=plan.rule(lacks_proba), abstains=_abstains(abstains, table)
     ).informative()
     if y_true is None:
         votes = label_by_pool_vote(votes, plan)
@@ -154,22 +163,25 @@ def select_members(
     return select(votes, plan, seed, judge)
 
 
-def _infer_task(criterion: CriterionLike, voting: str, y: ArrayLike | None) -> Task:
-    """Let the criterion decide, or else the vote, or else whether y has fractions."""
-    tasks, target = tasks_of(criterion), np.asarray(y)
+def _abstains(option: bool | str, table: Table) -> bool:
+    if option not in (True, False, "auto"):
+        raise ValueError(f"abstains must be True, False or 'auto', but is {option!r}.")
+    if table.mask is None or table.mask.all():
+        return False
+    return looks_like_abstention(table.mask) if option == "auto" else bool(option)
+
+
+def _infer_task(
+    criterion: CriterionLike,
+    voting: str,
+    y: ArrayLike | None,
+    table: Table,
+    classes: ArrayLike | None,
+) -> Task:
+    """Let the criterion or the vote decide, or else the numbers that were given."""
+    tasks = tasks_of(criterion)
     if voting == MEAN.name or tasks == {REGRESSION}:
         return REGRESSION
-    is_continuous = target.dtype.kind == "f" and (target % 1 > 0).any()
-    return REGRESSION if REGRESSION in tasks and is_continuous else CLASSIFICATION
-
-
-def _placeholder_labels(
-    array: Array, classes: ArrayLike | None, mask: ArrayLike | None
-) -> tuple[Array, ArrayLike]:
-    if classes is None and array.ndim == 3:
-        classes = np.arange(array.shape[2])
-    elif classes is None:
-        classes = np.unique(
-            array if mask is None else array[np.asarray(mask, dtype=bool)]
-        )
-    return np.repeat(np.asarray(classes)[:1], len(array)), classes
+    if REGRESSION not in tasks or classes is not None or voting != "auto":
+        return CLASSIFICATION
+    return guess_task(y, table, expects_numbers=scores_numbers(criterion))

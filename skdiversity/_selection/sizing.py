@@ -11,10 +11,12 @@ import numpy as np
 
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import TOLERANCE, VoteRule
+from .._predictions.tasks import CLASSIFICATION, REGRESSION
 from .._utils.checks import is_count, is_fraction, warn
 from .._utils.typing import Array
 from ..criteria import Criterion, Objective
 from ..search import Search, Trace
+from .abstention import SCORE_THE_VOTE, AbstainingVote
 from .judge import Judge
 from .losses import Loss, get_loss, needs_every_class
 from .rows import N_FOLDS, stratified_folds
@@ -23,6 +25,8 @@ from .weights import WeightFitter
 
 MIN_PICKS_WITH_REPLACEMENT = 50
 AUTO_LIMIT, SLOW_AUTO_LIMIT = 1000, 50
+RELATIVE_SLACK = {CLASSIFICATION: (0.01, 0.02), REGRESSION: (0.0025, 0.03)}
+"""How far above the best loss "auto" may stay: on a full table, and out of bag."""
 
 Folds = list[tuple[PredictionMatrix, PredictionMatrix]]
 
@@ -61,11 +65,15 @@ class Problem:
     @property
     def auto_limit(self) -> int:
         """The largest size that is tried when none is given."""
-        return SLOW_AUTO_LIMIT if self.criterion.is_slow else AUTO_LIMIT
+        is_slow = self.criterion.is_slow or self.votes.abstains
+        return SLOW_AUTO_LIMIT if is_slow else AUTO_LIMIT
 
     def objective(self, votes: PredictionMatrix | None = None) -> Objective:
         """Bind the criterion to all rows, or to some."""
-        return self.criterion.bind(votes or self.votes, self.weights, self.seed)
+        votes = votes or self.votes
+        if votes.abstains and type(self.criterion) in SCORE_THE_VOTE:
+            return AbstainingVote(votes, self.weights, self.criterion, self.seed)
+        return self.criterion.bind(votes, self.weights, self.seed)
 
     @property
     def n_voters(self) -> int:
@@ -125,7 +133,6 @@ class CrossValidatedSize(Sizing):
     """The smallest size whose loss on held-out folds is close to the best."""
 
     loss: Loss
-    relative_slack: float = 0.01
     absolute_slack: float = 0.0
 
     def solve(self, problem: Problem) -> Sized:
@@ -169,10 +176,12 @@ class CrossValidatedSize(Sizing):
     def _smallest_good(self, losses: Array, votes: PredictionMatrix) -> int:
         # Out of bag, only about a third of a subset votes on each row. That makes the
         # losses of tiny subsets too noisy to trust, and overstates what pruning costs.
-        smallest, lenience = (isqrt(len(losses)), 2) if votes.masked else (1, 1)
+        is_out_of_bag = votes.masked and not votes.abstains
+        smallest = isqrt(len(losses)) if is_out_of_bag else 1
         losses = losses[smallest - 1 :]
-        slack = self.absolute_slack or self.relative_slack * abs(losses.min())
-        good = losses <= losses.min() + lenience * slack + TOLERANCE * votes.task.unit
+        slack = RELATIVE_SLACK[votes.task][is_out_of_bag] * abs(losses.min())
+        slack = self.absolute_slack * (1 + is_out_of_bag) or slack
+        good = losses <= losses.min() + slack + TOLERANCE * votes.task.unit
         return smallest + int(good.argmax())
 
 

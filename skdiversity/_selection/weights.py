@@ -103,7 +103,7 @@ def selection_weights(weights: str | ArrayLike, votes: PredictionMatrix) -> Arra
         values = votes.accuracies
     elif weights == "log_odds":
         # Half a row of doubt keeps a perfect member's weight finite.
-        doubt = 0.5 / max(votes.n_rows, 2)
+        doubt = 0.5 / max(votes.n_observations, 2)
         accuracy = votes.accuracies.clip(doubt, 1 - doubt)
         odds = accuracy / (1 - accuracy) * max(votes.n_classes - 1, 1)
         values = np.log(odds) * (votes.accuracies > 1 / votes.n_classes + 1e-12)

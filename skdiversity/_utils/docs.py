@@ -12,9 +12,13 @@ _SHARED = {
     "predictions": """\
 y_true : array-like of shape (n_samples,)
     True labels, of any type.
-predictions : array-like
-    Labels of shape (n_samples, n_members), or probabilities of shape
-    (n_samples, n_members, n_classes).""",
+$table""",
+    "table": """\
+predictions : data frame, dict or array-like
+    A table of shape (n_samples, n_members), of labels or, for two classes, of the
+    last class's probabilities; probabilities of shape (n_samples, n_members,
+    n_classes); or a dict or list of one array per member, of shape (n_samples,) or
+    (n_samples, n_classes). Columns and keys name the members.""",
     "weights": """\
 weights : array-like of shape (n_members,), default=None
     Voting weights, on any scale. A member of weight zero is left out.""",
@@ -24,7 +28,7 @@ sample_weight : array-like of shape (n_samples,), default=None
     "classes": """\
 classes : array-like of shape (n_classes,), default=None
     Every label, in the order of the probability columns. By default, the
-    sorted labels that occur.""",
+    sorted labels that occur. Of two, the last is the positive class.""",
     "mask": """\
 mask : array-like of bool of shape (n_samples, n_members), default=None
     True where a prediction may be used, such as out of bag. The other entries
@@ -39,8 +43,8 @@ kind : {"sum", "max"}, default="sum"
     "numbers": """\
 y_true : array-like of shape (n_samples,)
     The true numbers.
-predictions : array-like of shape (n_samples, n_members)
-    What each member predicts.""",
+predictions : data frame, dict or array-like of shape (n_samples, n_members)
+    What each member predicts. Columns and keys name the members.""",
     "X": """\
 X : array-like, data frame, sparse matrix or list
     As in ``fit``.""",
@@ -48,9 +52,9 @@ X : array-like, data frame, sparse matrix or list
 n_estimators : int, float, "auto" or Tolerance, default="auto"
     The number of picks, or a fraction of the pool (1.0 keeps all). "auto" repeats
     the selection on folds of the predictions and takes the smallest size within
-    1% of the best held-out loss (out of bag: 2%, and at least the square root of the
-    pool's size). A :class:`~skdiversity.Tolerance` takes the smallest size that is
-    shown to lose no more than it allows. Members without weight are never kept.""",
+    1% of the best held-out loss, or 0.25% for regression. Out of bag it allows 2%, or
+    3% for regression, and keeps at least the square root of the pool's size.
+    Members without weight are never kept.""",
     "max_nodes": """\
 max_nodes : int, float, Tolerance or None, default=None
     For a pool of trees: cut the chosen trees to this many nodes in all, or to this

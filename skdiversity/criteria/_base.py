@@ -13,6 +13,12 @@ from .._utils.parameters import Parameterized
 from .._utils.typing import Array, Scoring
 from ._objective import Objective, VoteObjective
 
+METRIC_ADVICE = (
+    "To apply a metric to the members' vote, pass a scorer: a name such as 'roc_auc', "
+    "or sklearn.metrics.make_scorer(metric), with greater_is_better=False for a loss "
+    "and response_method='predict_proba' if it needs probabilities."
+)
+
 
 class Criterion(Parameterized):
     """What a search maximizes.
@@ -169,6 +175,12 @@ class FunctionObjective(Objective):
             if len(subset) > 1:
                 raise
             value = np.nan  # One member has no pairs to average over.
+        except ValueError as error:
+            raise ValueError(
+                f"The criterion {self._name} failed on predictions of shape "
+                f"{arguments[1].shape}: {error} A plain function gets one column per "
+                f"member. {METRIC_ADVICE}"
+            ) from error
         if np.isnan(value) and len(subset) > 1:
             raise ValueError(
                 f"The criterion {self._name} returned NaN for the members "
@@ -183,6 +195,8 @@ def _as_given(votes: PredictionMatrix) -> Array:
         labels = votes.labels()
         if votes.masked:
             commonest = votes.usable_support().sum(axis=0).argmax(axis=0)
+            if votes.abstains:  # A silent member must not borrow the others' answer.
+                commonest[:] = np.bincount(votes.y).argmax()
             labels = np.where(votes.usable(), labels, commonest)
         return votes.classes[labels.T]
     return votes.task.samples_first(votes.rule.shares(votes.support(), 1.0, axis=1))

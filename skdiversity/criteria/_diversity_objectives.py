@@ -56,7 +56,7 @@ class MomentObjective(_MeasureObjective):
 
     def accuracies(self) -> Array:
         if self.votes.masked:
-            return self.votes.accuracies
+            return self.votes.merits
         return 1 - self._errors / self.votes.total_weight  # Saves a pass.
 
 

@@ -106,10 +106,8 @@ class RoundedLeads(Leads):
 
     def _exact(self, cells: Array, members: Array) -> Array:
         votes = self._votes
-        assert votes.stored_proba is not None
         rows, rivals = np.divmod(cells, votes.n_classes)
         rows += self._block.start
-        stored = rows if votes.rows is None else votes.rows[rows]
-        true = votes.stored_proba[members, votes.y[rows], stored].astype(np.float64)
-        rival = votes.stored_proba[members, rivals, stored]
+        true = votes.proba_at(members, votes.y[rows], rows).astype(np.float64)
+        rival = votes.proba_at(members, rivals, rows)
         return (true - rival) * self._weights[members]

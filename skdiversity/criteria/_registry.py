@@ -10,7 +10,7 @@ from .. import metrics
 from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from .._utils.checks import check_option
 from . import _accuracy, _diversity, _loss, _margin, _ordering, _ranking, _regression
-from ._base import Criterion, FunctionCriterion
+from ._base import METRIC_ADVICE, Criterion, FunctionCriterion
 from ._scorer import Scorer
 
 CriterionLike = str | Criterion | Callable[..., float]
@@ -55,7 +55,7 @@ REGRESSION_CRITERIA: MappingProxyType[str, type[Criterion]] = MappingProxyType(
     }
 )
 _TABLES = {CLASSIFICATION: CRITERIA, REGRESSION: REGRESSION_CRITERIA}
-_BY_NAME = {**REGRESSION_CRITERIA, **CRITERIA}
+_BY_NAME = {**CRITERIA, **REGRESSION_CRITERIA, **CRITERIA}  # Listed first, and wins.
 _REGRESSION_SCORERS = ("r2", "explained_variance", "_error", "_deviance")
 
 
@@ -84,6 +84,11 @@ def get_criterion(criterion: CriterionLike) -> Criterion:
         criterion = name
     if isinstance(criterion, type) and issubclass(criterion, Criterion):
         raise TypeError(f"criterion is the class {name}. Pass an instance: {name}().")
+    if _is_sklearn_loss(criterion):
+        raise ValueError(
+            f"criterion={name or criterion} is a metric, not a scorer, and as a plain "
+            f"function this loss would be maximized. {METRIC_ADVICE}"
+        )
     if isinstance(criterion, Criterion):
         found = criterion
     elif callable(criterion):
@@ -105,8 +110,7 @@ def tasks_of(criterion: CriterionLike) -> set[Task]:
     found = get_criterion(criterion)
     if isinstance(found, Scorer) and isinstance(found.scoring, str):
         # Numeric labels can be scored as numbers, but numbers never as labels.
-        is_numeric = any(part in found.scoring for part in _REGRESSION_SCORERS)
-        return set(_TABLES) if is_numeric else {CLASSIFICATION}
+        return set(_TABLES) if scores_numbers(found) else {CLASSIFICATION}
     listed = {
         task
         for task, table in _TABLES.items()
@@ -114,6 +118,16 @@ def tasks_of(criterion: CriterionLike) -> set[Task]:
         or (isinstance(criterion, str) and criterion in table)
     }
     return listed or set(_TABLES)
+
+
+def scores_numbers(criterion: CriterionLike) -> bool:
+    """Tell whether a criterion is one of scikit-learn's regression scorers."""
+    found = get_criterion(criterion)
+    if not isinstance(found, Scorer):
+        return False
+    # A scorer object prints as make_scorer(mean_squared_error, ...).
+    name = str(found.scoring).partition(",")[0]
+    return any(part in name for part in _REGRESSION_SCORERS)
 
 
 def criterion_for(task: Task, criterion: CriterionLike) -> Criterion:
@@ -147,6 +161,16 @@ def describe(criterion: Criterion) -> str:
 
 def _scorer_names() -> set[str]:
     return set(get_scorer_names()) - set(CRITERIA)
+
+
+def _is_sklearn_loss(criterion: object) -> bool:
+    function = getattr(criterion, "func", criterion)  # It may be a partial.
+    if not inspect.isfunction(function):
+        return False
+    is_loss = any(
+        part in function.__name__ for part in ("_loss", "_error", "_deviance")
+    )
+    return is_loss and function.__module__.startswith("sklearn.metrics")
 
 
 def _is_scorer(function: Callable[..., float]) -> bool:

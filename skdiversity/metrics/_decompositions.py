@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from .._predictions.ballots import compact
-from .._predictions.validation import as_prediction_array
+from .._predictions.tables import TableLike, read_table
 from .._utils.blocks import blocks
 from .._utils.checks import is_count
 from .._utils.docs import shared_docs
@@ -55,7 +55,7 @@ def split_error(ensemble: EnsembleStats) -> GoodBadDiversity:
 @shared_docs
 def good_bad_diversity(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -94,7 +94,7 @@ def good_bad_diversity(
 @shared_docs
 def net_diversity(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -128,7 +128,7 @@ def net_diversity(
 @shared_docs
 def ambiguity_decomposition(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -157,10 +157,10 @@ def ambiguity_decomposition(
     >>> ambiguity_decomposition([0], [[[1.0, 0.0], [0.5, 0.5]]]).ambiguity
     0.125
     """
-    array = as_prediction_array(predictions)
-    voting = "soft" if array.ndim == 3 else "hard"
+    table = read_table(y_true, predictions, classes)
+    voting = "hard" if table.holds_labels else "soft"
     ensemble = EnsembleStats.of(
-        y_true, array, weights, sample_weight, classes, None, voting
+        y_true, table, weights, sample_weight, classes, None, voting
     )
     votes, weight = compact(ensemble.votes), ensemble.pool_weights
     terms = np.empty((3, votes.n_rows))
@@ -176,7 +176,7 @@ def ambiguity_decomposition(
 @shared_docs
 def kl_decomposition(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,

@@ -10,6 +10,7 @@ from .._predictions.ballots import agreements, compact, has_many_labels
 from .._predictions.gram import check_pairwise_size
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import winners
+from .._predictions.tables import Table, TableLike
 from .._predictions.tally import tally
 from .._predictions.validation import as_matrix
 from .._utils.blocks import CACHE_SIZED, blocks
@@ -43,7 +44,7 @@ class EnsembleStats:
     def of(
         cls,
         y_true: ArrayLike,
-        predictions: ArrayLike,
+        predictions: TableLike | Table,
         weights: ArrayLike | None,
         sample_weight: ArrayLike | None,
         classes: ArrayLike | None,

@@ -2,6 +2,7 @@
 
 from numpy.typing import ArrayLike
 
+from .._predictions.tables import TableLike
 from .._utils.docs import shared_docs
 from ._ensemble import EnsembleStats
 
@@ -9,7 +10,7 @@ from ._ensemble import EnsembleStats
 @shared_docs
 def entropy(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -46,7 +47,7 @@ def entropy(
 @shared_docs
 def coincident_failure(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -83,7 +84,7 @@ def coincident_failure(
 @shared_docs
 def q_statistic(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -121,7 +122,7 @@ def q_statistic(
 @shared_docs
 def correlation(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,

@@ -2,6 +2,7 @@
 
 from numpy.typing import ArrayLike
 
+from .._predictions.tables import TableLike
 from .._utils.checks import check_share
 from .._utils.docs import shared_docs
 from .._utils.typing import Array
@@ -12,7 +13,7 @@ from ._formulas import mean_of_worst
 @shared_docs
 def margins(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -51,7 +52,7 @@ def margins(
 @shared_docs
 def min_margin(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -87,7 +88,7 @@ def min_margin(
 @shared_docs
 def soft_margin(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,

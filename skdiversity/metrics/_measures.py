@@ -2,6 +2,7 @@
 
 from numpy.typing import ArrayLike
 
+from .._predictions.tables import TableLike
 from .._utils.docs import shared_docs
 from ._ensemble import EnsembleStats
 
@@ -9,7 +10,7 @@ from ._ensemble import EnsembleStats
 @shared_docs
 def disagreement(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -46,7 +47,7 @@ def disagreement(
 @shared_docs
 def double_fault(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -83,7 +84,7 @@ def double_fault(
 @shared_docs
 def kohavi_wolpert(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -120,7 +121,7 @@ def kohavi_wolpert(
 @shared_docs
 def interrater_agreement(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -157,7 +158,7 @@ def interrater_agreement(
 @shared_docs
 def generalized_diversity(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -194,7 +195,7 @@ def generalized_diversity(
 @shared_docs
 def difficulty(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._predictions.tables import TableLike
 from .._utils.checks import check_option
 from .._utils.docs import shared_docs
 from .._utils.typing import Array
@@ -21,7 +22,7 @@ PAIRWISE_MEASURES = (
 @shared_docs
 def pairwise_diversity(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     measure: str = "disagreement",
     *,
     sample_weight: ArrayLike | None = None,

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from .._predictions.gram import check_pairwise_size
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import MEAN
+from .._predictions.tables import TableLike
 from .._predictions.validation import as_matrix
 from .._utils.blocks import blocks
 from .._utils.docs import shared_docs
@@ -134,7 +135,7 @@ def report_on_blend(
 @shared_docs
 def regression_report(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -175,7 +176,7 @@ def regression_report(
 @shared_docs
 def residual_correlations(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     sample_weight: ArrayLike | None = None,
     mask: ArrayLike | None = None,

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._predictions.matrix import PredictionMatrix
+from .._predictions.tables import TableLike
 from .._utils.docs import shared_docs
 from ._decompositions import split_error
 from ._ensemble import EnsembleStats
@@ -103,8 +104,9 @@ class DiversityReport(Report):
 def named_positions(
     votes: PredictionMatrix, names: Sequence[str] | None
 ) -> dict[int, str]:
-    """Return the name of each member by its position. The default is the position."""
+    """Return the name of each member by its position. The default is the table's."""
     n_members = votes.n_members
+    names = votes.names if names is None else names
     labels = list(map(str, range(n_members) if names is None else names))
     if len(labels) != n_members or len(set(labels)) != n_members:
         raise ValueError(f"names must hold {n_members} distinct names, one per member.")
@@ -138,7 +140,7 @@ def report_on(ensemble: EnsembleStats, names: Mapping[int, str]) -> DiversityRep
 @shared_docs
 def diversity_report(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 
 from .._estimator.contenders import find_pruned
+from .._predictions.tables import TableLike
 from .._selection.result import Selection
 from .._utils.docs import shared_docs
 from .._utils.typing import Data, Model, Params
@@ -80,7 +81,7 @@ class PredictionDisplay:
     def from_predictions(
         cls,
         y_true: ArrayLike,
-        predictions: ArrayLike,
+        predictions: TableLike,
         selection: Selection | None = None,
         *,
         classes: ArrayLike | None = None,

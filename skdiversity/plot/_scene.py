@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.multiclass import type_of_target
 
 from .._estimator.contenders import find_pruned
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import MEAN
+from .._predictions.tables import TableLike, read_table
 from .._predictions.tasks import REGRESSION
-from .._predictions.validation import as_matrix, as_prediction_array
+from .._predictions.validation import as_matrix, guess_task
 from .._selection.renumber import renumbered
 from .._selection.result import Path, Selection
 from .._utils.checks import warn
@@ -107,7 +107,7 @@ def scene_of_estimator(
 
 def scene_of_predictions(
     y_true: ArrayLike,
-    predictions: ArrayLike,
+    predictions: TableLike,
     selection: Selection | None,
     classes: ArrayLike | None,
     mask: ArrayLike | None,
@@ -115,14 +115,19 @@ def scene_of_predictions(
     names: Sequence[str] | None,
 ) -> Scene:
     """Check stored predictions against a selection from them."""
-    array = as_prediction_array(predictions)
-    arrays: Params = {"y_true": y_true, "predictions": array, "classes": classes}
-    arrays |= {"mask": mask, "sample_weight": sample_weight}
-    n_members, rule = array.shape[1], "hard" if array.ndim == 2 else "soft"
-    if classes is None and type_of_target(y_true) == "continuous":
+    chosen_on = None if selection is None else selection.classes
+    if classes is None and chosen_on is not None and len(chosen_on):
+        is_enough = np.isin(np.asarray(y_true), chosen_on).all()
+        classes = chosen_on if is_enough else None
+    table = read_table(y_true, predictions, classes, mask)
+    table = table.in_order_of(selection.pool_names if selection else None)
+    arrays: Params = {"y_true": y_true, "predictions": table, "classes": classes}
+    arrays["sample_weight"] = sample_weight
+    n_members, rule = table.n_members, "hard" if table.holds_labels else "soft"
+    if classes is None and guess_task(y_true, table) == REGRESSION:
         rule = MEAN.name
     found = selection or _keeping_all(np.ones(n_members), rule)
-    labels = list(map(str, range(n_members) if names is None else names))
+    labels = list(map(str, table.names if names is None else names))
     if not len(found.pool_weights) == len(labels) == n_members:
         raise ValueError(
             f"predictions has {n_members} members, but the selection was made from "
