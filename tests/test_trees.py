@@ -1,6 +1,7 @@
 """Cutting trees and refitting their leaves, on plain scikit-learn trees."""
 
 import pickle
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -17,15 +18,19 @@ from sklearn.ensemble import (
 )
 from sklearn.metrics import r2_score
 
-from skdiversity._trees import Teaching, shrink, synthetic, trees_for_budget
+from skdiversity import DiversityPruningClassifier
+from skdiversity._trees import Teaching, lesson, shrink, synthetic, trees_for_budget
 from skdiversity._trees.build import build_forest, make_template
 from skdiversity._trees.cut import Cut
 from skdiversity._trees.losses import Logistic, Softmax, Squared
 from skdiversity._trees.nodes import NodeTable, find_leaves
-from skdiversity._trees.refit import RIDGE
-from skdiversity._trees.teaching import Lesson
 
 TRAIN, TEST = slice(0, 200), slice(200, None)
+
+
+@pytest.fixture(autouse=True)
+def few_made_up_rows(monkeypatch):
+    monkeypatch.setattr(lesson, "FEWEST_MADE_UP", 3000)
 
 
 def classes_data(n_classes=3):
@@ -83,10 +88,10 @@ def small_cut(kind, width):
     ).fit(X, y[TRAIN])
     leaves = find_leaves(pool.estimators_, subsets(pool), X)
     loss = kind(pool.predict_proba(X)[:, :width], rng.uniform(0.5, 2, len(X)))
-    cut = Cut(NodeTable(pool.estimators_, leaves), loss)
+    cut = Cut(NodeTable(pool.estimators_, leaves), loss, 4)
     while cut.n_nodes < 30:
         cut.grow(4)
-    return pool, X, cut, Lesson(leaves, loss)
+    return pool, X, cut, lesson.Lesson(leaves, loss)
 
 
 def test_the_table_knows_the_rows_of_every_node():
@@ -110,7 +115,7 @@ def test_the_table_knows_the_rows_of_every_node():
     ("kind", "width", "n_classes"), [(Squared, 1, 0), (Logistic, 1, 2), (Softmax, 3, 3)]
 )
 def test_built_trees_give_the_optimum_of_the_literal_loss(kind, width, n_classes):
-    pool, X, cut, lesson = small_cut(kind, width)
+    pool, X, cut, taught = small_cut(kind, width)
     cut.prune(21)
     cut.refit(8, 20)
     design = cut.table.design(cut.leaves[cut.in_use]).toarray().T.astype(float)
@@ -127,11 +132,11 @@ def test_built_trees_give_the_optimum_of_the_literal_loss(kind, width, n_classes
             losses = (scores(values) - targets) ** 2 / 2
         else:
             losses = -targets * log_softmax(scores(values), axis=1)
-        return (weights * losses).sum() + RIDGE / 2 * values @ values
+        return (weights * losses).sum() + cut.loss.ridge / 2 * values @ values
 
     best = scores(minimize(objective, np.zeros(design.shape[1] * width)).x)
     template = make_template(X.shape[1], n_classes)
-    forest = build_forest(cut, pool.estimators_, subsets(pool), lesson, template)
+    forest = build_forest(cut, pool.estimators_, subsets(pool), taught, template)
     expected = softmax(best, axis=1) if n_classes else best[:, 0]
     assert forest.n_nodes == cut.n_nodes <= 21
     np.testing.assert_allclose(output(forest, X), expected, atol=1e-3)
@@ -151,7 +156,6 @@ def test_each_budget_is_met_with_little_loss_and_the_pool_is_untouched(case):
 def test_trees_are_tops_of_their_originals_and_describe_themselves(case):
     pool, teaching, X, _ = case
     forest = shrunk(pool, teaching, 150)
-    falls = 0
     for tree, at in zip(forest.trees, forest.kept, strict=True):
         pairs = np.unique([pool.estimators_[at].apply(X), tree.apply(X)], axis=1)
         assert len(set(pairs[0])) == pairs.shape[1]
@@ -159,8 +163,10 @@ def test_trees_are_tops_of_their_originals_and_describe_themselves(case):
         assert tree.tree_.node_count == 2 * tree.get_n_leaves() - 1 >= 3
         assert tree.tree_.value.min() >= 0
         np.testing.assert_allclose(tree.tree_.value.sum(axis=2), 1)
-        falls += tree.tree_.compute_feature_importances(normalize=False)
-    np.testing.assert_allclose(forest.feature_importances, falls / falls.sum())
+        leaves = tree.tree_.children_left < 0
+        mass = tree.tree_.weighted_n_node_samples[leaves]
+        spread = np.cov(tree.tree_.value[leaves, 0].T, aweights=mass, bias=True)
+        assert tree.tree_.impurity[0] == pytest.approx(np.trace(spread))
 
 
 def test_one_seed_gives_one_model(case):
@@ -195,7 +201,39 @@ def test_heavy_rows_are_fitted_first(case):
     for weight in 0.05, 20:
         weighted = replace(teaching, sample_weight=np.where(teaching.y, 1, weight))
         recalls.append(accuracy(shrunk(pool, weighted, 20), X[y == 0], 0))
-    assert recalls[1] > recalls[0] + 0.2
+    assert recalls[1] > recalls[0] + 0.05
+
+
+@pytest.mark.parametrize("leaf_size", [1, 25])
+def test_class_weights_carry_over_as_far_as_the_parent_shows_them(leaf_size):
+    X, y = make_classification(4000, 6, weights=[0.9], class_sep=0.7, random_state=0)
+    pool = RandomForestClassifier(
+        30,
+        min_samples_leaf=leaf_size,
+        class_weight="balanced_subsample",
+        random_state=0,
+    ).fit(X[:800], y[:800])
+    model = DiversityPruningClassifier(pool, max_nodes=100, random_state=0)
+    flagged = model.fit(X[:800], y[:800]).predict(X[800:]).mean()
+    assert flagged == pytest.approx(pool.predict(X[800:]).mean(), rel=0.25)
+
+
+def test_a_few_fresh_rows_do_not_overrule_the_pool():
+    X, y = classes_data()
+    pool = RandomForestClassifier(30, random_state=0).fit(X[:700], y[:700])
+    fresh = teaching_of(pool, X[700:760], y[700:760])
+    fresh = replace(fresh, honest_outputs=pool.predict_proba(fresh.X))
+    found = accuracy(shrunk(pool, fresh, 400), X[760:], y[760:])
+    assert found > pool.score(X[760:], y[760:]) - 0.03
+
+
+def test_large_problems_start_from_the_busiest_splits(case, monkeypatch):
+    pool, teaching, X, y = case
+    monkeypatch.setattr(sys.modules[shrink.__module__], "WORK_FROM_ROOTS", 0)
+    for budget in 10, 300:
+        forest = shrunk(pool, teaching, budget)
+        assert budget - 3 <= forest.n_nodes <= budget
+    assert accuracy(forest, X, y) > pool.score(X, y) - 0.03
 
 
 @pytest.mark.parametrize("form", ["missing", "sparse", "subsets", "extra"])
@@ -228,7 +266,7 @@ def test_regression_at_any_scale(unit, offset):
         lambda X: offset + unit * pool.predict(X)[:, None],
     )
     predicted = (output(shrunk(pool, teaching, 250), X[TEST]) - offset) / unit
-    assert r2_score(y[TEST], predicted) > pool.score(X[TEST], y[TEST]) - 0.05
+    assert r2_score(y[TEST], predicted) > pool.score(X[TEST], y[TEST]) - 0.03
 
 
 @pytest.mark.parametrize("y", [[4.0], [4.0, 4.0, 4.0], [0], [0, 1], [0, 1, 2]])

@@ -141,4 +141,14 @@ def _teaching(
         honest[predicted.rows[votes.stored_rows[voted]]] = shares.T[voted]
         honest = honest[rows]
     X = pool.members[0].read(Inputs(data.X))
-    return Teaching(X, y, len(pool.classes), data.sample_weight, teacher, honest)
+    n_classes = len(pool.classes)
+    trained = _trained_shares(pool.members, n_classes) if n_classes else None
+    return Teaching(X, y, n_classes, data.sample_weight, teacher, honest, trained)
+
+
+def _trained_shares(members: list[Member], n_classes: int) -> Array:
+    """Return the class shares at the roots, which show class weights and resampling."""
+    shares = np.zeros(n_classes)
+    for member in members:
+        shares[member.columns] += member.estimator.tree_.value[0, 0]
+    return shares / shares.sum()

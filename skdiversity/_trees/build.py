@@ -10,8 +10,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from .._utils.typing import Array, Model
 from .cut import Cut
+from .lesson import Lesson
 from .nodes import LEAF, split_levels
-from .teaching import Lesson
 
 UNDEFINED = -2
 """What scikit-learn stores as the feature and the threshold of a leaf."""
@@ -31,15 +31,11 @@ class ShrunkForest:
     scale : float
         The probabilities are ``softmax(scale * mean leaf)``. For regression it is 1,
         and the prediction is the mean leaf.
-    feature_importances : array of shape (features,)
-        Each feature's share of the fall in impurity over all trees. Unlike in a
-        forest's own average, a tree that moves the output little counts little.
     """
 
     trees: list[Model]
     kept: Array
     scale: float
-    feature_importances: Array
 
     @property
     def n_nodes(self) -> int:
@@ -82,7 +78,7 @@ def build_forest(
     records["missing_go_to_left"][is_leaf] = 0
     node_values = np.empty((len(nodes), values.shape[1]))
     node_values[is_leaf] = values
-    gains, heights = _fill_splits(records, node_values, left, right, roots)
+    heights = _fill_splits(records, node_values, left, right, roots)
 
     built = []
     for span in spans:
@@ -90,10 +86,7 @@ def build_forest(
         for field, child in ("left_child", left), ("right_child", right):
             own[field] = np.where(is_leaf[span], LEAF, child[span] - span.start)
         built.append(_plant(template, own, node_values[span], heights[span.start]))
-    importances = np.bincount(
-        records["feature"][~is_leaf], gains[~is_leaf], template.n_features_in_
-    )
-    return ShrunkForest(built, kept, scale, importances / (importances.sum() or 1.0))
+    return ShrunkForest(built, kept, scale)
 
 
 def make_template(n_features: int, n_classes: int) -> Model:
@@ -121,11 +114,11 @@ def _read_nodes(tree: Model, columns: Array | None, nodes: Array) -> Array:
 
 def _fill_splits(
     records: Array, values: Array, left: Array, right: Array, roots: Array
-) -> tuple[Array, Array]:
-    """Set the splits' values and all impurities; return the gains and the heights."""
+) -> Array:
+    """Set the splits' values and all impurities; return each node's height."""
     mass, impurity = records["weighted_n_node_samples"], records["impurity"]
     impurity[:] = 0
-    gains, heights = np.zeros(len(left)), np.zeros(len(left), dtype=int)
+    heights = np.zeros(len(left), dtype=int)
     for splits in reversed(split_levels(left, right, roots)):
         first, second = left[splits], right[splits]
         share = mass[second] / (mass[first] + mass[second])
@@ -133,9 +126,9 @@ def _fill_splits(
         values[splits] = values[first] + share[:, None] * gap
         between = share * (1 - share) * (gap**2).sum(axis=1)
         within = (1 - share) * impurity[first] + share * impurity[second]
-        impurity[splits], gains[splits] = between + within, between * mass[splits]
+        impurity[splits] = between + within
         heights[splits] = 1 + np.maximum(heights[first], heights[second])
-    return gains, heights
+    return heights
 
 
 def _plant(template: Model, records: Array, values: Array, depth: int) -> Model:

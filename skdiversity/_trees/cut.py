@@ -11,9 +11,12 @@ DAMPING = 1.0
 """Added to a node's curvature when a split is judged, so few rows gain little."""
 FIRST_SPLIT_COST = 1.5
 """A tree's first split takes three nodes, and every other split two."""
+NODES_PER_OPENED_TREE = 60
 SHORTLIST = 3
-LARGEST_STEP = 2.0
-MERGED_AT_ONCE = 8
+"""How many splits are judged again for each that is wanted."""
+STEP_SHARE, LARGEST_STEP = 0.8, 2.0
+"""New leaves start with a cautious Newton step, which the refit then corrects."""
+MERGED_AT_ONCE = 1 / 8
 
 
 class Cut:
@@ -23,8 +26,8 @@ class Cut:
     their scores. A tree that is cut at its root is not in use, and its value is zero.
     """
 
-    def __init__(self, table: NodeTable, loss: Loss) -> None:
-        self.table, self.loss = table, loss
+    def __init__(self, table: NodeTable, loss: Loss, max_trees: int) -> None:
+        self.table, self.loss, self._max_trees = table, loss, max_trees
         self.bias = loss.best_constant().astype(np.float32)
         self.leaves = table.roots.copy()
         self.values = np.zeros((len(self.leaves), len(self.bias)), dtype=np.float32)
@@ -38,9 +41,24 @@ class Cut:
     @property
     def n_nodes(self) -> int:
         """The number of nodes in the trees that are in use."""
-        n_leaves = int(self.in_use.sum())
-        n_trees = len(self.table.roots) - (len(self.leaves) - n_leaves)
-        return 2 * n_leaves - n_trees
+        return 2 * int(self.in_use.sum()) - self.n_trees
+
+    @property
+    def n_trees(self) -> int:
+        """The number of trees in use."""
+        return len(self.table.roots) - int((~self.in_use).sum())
+
+    def open_busiest(self, n_nodes: int) -> None:
+        """Start from the splits that most rows pass in the first trees."""
+        table = self.table
+        n_trees = min(self._max_trees, n_nodes // NODES_PER_OPENED_TREE)
+        splits = np.flatnonzero(table.can_split & (table.tree < n_trees))
+        # A parent comes before its children, also among equal counts.
+        splits = splits[np.argsort(-table.count[splits], kind="stable")[: n_nodes // 2]]
+        self.leaves = np.setdiff1d(
+            np.append(table.roots, table.children(splits)), splits
+        )
+        self.values = np.zeros((len(self.leaves), len(self.bias)), dtype=np.float32)
 
     def refit(self, n_steps: int, n_iterations: int) -> None:
         """Fit all leaves together, by Newton steps from their present values."""
@@ -58,10 +76,12 @@ class Cut:
         judges its offers again on what those before it have left unexplained.
         """
         table = self.table
-        offers = self.leaves[table.can_split[self.leaves]]
+        room = self._max_trees - self.n_trees
+        leaves = self.leaves if room else self.leaves[self.in_use]
+        offers = leaves[table.can_split[leaves]]
         if not len(offers):
             return False
-        gain, worth = self._judge(offers)
+        gain, worth = self._judge(offers, leaves)
         best = np.argsort(-worth, kind="stable")[: SHORTLIST * n_splits]
         best = best[worth[best] > 0]
         if not len(best):
@@ -72,7 +92,11 @@ class Cut:
         splits, steps = [], []
         for first in np.sort(np.unique(trees, return_index=True)[1]):
             own = trees == trees[first]
+            is_new = table.parent[offers[first]] == LEAF
+            if is_new and not room:
+                continue
             taken, step = self._take(offers[own], needed[own])
+            room -= is_new * len(taken)
             splits.append(taken)
             steps.append(step)
             n_splits -= len(taken)
@@ -92,7 +116,7 @@ class Cut:
             share = curvature[left + 1] / (curvature[left] + curvature[left + 1])
             gap = values[left + 1] - values[left]
             harm = (gap**2 * curvature[left] * share).sum(axis=1)
-            count = max(1, min((excess + 1) // 2, len(left) // MERGED_AT_ONCE))
+            count = max(1, min((excess + 1) // 2, int(MERGED_AT_ONCE * len(left))))
             least = np.argsort(harm / self._cost(parents[left]), kind="stable")[:count]
             left = left[least]
             values[left] += (gap * share)[least]
@@ -109,7 +133,7 @@ class Cut:
     def _cost(self, splits: Array) -> Array:
         return np.where(self.table.parent[splits] == LEAF, FIRST_SPLIT_COST, 1.0)
 
-    def _judge(self, offers: Array) -> tuple[Array, Array]:
+    def _judge(self, offers: Array, leaves: Array) -> tuple[Array, Array]:
         """Return each split's gain, and its gain per cost with the best one below it.
 
         Looking one level further finds a poor split that leads to a good one.
@@ -118,7 +142,7 @@ class Cut:
         children = table.children(offers)
         has_more = table.can_split[children]
         grandchildren = table.children(children[has_more])
-        final = self.leaves[~table.can_split[self.leaves]]
+        final = leaves[~table.can_split[leaves]]
         horizon = np.concatenate([final, children[~has_more], grandchildren.ravel()])
         horizon.sort()
         design = table.design(horizon)
@@ -148,7 +172,7 @@ class Cut:
         )
         stands = split_gains(gradient, curvature) >= needed
         steps = np.clip(-gradient / (curvature + DAMPING), -LARGEST_STEP, LARGEST_STEP)
-        steps *= np.float32(0.8) * stands[:, None, None]
+        steps *= np.float32(STEP_SHARE) * stands[:, None, None]
         if stands.any():
             by_child = steps.reshape(len(children), -1)
             scores += np.repeat(by_child, self.table.count[children], axis=0)

@@ -8,6 +8,7 @@ import numpy as np
 from .._utils.typing import Array, Rows
 
 ALL = slice(None)
+LEAST_RIDGE, RIDGE_ROWS = 1.0, 20
 
 
 class Loss(ABC):
@@ -16,6 +17,9 @@ class Loss(ABC):
     def __init__(self, targets: Array, weights: Array) -> None:
         self.targets = np.ascontiguousarray(targets, dtype=np.float32)
         self.weights = weights.astype(np.float32)[:, None]
+        # The ridge weighs as much as some rows do, so noisy classes get more of it.
+        curvature = self.slope(self.targets).sum(axis=1).mean(dtype=np.float64)
+        self.ridge = LEAST_RIDGE + RIDGE_ROWS * float(curvature)
 
     @abstractmethod
     def predict(self, scores: Array) -> Array:
@@ -32,7 +36,10 @@ class Loss(ABC):
     def derivatives(self, scores: Array, rows: Rows = ALL) -> tuple[Array, Array]:
         """Return the gradient and the diagonal of the Hessian, for some rows."""
         outputs, weights = self.predict(scores), self.weights[rows]
-        return (outputs - self.targets[rows]) * weights, self.slope(outputs) * weights
+        gradient, diagonal = outputs - self.targets[rows], self.slope(outputs)
+        gradient *= weights
+        diagonal *= weights
+        return gradient, diagonal
 
     def gradient(self, scores: Array) -> Array:
         """Return the gradient alone, for all rows."""
@@ -70,7 +77,9 @@ class Logistic(Loss):
         return 0.5 + 0.5 * np.tanh(0.5 * scores)
 
     def slope(self, outputs: Array) -> Array:
-        return outputs * (1 - outputs)
+        slope = 1 - outputs
+        slope *= outputs
+        return slope
 
     def best_constant(self) -> Array:
         share = self.mean_target()
@@ -81,7 +90,8 @@ class Softmax(Logistic):
     """Cross-entropy with one score for each class."""
 
     def predict(self, scores: Array) -> Array:
-        outputs = np.exp(np.clip(scores, -40, 40))
+        outputs = np.clip(scores, -40, 40)
+        np.exp(outputs, out=outputs)
         outputs /= np.einsum("ij->i", outputs)[:, None]
         return outputs
 

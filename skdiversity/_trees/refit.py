@@ -6,8 +6,6 @@ from scipy import sparse
 from .._utils.typing import Array
 from .losses import Loss
 
-RIDGE = 4.0
-
 
 def newton_step(
     design: sparse.csr_array, loss: Loss, values: Array, scores: Array, iterations: int
@@ -18,10 +16,11 @@ def newton_step(
     gradients, written out because they also yield the change in the scores, which
     SciPy's solver would need one more pass over the design for.
     """
+    ridge = loss.ridge
     gradient, diagonal = loss.derivatives(scores)
     times_hessian = loss.hessian(scores)
-    residual = -(design @ gradient) - RIDGE * values
-    inverse = 1 / (design @ diagonal + RIDGE)
+    residual = -(design @ gradient) - ridge * values
+    inverse = 1 / (design @ diagonal + ridge)
     step, change = np.zeros_like(values), np.zeros_like(scores)
     direction = residual * inverse
     size = _dot(residual, direction)
@@ -30,19 +29,19 @@ def newton_step(
             break
         moved = design.T @ direction
         bent = times_hessian(moved)
-        length = size / (_dot(moved, bent) + RIDGE * _dot(direction, direction))
+        length = size / (_dot(moved, bent) + ridge * _dot(direction, direction))
         step += length * direction
         change += length * moved
         if left:
-            residual -= length * (design @ bent + RIDGE * direction)
+            residual -= length * (design @ bent + ridge * direction)
             size, before = _dot(residual, residual * inverse), size
             direction = residual * inverse + size / before * direction
 
     # Far from the optimum, a full step can overshoot: the slope then turns upward.
-    slope = _dot(gradient, change) + RIDGE * _dot(values, step)
+    slope = _dot(gradient, change) + ridge * _dot(values, step)
     for _ in range(10):
         gradient = loss.gradient(scores + change)
-        if _dot(gradient, change) + RIDGE * _dot(values + step, step) <= -slope / 2:
+        if _dot(gradient, change) + ridge * _dot(values + step, step) <= -slope / 2:
             values += step
             scores += change
             return

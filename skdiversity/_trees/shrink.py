@@ -8,14 +8,17 @@ from .._utils.parallel import Progress
 from .._utils.typing import Array, Model
 from .build import ShrunkForest, build_forest, make_template
 from .cut import Cut
+from .lesson import prepare_lesson
 from .nodes import NodeTable
-from .teaching import Teaching, prepare_lesson
+from .teaching import Teaching
 
 MIN_NODES = 3
 """One split and its two leaves."""
-OVERSHOOT = 2
-GROWTH = 0.5
-KEPT_PER_ROUND = 0.8
+OVERSHOOT = 3
+"""How many times the budget the trees grow to, before they are cut back."""
+GROWTH, KEPT_PER_ROUND = 0.6, 0.75
+WORK_FROM_ROOTS = 2 * 10**8
+"""The most targets times nodes for which growth starts at the roots."""
 
 
 def check_budget(budget: int) -> None:
@@ -47,7 +50,7 @@ def check_trees(trees: Sequence[Model]) -> None:
 def trees_for_budget(budget: int, pool_nodes: int, n_members: int) -> int:
     """Return how many trees to offer to `shrink`, which keeps those that it needs."""
     whole_trees = budget * n_members / pool_nodes
-    return int(min(n_members, max(60, 2 * whole_trees)))
+    return int(min(n_members, max(100, _most_trees(whole_trees))))
 
 
 def shrink(
@@ -82,23 +85,42 @@ def _walk_down(
 ) -> Iterator[ShrunkForest]:
     rng = np.random.default_rng(seed)
     lesson = prepare_lesson(trees, features, teaching, budgets[0], rng, verbose)
-    cut = Cut(NodeTable(trees, lesson.leaves), lesson.loss)
-    _grow(cut, min(OVERSHOOT * budgets[0], len(cut.table.tree)), verbose)
+    table = NodeTable(trees, lesson.leaves)
+    cut = Cut(
+        table, lesson.loss, _most_trees(budgets[0] * len(trees) / len(table.tree))
+    )
+    _grow(cut, budgets[0], verbose)
     template = make_template(teaching.X.shape[1], teaching.n_classes)
     progress = Progress("cutting nodes", max(1, cut.n_nodes - budgets[-1]), verbose)
     for budget in budgets:
         while (before := cut.n_nodes) > budget:
             cut.prune(max(budget, int(KEPT_PER_ROUND * before)))
-            cut.refit(1, 4)
+            cut.refit(n_steps=1, n_iterations=4)
             progress.advance(before - max(cut.n_nodes, budgets[-1]))
-        cut.refit(2, 6)
+        cut.refit(n_steps=2, n_iterations=6)
         yield build_forest(cut, trees, features, lesson, template)
 
 
-def _grow(cut: Cut, size: int, verbose: int) -> None:
+def _most_trees(whole_trees: float) -> int:
+    """Limit the trees in use, given how many whole trees the budget would hold.
+
+    More trees are a little more accurate, but each adds to the time of a prediction.
+    """
+    return int(max(5, 14 * whole_trees**0.5, 2 * whole_trees))
+
+
+def _grow(cut: Cut, budget: int, verbose: int) -> None:
+    size = min(OVERSHOOT * budget, len(cut.table.tree))
     progress = Progress("choosing nodes", size, verbose)
-    while (before := cut.n_nodes) < size:
-        if not cut.grow(max(4, int(min(GROWTH * before, size - before) / 2))):
+    # Growing from the roots finds better splits, but takes many more rounds.
+    if cut.loss.targets.size * budget > WORK_FROM_ROOTS:
+        cut.open_busiest(budget)
+        cut.refit(n_steps=3, n_iterations=4)
+    shown = 0
+    while cut.n_nodes < size:
+        n_nodes = min(GROWTH * cut.n_nodes, size - cut.n_nodes)
+        if not cut.grow(max(4, int(n_nodes / 2))):
             break
-        cut.refit(1, 4)
-        progress.advance(min(cut.n_nodes, size) - before)
+        cut.refit(n_steps=1, n_iterations=4)
+        progress.advance(min(cut.n_nodes, size) - shown)
+        shown = cut.n_nodes

@@ -7,9 +7,9 @@ from sklearn.neighbors import NearestNeighbors
 from .._utils.blocks import blocks
 from .._utils.typing import Array, Data
 
-N_NEIGHBOURS = 3
+N_NEIGHBOURS = 5
 SEARCHED_TOGETHER = 2048
-NOISE = 0.25
+NOISE = 0.4
 """The standard deviation of the noise, as a share of the gap between two neighbours."""
 
 
@@ -17,19 +17,20 @@ class RowMixer:
     """Mix each row with one of its neighbours, feature by feature.
 
     Neighbours are sought only among rows that are close in `order`, which keeps the
-    time in step with the number of rows.
+    time in step with the number of rows. A `reach` above one adds neighbours and noise.
     """
 
-    def __init__(self, X: Data, order: Array, rng: np.random.Generator) -> None:
-        self._X, self._rng = X, rng
+    def __init__(
+        self, X: Data, order: Array, rng: np.random.Generator, reach: float = 1.0
+    ) -> None:
+        self._X, self._rng, self._noise = X, rng, np.float32(NOISE * reach)
         self._is_continuous = _has_three_values(X)
         n_rows = X.shape[0]
         n_groups = -(-n_rows // SEARCHED_TOGETHER)
-        self._neighbours = np.zeros((n_rows, np.clip(n_rows - 1, 1, N_NEIGHBOURS)), int)
+        n_neighbours = np.clip(n_rows - 1, 1, round(N_NEIGHBOURS * reach**2))
+        self._neighbours = np.zeros((n_rows, n_neighbours), dtype=np.intp)
         if n_rows > 1:
-            search = NearestNeighbors(
-                n_neighbors=self._neighbours.shape[1], algorithm="brute"
-            )
+            search = NearestNeighbors(n_neighbors=n_neighbours, algorithm="brute")
             for rows in np.array_split(order, n_groups):
                 search.fit(_standardize(X[rows]))
                 self._neighbours[rows] = rows[search.kneighbors(return_distance=False)]
@@ -59,7 +60,7 @@ class RowMixer:
 
     def _draw(self, shape: tuple[int, ...], is_noisy: Array) -> tuple[Array, Array]:
         noise = self._rng.standard_normal(shape, dtype=np.float32)
-        noise *= is_noisy * np.float32(NOISE)
+        noise *= is_noisy * self._noise
         return self._rng.integers(2, size=shape, dtype=bool), noise
 
 
