@@ -1,16 +1,22 @@
-"""Prune a 300-tree random forest on 16 data sets, selecting out of bag."""
+"""Shrink a 300-tree random forest, beside other models with as many nodes."""
 
 import argparse
+import json
+from pathlib import Path
 
+import joblib
+import numpy as np
 from common import (
     load_keel,
+    mean_and_error,
     plus_minus,
     print_machine,
     print_table,
-    run_splits,
     subsample,
 )
+from forest_rivals import boosted, calibrated, ccp_forest, leaf_limited_forest
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 
 from skdiversity import DiversityPruningClassifier
@@ -33,87 +39,191 @@ DATA_SETS = [
     "contraceptive",
     "texture",
 ]
-RIVALS = [
-    "accuracy",
-    "log_loss",
-    "fidelity",
-    "min_margin",
-    "soft_margin",
-    "double_fault",
-    "disagreement",
-    "margin_distance",
-    "orientation",
-    "individual_accuracy",
-]
-WHOLE, DEFAULT, CHOSEN, RANDOM = "whole forest", "default", "31 by brier", "31 random"
+IMBALANCED = ["abalone9-18", "car-good", "page-blocks0", "winequality-red-4", "yeast4"]
+N_TREES, DIVISORS = 300, (30, 100, 300)
+WHOLE, CALIBRATED = "whole forest", "whole forest, calibrated"
+SHRUNK, FEWER = "max_nodes", "fewer whole trees"
+LEAVES, CCP = "retrained, max_leaf_nodes", "retrained, ccp_alpha"
+BOOSTED = "histogram boosting"
+METHODS = SHRUNK, FEWER, LEAVES, CCP, BOOSTED
+METRICS = "Error (%)", "AUC (%)", "Log loss x 100", "Brier x 100"
 
 
-def run_split(name, seed):
-    """Return each method's test error in percent, and its number of trees."""
-    X, y = subsample(*load_keel(name), 4000, seed)
-    X, X_test, y, y_test = train_test_split(X, y, test_size=0.4, random_state=seed)
-    forest = RandomForestClassifier(300, random_state=seed).fit(X, y)
+def measure(proba, y):
+    """Return the metrics. AUC is one class against the rest, averaged over classes."""
+    truth = np.eye(proba.shape[1])[y]
+    present = truth.any(axis=0)
+    return [
+        100 * np.mean(proba.argmax(axis=1) != y),
+        100 * roc_auc_score(truth[:, present], proba[:, present]),
+        # Without a floor, one confident mistake of a few whole trees would decide.
+        -100 * np.log(np.maximum(proba[truth == 1], 1e-3)).mean(),
+        100 * ((proba - truth) ** 2).sum(axis=1).mean(),
+    ]
 
-    def prune(**options):
-        return DiversityPruningClassifier(forest, random_state=seed, **options).fit(
-            X, y
-        )
 
-    def grow(size):
-        return RandomForestClassifier(size, random_state=seed + 1000).fit(X, y)
+def run_ours(forest, X, y, X_test, budgets, seed, imbalanced):
+    for divisor, budget in budgets.items():
+        for method, options in [
+            (SHRUNK, {"max_nodes": budget}),
+            (FEWER, {"n_estimators": N_TREES // divisor}),
+        ]:
+            model = DiversityPruningClassifier(forest, random_state=seed, **options)
+            yield method, divisor, model.fit(X, y).predict_proba(X_test), model.n_nodes_
 
-    default = prune()
-    models = {
-        WHOLE: forest,
-        DEFAULT: default,
-        "fresh forest of the default's size": grow(default.n_estimators_),
-        CHOSEN: prune(n_estimators=31),
-        RANDOM: prune(n_estimators=31, criterion="random"),
-        "fresh forest of 31": grow(31),
-        **{
-            f"31 by {rival}": prune(n_estimators=31, criterion=rival)
-            for rival in RIVALS
-        },
-    }
+
+def run_rivals(forest, X, y, X_test, budgets, seed, imbalanced):
+    n_nodes = sum(tree.tree_.node_count for tree in forest)
+    yield WHOLE, 1, forest.predict_proba(X_test), n_nodes
+    yield CALIBRATED, 1, calibrated(forest, y, X_test), n_nodes
+    task = X, y, X_test, seed, imbalanced
+    for divisor, budget in budgets.items():
+        counts = [factor * N_TREES // divisor for factor in (1, 2, 4)]
+        *result, max_features = leaf_limited_forest(*task, budget, counts)
+        yield LEAVES, divisor, *result
+        yield CCP, divisor, *ccp_forest(*task, budget, counts, max_features)
+    for divisor, result in zip(budgets, boosted(*task, budgets.values()), strict=True):
+        yield BOOSTED, divisor, *result
+
+
+PARTS = {"rivals": run_rivals, "ours": run_ours}
+
+
+def run_split(part, name, seed, cache):
+    """Return a row for each model: method, divisor, nodes, and then the metrics."""
+    path = cache and cache / f"{part}-{name}-{seed}.json"
+    if path and path.exists():
+        return json.loads(path.read_text())
+    imbalanced = name in IMBALANCED
+    data = load_keel(name, "imbalanced" if imbalanced else "balanced")
+    X, y = subsample(*data, 4000, seed)
+    X, X_test, y, y_test = train_test_split(
+        X, y, test_size=0.4, random_state=seed, stratify=y if imbalanced else None
+    )
+    forest = RandomForestClassifier(
+        N_TREES, oob_score=part == "rivals", random_state=seed
+    ).fit(X, y)
+    n_nodes = sum(tree.tree_.node_count for tree in forest)
+    budgets = {divisor: n_nodes // divisor for divisor in DIVISORS}
+    models = PARTS[part](forest, X, y, X_test, budgets, seed, imbalanced)
+    rows = [
+        [method, divisor, int(nodes), *measure(proba, y_test)]
+        for method, divisor, proba, nodes in models
+    ]
+    if path:
+        path.write_text(json.dumps(rows))
+    return rows
+
+
+def run_all(names, args):
+    """Return {(method, divisor): array of (nodes and metrics, data sets, seeds)}."""
+    runs = joblib.Parallel(args.jobs)(
+        joblib.delayed(run_split)(part, name, seed, args.cache)
+        for seed in range(args.seeds)
+        for name in names
+        for part in args.parts
+    )
+    results = {}
+    for rows in runs:
+        for method, divisor, *values in rows:
+            results.setdefault((method, divisor), []).append(values)
     return {
-        method: (100 * (1 - model.score(X_test, y_test)), len(model.estimators_))
-        for method, model in models.items()
+        model: np.reshape(values, (args.seeds, len(names), -1)).T
+        for model, values in results.items()
     }
+
+
+def print_results(results, names):
+    whole = results[WHOLE, 1]
+    rows = [[WHOLE, f"{whole[0].mean():,.0f}", *map(plus_minus, whole[1:])]]
+    for method, divisor in [(CALIBRATED, 1)] + [
+        (m, d) for d in DIVISORS for m in METHODS
+    ]:
+        own = results[method, divisor]
+        label = method if divisor == 1 else f"1/{divisor}: {method}"
+        changes = [plus_minus(change, "+") for change in (own - whole)[1:]]
+        rows.append([label, f"{own[0].mean():,.0f}", *changes])
+    print_table(["Model", "Nodes", *METRICS], rows)
+
+    metric = 2 if set(names) <= set(IMBALANCED) else 1
+    shown = [(SHRUNK, 30), *((method, 100) for method in METHODS)]
+    print_table(
+        [METRICS[metric - 1], WHOLE, *(f"1/{d}: {method}" for method, d in shown)],
+        [
+            [
+                name,
+                f"{whole[metric, at].mean():.1f}",
+                *(plus_minus((results[m] - whole)[metric, [at]], "+") for m in shown),
+            ]
+            for at, name in enumerate(names)
+        ],
+    )
+
+
+def draw(results, path):
+    import matplotlib.pyplot as plt
+
+    def accuracy(model):
+        return mean_and_error(100 - results[model][1])
+
+    figure, axes = plt.subplots(figsize=(7, 4.2), layout="constrained")
+    whole_nodes, (whole, _) = results[WHOLE, 1][0].mean(), accuracy((WHOLE, 1))
+    label = f"whole forest ({whole_nodes:,.0f} nodes)"
+    axes.axhline(whole, color="black", linestyle="--", linewidth=1, label=label)
+    for method, marker in zip(METHODS, "osv^D", strict=True):
+        means, errors = np.transpose([accuracy((method, d)) for d in DIVISORS])
+        axes.errorbar(
+            [whole_nodes / divisor for divisor in DIVISORS],
+            means,
+            errors,
+            marker=marker,
+            linewidth=3 if method == SHRUNK else 1.2,
+            label="skdiversity, max_nodes" if method == SHRUNK else method,
+        )
+    n_sets = results[WHOLE, 1].shape[1]
+    axes.set(
+        xscale="log",
+        xlabel="Nodes allowed (and share of the forest's)",
+        ylabel=f"Test accuracy (%), mean of {n_sets} data sets",
+    )
+    axes.set_xticks(
+        [whole_nodes / divisor for divisor in DIVISORS],
+        [f"{whole_nodes / divisor:,.0f} (1/{divisor})" for divisor in DIVISORS],
+    )
+    axes.minorticks_off()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="lower right")
+    figure.savefig(path, dpi=130)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=8)
-    parser.add_argument("--data-sets", nargs="+", default=DATA_SETS)
+    parser.add_argument("--data-sets", nargs="+", default=DATA_SETS + IMBALANCED)
+    parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--figure", type=Path, help="the picture to write")
+    parser.add_argument(
+        "--cache", type=Path, help="a folder that keeps each split's results for reuse"
+    )
+    parser.add_argument(
+        "--parts",
+        nargs="+",
+        choices=list(PARTS),
+        default=list(PARTS),
+        help="name one part to only fill the cache with it",
+    )
     args = parser.parse_args()
+    if args.cache:
+        args.cache.mkdir(parents=True, exist_ok=True)
     print_machine("keel-ds")
-    errors, sizes = run_splits(run_split, args.data_sets, args.seeds)
-    print_table(
-        ["Method", "Trees", "Test error (%)", "Against the whole forest"],
-        [
-            [
-                m,
-                f"{sizes[m].mean():.0f}",
-                plus_minus(e),
-                plus_minus(e - errors[WHOLE], "+"),
-            ]
-            for m, e in errors.items()
-        ],
-    )
-    gain = plus_minus(errors[RANDOM] - errors[CHOSEN])
-    print(f"\n31 chosen trees are {gain} points better than 31 random ones.")
-    shown = WHOLE, DEFAULT, CHOSEN, RANDOM
-    print_table(
-        ["Data set", *shown, "default's trees"],
-        [
-            [
-                name,
-                *(plus_minus(errors[m][[at]]) for m in shown),
-                f"{sizes[DEFAULT][at].mean():.0f}",
-            ]
-            for at, name in enumerate(args.data_sets)
-        ],
-    )
+    print("Below the first row, figures are paired changes from the whole forest.")
+    for imbalanced in False, True:
+        names = [name for name in args.data_sets if (name in IMBALANCED) == imbalanced]
+        results = run_all(names, args) if names else {}
+        if results and set(args.parts) == set(PARTS):
+            print_results(results, names)
+            if args.figure and not imbalanced:
+                draw(results, args.figure)
 
 
 if __name__ == "__main__":
