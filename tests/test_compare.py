@@ -129,6 +129,7 @@ def test_a_failing_combination_loses_nothing_else():
     }
     assert any("larger than the pool" in record["error"] for record in result.failures)
     assert "failed" in repr(result)
+    assert len({tuple(record) for record in result.records}) == 1
     sets = {"good": (X, y), "holes": (X * np.nan, y)}
     with pytest.warns(UserWarning, match="'holes'"):
         result = compare_criteria(sets, pool=library(), **SMALL)

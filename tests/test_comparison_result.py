@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from scipy import stats
+from test_release import release  # noqa: F401
 
 from skdiversity import Comparison
 from skdiversity.plot import CriticalDifferenceDisplay
@@ -172,6 +173,14 @@ def test_format_1_loses_nothing_and_gains_the_tables():
     assert cells(result.to_markdown(), " | ")[2] == ["data", "0.750", "**0.875**", "-"]
 
 
+def test_a_released_pickle_gains_the_tables(release):  # noqa: F811
+    stored, answers = release
+    result = stored["comparison"]
+    expected = {method: np.mean(scores) for method, scores in answers["scores"].items()}
+    assert result.table().mean().to_dict() == pytest.approx(expected)
+    assert "brier (3)" in result.subset(["brier (3)"]).to_latex()
+
+
 def test_ranks_and_tests_equal_scipy():
     rng = np.random.default_rng(0)
     table = {"a": rng.random(12) + 0.5, "b": rng.random(12), "c": rng.random(12) - 0.2}
@@ -213,6 +222,7 @@ def test_format_1_still_opens(encoding, tmp_path):
     ("text", "message"),
     [
         ("{", "not a comparison"),
+        ('{"skdiversity_comparison": "2"}', "format is '2', not a number"),
         ("{}", "lacks 'skdiversity_comparison'"),
         ('{"skdiversity_comparison": 3}', "upgrade skdiversity"),
         (

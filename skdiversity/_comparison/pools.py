@@ -2,23 +2,19 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 
-import numpy as np
-from scipy.sparse import issparse
 from sklearn.utils.multiclass import type_of_target
 
 from .._pool.gather import gather_from_fitted, predict_rows
 from .._pool.inputs import Dataset, Inputs
 from .._pool.leakage import training_evidence
 from .._pool.member import MemberWrapper
-from .._pool.pairwise import is_pairwise
 from .._pool.structure import GROWN, declared_task, is_list, models_of, unwrap
 from .._pool.train import SeededPool
 from .._pool.unpack import unpack
 from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from .._utils.checks import show, warn
-from .._utils.typing import Array, Data, Model
+from .._utils.typing import Data, Model
 from ..exceptions import LeakageWarning
 
 
@@ -90,19 +86,3 @@ def check_unseen(pool: Model, data: Dataset, owner: str, name: str) -> None:
         f"{owner} seems to have been trained on {name!r} ({evidence}), {advice}",
         LeakageWarning,
     )
-
-
-def divide(
-    data: Dataset, train: Array, test: Array, pool: Model
-) -> tuple[Dataset, Dataset]:
-    """Return the training and the test rows, in the form that a pool takes."""
-    parts = data.take(train), data.take(test)
-    if not any(map(is_pairwise, models_of(pool))):
-        return parts
-    # X holds distances or kernel values, and only those to training rows may be seen.
-    first, second = (replace(part, X=_columns(part.X, train)) for part in parts)
-    return first, second
-
-
-def _columns(X: Data, positions: Array) -> Data:
-    return (X if issparse(X) else np.asarray(X))[:, positions]

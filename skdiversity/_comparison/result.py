@@ -13,7 +13,7 @@ from sklearn.utils import Bunch
 from .._utils.checks import check_option, warn
 from .._utils.typing import Array
 from .files import write_json
-from .records import Record, check_records, label_of, score_keys
+from .records import Record, check_records, is_number, label_of, score_keys
 from .sheet import ScoreSheet
 from .significance import average_ranks, floor_note, friedman_test, wilcoxon_tests
 
@@ -44,10 +44,10 @@ class Comparison:
         One per data set, split, method and size, with ``dataset``, ``split``,
         ``method``, ``n_estimators``, ``score`` and ``error`` (None if it worked).
         ``score`` is the first metric, and each further one is under ``test_<name>``.
-        Where they apply, a record also has ``voting``, ``n_members``, ``n_nodes``, the
-        ``seconds`` spent pruning, and the diversity on the test rows: ``disagreement``
-        and ``double_fault``, or for regression ``ambiguity`` and
-        ``residual_correlation``.
+        The other fields are None where they do not apply: ``voting``, ``n_members``,
+        ``n_nodes``, the ``seconds`` spent pruning, and the diversity on the test rows.
+        That is ``disagreement`` and ``double_fault``, or for regression ``ambiguity``
+        and ``residual_correlation``.
     scoring : str or list of str
         The name of the metric, or the names of several.
 
@@ -221,7 +221,9 @@ class Comparison:
         """Read a result that :meth:`save` wrote, in this release or an earlier one."""
         try:
             stored = json.loads(Path(path).read_bytes())
-            if stored[_FORMAT_KEY] > FORMAT:
+            if not is_number(version := stored[_FORMAT_KEY]):
+                raise ValueError(f"its format is {version!r}, not a number")
+            if version > FORMAT:
                 raise ValueError("it has a newer format, so upgrade skdiversity")
             return cls(stored["records"], stored["scoring"])
         except (ValueError, TypeError, KeyError) as error:

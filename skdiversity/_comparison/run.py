@@ -13,6 +13,7 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check
 
 from .._pool.cache import in_one_layout, without_speed_settings
 from .._pool.inputs import Dataset, as_rows, check_lengths
+from .._pool.pairwise import check_square
 from .._pool.splits import check_cv_option
 from .._pool.structure import check_task
 from .._predictions.tasks import REGRESSION, Task
@@ -23,7 +24,14 @@ from .._utils.typing import Array, Data, Folds, Model, RandomState
 from .checkpoint import read_outcomes, split_file, write_outcomes
 from .methods import Criteria, Size, pruning_methods, with_baselines
 from .mixed_votes import warn_of_mixed_votes
-from .pools import as_used, can_grow, check_unseen, pools_by_name, task_of_pools
+from .pools import (
+    as_used,
+    can_grow,
+    check_unseen,
+    is_frozen,
+    pools_by_name,
+    task_of_pools,
+)
 from .records import Record, score_keys
 from .result import Comparison
 from .scoring import Metrics, named_metrics
@@ -218,7 +226,7 @@ def _may_go_better(settings: ComparisonSettings, outcomes: list[Record]) -> bool
     """Tell whether a split deserves another try: memory ran out, or its pool failed."""
     errors = [str(outcome["error"]) for outcome in outcomes]
     pairs = zip(settings.methods, outcomes, strict=True)
-    has_pool = any("n_members" in found for method, found in pairs if method.plan)
+    has_pool = any(found["n_members"] for method, found in pairs if method.plan)
     return not has_pool or any("MemoryError" in error for error in errors)
 
 
@@ -267,6 +275,8 @@ def _check_models(
             ]
     for owner, models in owners.items():
         check_task(models, data.task)
+        if not is_frozen(models):
+            check_square(models, data)
         check_unseen(as_used(models, data.task), data, owner, name)
 
 

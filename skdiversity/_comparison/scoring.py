@@ -15,7 +15,7 @@ from .._pool.predict import Poll
 from .._predictions.labels import encode
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import HARD, MEAN
-from .._predictions.tasks import REGRESSION, Task
+from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from .._utils.typing import Array, Data, Model, Scoring
 from ..criteria import Scorer
 from ..criteria._registry import tasks_of
@@ -24,6 +24,11 @@ from ..metrics._regression import report_on_blend
 from ..metrics._scoring import score_outputs
 
 Metrics = Scoring | Sequence[Scoring] | AbstractSet[str] | Mapping[str, Scoring]
+
+DIVERSITY = {
+    CLASSIFICATION: ("disagreement", "double_fault"),
+    REGRESSION: ("ambiguity", "residual_correlation"),
+}
 
 
 def named_metrics(scoring: Metrics, task: Task) -> dict[str, Scoring]:
@@ -88,13 +93,11 @@ class Tested:
                 y, self._classes, MEAN, None, outputs, task=REGRESSION
             )
             report = report_on_blend(EnsembleStats(votes, ensemble.weights), {})
-            return {
-                name: report[name] for name in ("ambiguity", "residual_correlation")
-            }
+            return {name: report[name] for name in DIVERSITY[REGRESSION]}
         labels = self._columns[[answer.argmax(axis=1) for answer in answers]]
         votes = PredictionMatrix(y, self._classes, HARD, labels)
         stats = EnsembleStats(votes, ensemble.weights)
-        return {name: stats.measure(name) for name in ("disagreement", "double_fault")}
+        return {name: stats.measure(name) for name in DIVERSITY[CLASSIFICATION]}
 
     @cached_property
     def _test_vote(self) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from time import perf_counter
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from .._pool.collect import PoolSettings
 from .._pool.costs import count_parts
 from .._pool.gather import PoolPredictions
 from .._pool.inputs import Dataset
+from .._pool.pairwise import cut_columns
 from .._pool.train import SeededPool, Trainer
 from .._pool.unpack import Pool
 from .._predictions.rules import HARD, MEAN
@@ -26,9 +26,9 @@ from .._utils.typing import Array, Folds, Model, Scoring
 from ..criteria import Scorer
 from ..criteria._registry import CriterionLike
 from .methods import FRESH, RANDOM, SINGLE, WHOLE, Method, Size
-from .pools import as_used, divide, is_frozen
+from .pools import as_used, is_frozen
 from .records import Record, score_keys
-from .scoring import HeldOutRows, Tested
+from .scoring import DIVERSITY, HeldOutRows, Tested
 
 _Predicted = tuple[PoolPredictions, CheckRows | None]
 
@@ -61,8 +61,12 @@ def run_split(
 ) -> list[Record]:
     """Return one outcome per method. A failure spoils only its own."""
     split, outcomes = _Split(settings, pool, data, train, test, seed), []
+    fields = [
+        *score_keys(list(settings.metrics)).values(),
+        *("voting", "n_members", "n_nodes", *DIVERSITY[data.task], "seconds", "error"),
+    ]
     for method in settings.methods:
-        outcome = dict.fromkeys([*score_keys(list(settings.metrics)).values(), "error"])
+        outcome = dict.fromkeys(fields)
         try:
             outcome |= split.run(method)
         except Exception as error:
@@ -100,9 +104,8 @@ class _Split:
         seed: int,
     ) -> None:
         self.settings, self.pool, self.seed = settings, pool, seed
-        self._rows_for = partial(divide, data, train, test)
-        self.train, held_out = self._rows_for(pool)
-        self.test = HeldOutRows(held_out, data.task.classes_in(data.y))
+        self.train = data.take(train)
+        self.test = HeldOutRows(data.take(test), data.task.classes_in(data.y))
         self._shared: dict[bool, _Predicted | Exception] = {}
         self._kept: dict[str, int] = {}
         self._fresh: Pool | None = None
@@ -160,6 +163,7 @@ class _Split:
             is_seeded=True,
             split_seed=self.seed,
             route=lambda _, params: ({}, params.get("groups")),
+            positions=data.positions,
         )
         plan = _AnyPlan(**vars(self._plan(size=Tolerance(0.01) if hides else 1)))
         params = {} if data.groups is None else {"groups": data.groups}
@@ -234,12 +238,15 @@ class _Split:
         return _RANKS_MEMBERS.get(metric, metric)
 
     def _test_estimator(self, method: Method) -> Record:
-        model = method.model
-        train, test = self._rows_for(model)
+        model, train, test = method.model, self.train, self.test.data
+        X_test = test.X
         if not is_frozen([model]):
             [(_, model)] = as_used([(method.name, model)], train.task, self.seed)
-            model.fit(train.X, train.y)
-        scores = self._scores(lambda metric: get_scorer(metric)(model, test.X, test.y))
+            steps, X = cut_columns(model, train)  # For precomputed distances.
+            model.fit(X, train.y)
+            for step in steps:
+                X_test = step.transform(X_test)
+        scores = self._scores(lambda metric: get_scorer(metric)(model, X_test, test.y))
         n_members, n_nodes = count_parts(model)
         return scores | {"n_members": n_members, "n_nodes": n_nodes}
 
