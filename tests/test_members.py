@@ -375,3 +375,14 @@ def test_a_library_that_changes_how_a_forest_reads_rows_is_noticed(monkeypatch):
     )
     with pytest.raises(ValueError, match="do not reproduce it"):
         keep_all(parent, X_new, y_new)
+
+
+def test_trees_taken_out_of_a_forest_are_not_believed():
+    rows, labels, new, new_labels = make_data(200, class_sep=2)
+    kept = new_labels < 2
+    shifted = ens.RandomForestClassifier(**SMALL).fit(rows, labels + 1)
+    with pytest.warns(UserWarning, match=r"positions.*make_pool\(ensemble\)"):
+        keep_all(shifted.estimators_, new[kept], new_labels[kept] + 1)
+    plain = ens.RandomForestClassifier(**SMALL).fit(rows, labels)
+    model = keep_all(plain.estimators_, new[kept], new_labels[kept])
+    assert_allclose(model.predict_proba(new), plain.predict_proba(new))

@@ -23,6 +23,7 @@ from .unpack import Pool
 _MANY_ROWS = 500
 """For code of the user's own, which may change only some of the answers."""
 _FEW_TREES = 8
+_FEWEST_OF_A_CLASS = 10
 _ROUNDING = 1e-5
 _ANSWERING = "predict", "predict_proba", "decision_function", "transform"
 
@@ -233,3 +234,28 @@ def _decides_otherwise(member: Member, sample: Inputs, proba: Array | None) -> b
         chosen = proba[np.arange(len(codes)), codes]
         return bool((chosen < proba.max(axis=1) - _ROUNDING).any())
     return False
+
+
+def check_not_positions(pool: Pool, y: Array, codes: Array) -> None:
+    """Warn of listed members that seem to answer in positions, as a forest's trees do.
+
+    `codes` holds their labels, (members, rows). Positions pass for labels only while
+    `y` lacks a class. The rows of some class then mostly get one that `y` never has.
+    """
+    positions = np.arange(len(pool.classes))
+    if pool.parent is not None or not np.array_equal(pool.classes, positions):
+        return
+    present, counts = np.unique(y, return_counts=True)
+    if len(present) >= len(positions) or not len(positions):
+        return
+    some = codes[spread_rows(len(codes), _FEW_TREES)]
+    for label in present[counts >= _FEWEST_OF_A_CLASS]:
+        said = np.bincount(some[:, y == label].ravel(), minlength=len(positions))
+        if said.argmax() not in present and said[int(label)] < said.max() / 2:
+            warn(
+                f"For the label {show([label])}, the members mostly answer "
+                f"{said.argmax()}, which y never has. If they were taken out of an "
+                "ensemble, they answer in positions in its classes_ and not in labels. "
+                "Pass the ensemble itself, or make_pool(ensemble)."
+            )
+            return

@@ -13,7 +13,7 @@ from .._predictions.tasks import Task
 from .._selection.plan import Plan
 from .._utils.checks import check_weights
 from .._utils.typing import Array, ClassWeight, Data, Folds, Model, Params
-from .agreement import check_parent, check_vote
+from .agreement import check_not_positions, check_parent, check_vote
 from .cache import gather_with_memory
 from .gather import PoolPredictions, PredictionSource, gather_from_fitted, predict_rows
 from .inputs import Dataset, Inputs, check_lengths, count_rows
@@ -123,6 +123,7 @@ def _collect_from_fitted(
     check_parent(predicted.pool, inputs)
     check_vote(predicted.pool, plan, inputs, predicted.answers.proba)
     if data.has_labels:
+        check_not_positions(predicted.pool, data.y, predicted.answers.labels)
         predicted = gather_from_fitted(predicted, inputs, cv)
     return predicted
 
