@@ -15,7 +15,7 @@ from .structure import LISTED, models_of
 
 def is_pairwise(model: Model) -> bool:
     """Tell whether a model is trained on one column per training row."""
-    if isinstance(model, FrozenEstimator):
+    if isinstance(model, FrozenEstimator | type):
         return False
     if isinstance(model, Pipeline):
         return any(map(is_pairwise, models_of(model.steps)[:1]))

@@ -142,11 +142,18 @@ class Trainer:
         self.entries, self.failures = self.template.entries, None
         if self.on_error == "skip" and self.entries is not None:
             self.failures = Failures([name for name, _ in self.entries])
-        self.params, weight = {}, self.data.sample_weight
+        self.params: Routed = {}
         for name, model in named_models(self.template.pool):
             self.params[name] = dict(self.routed.get(name, {}))
-            if weight is not None and (keyword := weight_keyword(name, model)):
-                self.params[name][keyword] = weight
+            if self.failures is not None and self.template.inner is None:
+                self.failures.note(name, attempt(self._pass_weights, name, model))
+            else:
+                self._pass_weights(name, model)
+
+    def _pass_weights(self, name: str, model: Model) -> None:
+        weight = self.data.sample_weight
+        if weight is not None and (keyword := weight_keyword(name, model)):
+            self.params[name][keyword] = weight
 
     def among(self, names: Container[str]) -> "Trainer":
         """Return a trainer of only some named members, with the same `failures`."""
