@@ -1,6 +1,7 @@
 """Table 2 of Tang, Suganthan and Yao (2006): 150 of 300 LS-SVMs by each measure."""
 
 import argparse
+import warnings
 
 import ida
 import numpy as np
@@ -85,10 +86,13 @@ def run_split(name, X, y, svm_settings, seed):
     def vote(members):
         return np.where(test[:, members].sum(axis=1) > 0, 1, -1)
 
-    chosen = [
-        select_members(y, trained, criterion=m, n_estimators=150)
-        for m in MEASURES.values()
-    ]
+    with warnings.catch_warnings():
+        # The paper selects on the training rows, where many machines are perfect.
+        warnings.filterwarnings("ignore", ".* equal the target")
+        chosen = [
+            select_members(y, trained, criterion=m, n_estimators=150)
+            for m in MEASURES.values()
+        ]
     single = ((outputs[1] - y[:, None]) ** 2).sum(axis=0).argmin()
     default = select_members(y, left_out).indices
     predictions = [vote(selection.indices) for selection in chosen]
