@@ -113,7 +113,11 @@ def _declared_input(member: Member) -> tuple[int, list[str]]:
         return route.n_features, list(route.inner_columns or ())
     first = (*route.steps, member.estimator)[0]
     names = list(getattr(first, "feature_names_in_", ()))
-    return getattr(first, "n_features_in_", None) or len(names), names
+    # A CatBoost model that was loaded knows only the second of these.
+    width = getattr(first, "n_features_in_", 0) or len(
+        getattr(first, "feature_names_", names)
+    )
+    return width, names
 
 
 def _how_much_is_known(declared: tuple[int, list[str]]) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from ..._pool.adapters import Member
-from ..._pool.inputs import Inputs, Route, trained_columns
+from ..._pool.inputs import Inputs, Route, column_names, trained_columns
 from ..._pool.structure import unwrap
 from ..._predictions.rules import TOLERANCE
 from ..._utils.typing import Array, Data, Model
@@ -69,7 +69,9 @@ def _constant_tree(first: Member, rows: Data, codes: Array, ranks: Array) -> Mod
         inner = unwrap(first.estimator)
         steps, names = (*steps, *inner.steps), trained_columns(inner.core)
     X = Inputs(rows).along(Route(steps))
-    width = np.shape(X)[-1]
+    width, given = np.shape(X)[-1], column_names(X)
+    if given and all(isinstance(name, str) for name in given):
+        names = tuple(map(str, given))
     labels = np.repeat(codes, 3)
     tree = DecisionTreeClassifier(random_state=0)
     tree.fit(np.zeros((len(labels), width)), labels)
