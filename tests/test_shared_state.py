@@ -64,6 +64,14 @@ def test_refitting_any_part_of_the_pool_changes_no_model():
             part.fit(X, y)
 
 
+def test_a_refitted_pool_is_not_taken_for_the_original():
+    parent = forest().fit(X, y)
+    model = prune(parent, X_new, y_new, n_estimators=3)
+    parent.set_params(random_state=1).fit(X, y)
+    with pytest.raises(ValueError, match="refitted or replaced"):
+        model.pool_predictions(X_new, y_new)
+
+
 def test_trees_are_not_copied_and_steps_only_once():
     parent = make_pipeline(StandardScaler(), forest()).fit(X, y)
     members = prune(parent, X_new, y_new, n_estimators=3).estimators_

@@ -31,7 +31,7 @@ from .._selection.result import Selection
 from .._utils.checks import check_option, draw_seed, is_count, show
 from .._utils.parameters import Parameterized
 from .._utils.typing import Array, Data, Model, Params
-from .detach import detached
+from .detach import check_same_pool, detached
 from .export import export, rows_for_checking
 from .judging import collect_beside_check, given_check_rows
 from .member_report import member_report
@@ -250,6 +250,8 @@ class BasePruner(Parameterized, ABC):
                 "Members that worked in fit fail on these rows: "
                 f"{predicted.pool.failures and predicted.pool.failures.reasons}."
             )
+        if self._labels_hash is None and not self.shrunk_:
+            check_same_pool(self._ensemble, predicted.pool, rows_for_checking(X))
         votes = predicted.matrix(self._selection.vote_rule)
         before = np.abs(list(self.pool_diversity_.by_member.values()))
         if self._labels_hash and not np.allclose(abs(votes.merits), before, atol=0):

@@ -3,9 +3,12 @@
 import copy
 from dataclasses import replace
 
+import numpy as np
+
+from .._pool.predict import Poll
 from .._pool.structure import GROWN
 from .._pool.unpack import Pool
-from .._utils.typing import Model
+from .._utils.typing import Data, Model
 from .ensemble import FittedEnsemble
 
 
@@ -29,6 +32,24 @@ def detached(fitted: FittedEnsemble, pool: Pool) -> FittedEnsemble:
             copies[id(route)] = replace(route, steps=steps)
         members.append(member.changed(estimator=estimator, route=copies[id(route)]))
     return replace(fitted, members=members)
+
+
+def check_same_pool(fitted: FittedEnsemble, pool: Pool, rows: Data) -> None:
+    """Refuse a pool in which the chosen members no longer answer as they did."""
+    by_name = {member.name: member for member in pool.members}
+    members = [by_name[m.name] for m in fitted.members if m.name in by_name]
+    if len(members) == len(fitted.members):
+        now, before = (
+            candidate.vote(Poll(rows))
+            for candidate in (replace(fitted, members=members), fitted)
+        )
+        if now.shape == before.shape and np.allclose(now, before, 1e-6, 1e-6):
+            return
+    raise ValueError(
+        "The pool has been refitted or replaced since this model was pruned from it, "
+        "and no longer holds the chosen members. Fit this model again, or give the "
+        "original pool back with set_params(pool=...)."
+    )
 
 
 def _own_copy(model: Model, copies: dict[int, Model]) -> Model:
