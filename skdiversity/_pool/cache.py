@@ -33,8 +33,8 @@ def gather_with_memory(
         key = _key(source)
         problem = (
             "the pool, or a value that its code reads, cannot be pickled. Replace "
-            "lambdas with named functions, and make locks and connections where they "
-            "are used"
+            "lambdas with named functions, and import from a module any class of "
+            "yours that workers train"
         )
     if key is None:
         warn(f"memory is not used: {problem}.")

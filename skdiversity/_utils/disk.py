@@ -24,7 +24,7 @@ def empty_on_disk(shape: tuple[int, ...], dtype: np.dtype) -> Array:
     except OSError as error:
         raise OSError(
             error.errno,
-            f"The predictions need {n_bytes / 2**20:,.1f} MiB, which the temporary "
+            f"The predictions need {n_bytes / 2**20:,.2f} MiB, which the temporary "
             f"folder {tempfile.gettempdir()!r} cannot give ({error.strerror}). Free "
             "some space, set TMPDIR to another folder, or hold them in memory with a "
             "larger sklearn.set_config(working_memory=...).",
