@@ -79,4 +79,4 @@ def test_bad_parameters_are_named(options, message):
 )
 def test_a_scoring_for_another_task_is_refused(scoring, n_classes):
     with pytest.raises(ValueError, match=f"'{scoring}' cannot score"):
-        Tolerance(0.01, scoring).check_task(np.array(list("abc")[:n_classes]))
+        Tolerance(0.01, scoring).check_task(np.arange(n_classes))

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._utils.typing import Array
+from ..criteria._registry import scores_numbers
 from ..metrics._paired import (
     PairedScores,
     check_confidence,
@@ -81,7 +82,13 @@ class Tolerance(BaseEstimator):
     def check_task(self, classes: Array) -> None:
         """Refuse a scoring that does not suit these classes; regression has none."""
         self.check()
-        check_scoring(self.scoring_for(classes), classes)
+        scoring = self.scoring_for(classes)
+        if len(classes) and isinstance(scoring, str) and scores_numbers(scoring):
+            raise ValueError(
+                f"scoring={scoring!r} cannot score classes: it is for regression. Use "
+                "one such as 'accuracy', or make_scorer if the labels are quantities."
+            )
+        check_scoring(scoring, classes)
 
     def scoring_for(self, classes: Array) -> Scoring:
         """Return the scoring, or the default for these classes."""
