@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binom
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
 from skdiversity import DiversityPruningClassifier, Tolerance, select_members
 from skdiversity.exceptions import LeakageWarning
@@ -59,3 +59,12 @@ def test_a_class_that_is_set_aside_whole_is_named():
         UserWarning, match=r"set rows aside.*never saw the classes \[2\]"
     ):
         model.fit(X, y)
+
+
+def test_folds_given_by_position_are_refused():
+    X, y = make_classification(200, flip_y=0.3, random_state=0)
+    model = DiversityPruningClassifier(
+        RandomForestClassifier(5), n_estimators=Tolerance(0.05), random_state=0
+    )
+    with pytest.raises(ValueError, match="would shift the positions"):
+        model.set_params(cv=PredefinedSplit(np.arange(200) % 4)).fit(X, y)

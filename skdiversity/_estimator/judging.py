@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.model_selection import PredefinedSplit
 
 from .._pool.collect import PoolSettings, checked_rows, collect
 from .._pool.gather import PoolPredictions, predict_rows
@@ -14,6 +15,7 @@ from .._pool.inputs import (
     take_rows,
 )
 from .._pool.leakage import training_evidence
+from .._pool.routing import params_for_rows
 from .._pool.sketch import holds_sketched_rows, sketch_rows
 from .._pool.splits import HELD_OUT_SHARE, make_splits, overlap, starvation
 from .._pool.structure import is_kept
@@ -125,7 +127,7 @@ def collect_beside_check(
     plan.tolerance.check_task(plan.task.classes_in(data.y))
     used, hidden = set_aside(data, settings.cv, settings.split_seed)
     rest = data.take(used)
-    params = {key: _rows_of(value, used, len(data.y)) for key, value in params.items()}
+    params = params_for_rows(params, used, len(data.y))
     settings = replace(settings, positions=rest.positions)
     predicted = collect(settings, plan, rest.X, rest.y, rest.score_weight, params)
     # A class that only the hidden rows have is one that no model can get right.
@@ -134,21 +136,16 @@ def collect_beside_check(
     return predicted, used, CheckRows(data.take(hidden), "holdout")
 
 
-def _rows_of(value: Data, rows: Array, n_rows: int) -> Data:
-    has_rows = isinstance(value, list) or len(getattr(value, "shape", ())) > 0
-    return take_rows(value, rows) if has_rows and count_rows(value) == n_rows else value
-
-
 def set_aside(data: Dataset, cv: Folds, seed: int) -> Split:
     """Return the rows for training and selection, and the rows for judging sizes."""
     if isinstance(cv, str) or is_count(cv) or is_fraction(cv):
         cv = HELD_OUT_SHARE
-    elif not hasattr(cv, "split"):  # A splitter knows about time, groups or the like.
+    elif isinstance(cv, PredefinedSplit) or not hasattr(cv, "split"):
         raise ValueError(
             "A Tolerance sets rows aside, which would shift the positions that cv "
-            "lists. Pass X_check and y_check, or a splitter as cv."
+            "lists. Pass X_check and y_check, or a splitter such as KFold as cv."
         )
-    try:
+    try:  # A splitter is obeyed, since it may know about time or groups.
         ((kept, held),) = make_splits(cv, data, folds=False, seed=seed)
     except ValueError as error:
         raise ValueError(
