@@ -23,7 +23,7 @@ print(model.diversity_)
 # at most three points of accuracy. On the right the trees are cut to a number of nodes.
 # Each band is the interval of the difference from the whole forest.
 
-fewer = DiversityPruningClassifier(forest, n_estimators=Tolerance(0.03))
+fewer = DiversityPruningClassifier(forest, n_estimators=Tolerance(0.03), random_state=0)
 shrunk = DiversityPruningClassifier(forest, max_nodes=500, random_state=0)
 train = X_train, y_train
 fewer.fit(*train)
