@@ -5,6 +5,7 @@ would, and measures what the kept model really loses to the whole forest.
 """
 
 import argparse
+import sys
 from time import process_time
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from sklearn.metrics import get_scorer
 from skdiversity import DiversityPruningClassifier, DiversityPruningRegressor, Tolerance
 
 CONFIDENCE = 0.9
-N_TREES, N_TRAINING, N_SPARE, N_POPULATION = 60, 1000, 40_000, 40_000
+N_TREES, N_TRAINING, N_SPARE, N_POPULATION = 60, 1000, 40_000, 30_000
 N_PROBLEMS = 12
 LOSSES = {
     "accuracy": (0.005, 0.04),
@@ -27,10 +28,10 @@ LOSSES = {
 }
 """Each run draws its tolerance from this range, evenly on a log scale."""
 SETTINGS = [
-    ("n_estimators", "check", 400, 120),
-    ("n_estimators", "check", 4000, 120),
-    ("n_estimators", "holdout", 2000, 60),
-    ("n_estimators", "oob", N_TRAINING // 2, 60),
+    ("n_estimators", "check", 400, 96),
+    ("n_estimators", "check", 4000, 96),
+    ("n_estimators", "holdout", 2000, 48),
+    ("n_estimators", "oob", N_TRAINING // 2, 48),
     ("max_nodes", "check", 400, 36),
     ("max_nodes", "check", 4000, 36),
 ]
@@ -123,6 +124,7 @@ def main():
             ]
             table.append([scoring, option, f"{n_rows:,} {rows}", *summarize(runs)])
             everything.append(runs)
+            print(*table[-1], file=sys.stderr)
     header = ["Scoring", "Option", "Judging rows", "Promises broken"]
     print_table([*header, "Fewer nodes (median)", "Whole pool kept"], table)
     print(
