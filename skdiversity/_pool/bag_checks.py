@@ -6,13 +6,12 @@ from contextlib import suppress
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from .._utils.typing import Array, Data, Model
 from .adapters import Member
-from .copies import parameters_named
+from .copies import Seeder, unfitted_copy
 from .inputs import Dataset, Inputs, take_rows
 from .routing import routing_is_on
 from .unpack import Pool
@@ -120,6 +119,4 @@ def _shuffled(values: Array) -> Array:
 
 
 def _seeded_copy(model: Model) -> Model:
-    model = clone(model, safe=False)
-    seeds = parameters_named(model, "random_state")
-    return model.set_params(**dict.fromkeys(seeds, 0)) if seeds else model
+    return Seeder(0).seed(unfitted_copy(model))

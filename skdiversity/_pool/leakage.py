@@ -14,6 +14,7 @@ from .adapters import Member
 from .inputs import Dataset, Inputs, take_rows
 from .out_of_bag import Bags, drawn_rows, own_bag, probes
 from .parts import Part, Parts, SeenRows
+from .too_good import too_good
 from .traces import Tree, encodes_targets, stores_rows, tree_evidence
 from .unpack import Pool
 
@@ -43,7 +44,7 @@ def evidence_in_predictions(
     def errors(at: int) -> Array:
         if votes.n_classes:
             return votes.wrong(members=np.array([at]))[0]
-        return votes.usable_residuals(members=np.array([at]))[0, 0] ** 2
+        return votes.usable_residuals(members=np.array([at]))[0, 0]
 
     parts, rows = Parts(), SeenRows(lambda: inputs, _signed(votes.y), votes.classes)
     parts.add_pool(bags.pool, rows, errors=errors)
@@ -77,6 +78,7 @@ def _tests(
         yield partial(_encoder_evidence, step, rows)
     for pool, rows in groups:
         yield partial(_bag_evidence, pool, rows, sample_weight)
+    yield partial(too_good, parts.models)
 
 
 def _trees_by_origin(

@@ -185,8 +185,8 @@ def packed_bags(pool: Pool) -> list[Array | None]:
 
 def own_bag(member: Member, n_rows: int) -> Array | None:
     """Return the rows that a member drew, as far as it shows without its parent."""
-    if (bag := getattr(member, "bag", None)) is not None:
-        return np.flatnonzero(np.unpackbits(bag))
+    if member.bag is not None:
+        return np.flatnonzero(np.unpackbits(member.bag))
     seed = member.estimator.random_state if member.is_tree else None
     if not is_count(seed):
         return None

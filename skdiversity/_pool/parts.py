@@ -11,10 +11,10 @@ from functools import cache
 
 import numpy as np
 from sklearn import ensemble
-from sklearn.base import clone
 
 from .._utils.typing import Array, Data, Model
-from .adapters import Member
+from .adapters import Member, encodes_categories
+from .copies import unfitted_copy
 from .inputs import Inputs
 from .member import MemberWrapper
 from .out_of_bag import probes
@@ -44,7 +44,7 @@ class SeenRows:
             X = self.inputs().X
             if is_fitted(step):
                 return Inputs(step.transform(X))
-            return Inputs(clone(step).fit_transform(X, self.y))
+            return Inputs(unfitted_copy(step).fit_transform(X, self.y))
 
         return replace(self, inputs=inputs)
 
@@ -82,7 +82,7 @@ class Part:
     family: int | None = None
     """Equal for the parts that one ensemble grew, of which a few speak for all."""
     errors: Array | None = None
-    """Its error on each row, if it has been asked already."""
+    """Each row's miss or residual, if the model has been asked already."""
 
     def read(self) -> Data:
         """Return X as its model takes it."""
@@ -233,5 +233,6 @@ def _with_own_classes(member: Member, rows: SeenRows) -> Member:
 
 def _unpacked(model: Model) -> Pool | None:
     with suppress(ValueError):
-        return unpack(model)
+        # The members of a categorical forest are such forests again.
+        return None if encodes_categories(model) else unpack(model)
     return None

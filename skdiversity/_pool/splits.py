@@ -10,6 +10,7 @@ from sklearn.model_selection import StratifiedGroupKFold, check_cv
 from .._selection.rows import N_FOLDS, Split, hold_out, stratified_folds
 from .._utils.checks import check_option, is_count, is_fraction, show, warn
 from .._utils.typing import Array, Folds
+from .copies import seeded_splitter
 from .inputs import Dataset
 
 HELD_OUT_SHARE = 0.25
@@ -38,7 +39,7 @@ def make_splits(cv: Folds, data: Dataset, folds: bool, seed: int) -> list[Split]
     elif isinstance(cv, str) or is_count(cv):
         splits = _folds(cv, strata, groups)
     else:
-        splitter = check_cv(cv, y, classifier=True)
+        splitter = check_cv(seeded_splitter(cv, seed), y, classifier=True)
         splits = (
             (_positions(a), _positions(b)) for a, b in splitter.split(data.X, y, groups)
         )

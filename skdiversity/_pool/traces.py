@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.stats import binom, poisson
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import TargetEncoder
 
 from .._utils.typing import Array, Data, Model
+from .copies import unfitted_copy
 from .inputs import count_rows, take_rows
 from .out_of_bag import leaf_counts, leaves_of, probes
 from .parts import Part, SeenRows, held_by
@@ -174,7 +174,7 @@ def encodes_targets(step: Model, rows: SeenRows) -> bool:
     then = _encodings(step)
     if len(np.unique(then)) < 8:  # A few values could agree by chance.
         return False
-    now = _encodings(clone(step).fit(rows.inputs().X, rows.y))
+    now = _encodings(unfitted_copy(step).fit(rows.inputs().X, rows.y))
     return now.shape == then.shape and np.allclose(now, then, rtol=1e-9, atol=0)
 
 
