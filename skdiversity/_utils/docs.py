@@ -72,7 +72,7 @@ cv : str, float, int or splitter, default="auto"
     Where the predictions for selection come from: "oob" (out of bag), "train"
     (the training rows, which is biased), a held-out fraction, or folds, after
     which the chosen members are refitted on all rows. Forests, bagging and boosting
-    make new members in each fit, so they use only the first fold, held out. "auto"
+    make new members in each fit, so they use the fold that trains on most. "auto"
     takes the first of out-of-bag, folds and a 25% hold-out that applies. A fitted
     pool uses the rows given, or their out-of-bag part if it was trained on them.""",
     "running_options": """\
