@@ -386,3 +386,9 @@ def test_trees_taken_out_of_a_forest_are_not_believed():
     plain = ens.RandomForestClassifier(**SMALL).fit(rows, labels)
     model = keep_all(plain.estimators_, new[kept], new_labels[kept])
     assert_allclose(model.predict_proba(new), plain.predict_proba(new))
+
+
+def test_a_stack_with_its_default_final_estimator_is_a_member():
+    stack = ens.StackingClassifier([("bayes", GaussianNB())], cv=2)
+    model = prune([stack], X, y, cv=2)
+    assert_allclose(model.predict_proba(X), clone(stack).fit(X, y).predict_proba(X))

@@ -137,6 +137,12 @@ def models_of(pool: Model) -> list[Model]:
     return [model for model in models if not isinstance(model, str)]
 
 
+def may_have(model: Model, method: str) -> bool:
+    """Tell whether a model has a method, or is a stack that shows it once fitted."""
+    core = unwrap(model).core
+    return hasattr(model, method) or getattr(core, "final_estimator", False) is None
+
+
 def entries_of(pool: Model) -> Entries:
     """Check a list of members, name the unnamed, and leave out the dropped."""
     entries = []
@@ -146,7 +152,7 @@ def entries_of(pool: Model) -> Entries:
             continue
         kind = type(unwrap(model).core).__name__
         name = name or f"{kind.lower()}_{position}"
-        if isinstance(model, type) or not hasattr(model, "predict"):
+        if isinstance(model, type) or not may_have(model, "predict"):
             raise TypeError(
                 f"Member {name!r} is {model!r}, not a classifier instance or a "
                 "regressor instance. Every member needs a predict method."

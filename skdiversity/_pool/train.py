@@ -39,6 +39,7 @@ from .structure import (
     entries_of,
     is_fitted,
     is_list,
+    may_have,
     unwrap,
 )
 from .unpack import Pool, as_member, lacking_proba, pool_of, unpack
@@ -100,7 +101,7 @@ class SeededPool:
                 else [("estimator", self.inner.core.estimator)]
             )
         return lacking_proba(
-            [n for n, model in entries if not hasattr(model, "predict_proba")]
+            [n for n, model in entries if not may_have(model, "predict_proba")]
         )
 
     def _copy(self, name: str, model: Model) -> Model:
