@@ -144,6 +144,12 @@ def test_members_that_keep_traces_of_their_rows(model):
     assert fit(pool, X_NEW, y_new).cv_ == "given"
 
 
+def test_one_tree_on_a_part_of_its_training_rows():
+    pool = [DecisionTreeClassifier(random_state=0).fit(X, LABELS), harmless(False)[0]]
+    with leak():
+        fit(pool, X[:120], LABELS[:120])
+
+
 def test_sparse_support_vectors():
     pool = [SVC().fit(sparse.csr_matrix(X), CODES)]
     with leak("has stored them"):

@@ -44,13 +44,8 @@ _MOST_CLASSES = 12
 
 def too_good(parts: list[Part]) -> str | None:
     """Describe a model that is near perfect on rows where that cannot be learned."""
-    trials = [_Trial(part) for part in parts if _can_be_tried(part)]
-    # Trees show better evidence in their leaves, so they only serve for comparison.
-    losses = _losses([trial for trial in trials if not trial.part.member.is_tree])
+    losses = _losses([_Trial(part) for part in parts if _can_be_tried(part)])
     suspects = [trial for trial in losses if losses[trial] <= _NEAR_PERFECT]
-    if not suspects:
-        return None
-    losses |= _losses([trial for trial in trials if trial.part.member.is_tree])
     others = [loss for loss in losses.values() if loss > _NEAR_PERFECT]
     for trial in sorted(suspects, key=losses.__getitem__)[:2]:
         loss = losses[trial]
@@ -68,6 +63,8 @@ def too_good(parts: list[Part]) -> str | None:
 
 def _can_be_tried(part: Part) -> bool:
     y, classes = part.rows.y, part.member.classes
+    if part.member.is_tree and part.family is not None:
+        return False  # The trees of an ensemble show better evidence together.
     return y is not None and len(y) >= max(_FEWEST_ROWS, 10 * len(classes))
 
 
