@@ -94,7 +94,8 @@ def run(name, seed):
     trials = [
         ("fresh", slice(cut, None)),
         ("fresh", slice(cut, cut + 60)),
-        ("all", shuffled),
+        ("in order", slice(cut)),
+        ("shuffled", shuffled),
         ("a third", shuffled[: cut // 3]),
     ]
     for pool_name, pool in fitted_pools(X[:cut], y[:cut], seed).items():
@@ -104,7 +105,7 @@ def run(name, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=1)
     seed = parser.parse_args().seed
     warnings.simplefilter("ignore")
     print_machine("lightgbm")
@@ -119,9 +120,10 @@ def main():
     def cells(found):
         yield f"{sum(found['fresh'])} of {len(found['fresh'])}"
         for kind in KINDS:
-            yield f"{sum(found[kind, 'all'])} / {sum(found[kind, 'a third'])}"
+            leaks = "in order", "shuffled", "a third"
+            yield " / ".join(str(sum(found[kind, rows])) for rows in leaks)
 
-    print("\nNoticed on all training rows, shuffled / on a third of them.")
+    print("\nNoticed on the training rows: in order / shuffled / a third of them.")
     header = [f"{kind} ({len(names)} sets)" for kind, names in KINDS.items()]
     rows = [[pool, *cells(found)] for pool, found in counts.items()]
     print_table(["Pool", "False alarms", *header], rows)
