@@ -153,6 +153,13 @@ def test_check_rows_that_are_not_like_the_others_are_noticed():
         model.fit(X, y, X_check=X_new + 50, y_check=y_new)
     with pytest.warns(LeakageWarning, match="X_check repeats rows of X"):
         model.fit(X_new, y_new, **CHECK)
+    assert "no promise: X_check repeats rows of X" in repr(model.tolerance_)
+
+
+def test_a_stack_is_told_what_its_tolerance_is_measured_against():
+    stack = ensemble.StackingClassifier(library()[:2], cv=2)
+    with pytest.warns(UserWarning, match="never uses its final estimator"):
+        prune(stack, X, y, n_estimators=Tolerance(0.1), cv=2)
 
 
 @pytest.mark.parametrize(

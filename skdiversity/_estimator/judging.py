@@ -18,7 +18,7 @@ from .._pool.leakage import training_evidence
 from .._pool.routing import params_for_rows
 from .._pool.sketch import holds_sketched_rows, sketch_rows
 from .._pool.splits import HELD_OUT_SHARE, make_splits, overlap, starvation
-from .._pool.structure import is_kept
+from .._pool.structure import is_kept, unwrap
 from .._pool.train import SeededPool
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.tally import tally
@@ -37,6 +37,8 @@ class CheckRows:
 
     data: Dataset
     origin: JudgedOn
+    leak: str | None = None
+    """The evidence, if there is any, that they had a part in the model after all."""
 
 
 @dataclass(eq=False)
@@ -86,7 +88,7 @@ def given_check_rows(
             "no part in training, selection or refitting.",
             LeakageWarning,
         )
-    return CheckRows(data, "check")
+    return CheckRows(data, "check", leak)
 
 
 def _leak_in_check_rows(settings: PoolSettings, X: Data, check: Dataset) -> str | None:
@@ -113,6 +115,12 @@ def collect_beside_check(
 
     Also return the positions in X of the rows that were used, and the hidden rows.
     """
+    if plan.tolerance and hasattr(unwrap(settings.pool).core, "final_estimator"):
+        warn(
+            "The Tolerance is measured against the vote of the stack's members, since "
+            "pruning never uses its final estimator. To see the loss against the stack "
+            "itself, use pruning_report."
+        )
     if (
         y is None
         or plan.tolerance is None
@@ -210,6 +218,7 @@ def find_judge(
         judged.score_weight,
         judged.groups,
         judged.has_labels,
+        check.leak if check else None,
     )
     return Judging(judge, judged.X, votes, taken)
 

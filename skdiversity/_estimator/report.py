@@ -112,7 +112,7 @@ def pruning_report(
             "The parent was not kept, since fit trained it or the model was saved "
             "without it. To score it too, pass it fitted as baseline."
         )
-    if (judged := pruned.model.tolerance_) is not None:
+    if (judged := pruned.model.tolerance_) is not None and judged.leak is None:
         notes.append(
             f"The size was chosen to lose at most {judged.loss:g} in {judged.scoring}, "
             f"with {100 * judged.confidence:g}% confidence."

@@ -30,6 +30,7 @@ class Judge:
     sample_weight: Array | None
     groups: Array | None = None
     has_labels: bool = True
+    leak: str | None = None
 
     @cached_property
     def whole(self) -> Array:

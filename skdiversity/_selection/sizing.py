@@ -215,6 +215,7 @@ class MemberLadder:
             {**first, "members": self._rungs()},
             whole_size=int(np.count_nonzero(judge.whole_weights)),
             judged_on=judge.origin,
+            leak=judge.leak,
         )
 
     def sized(self, verdict: ToleranceResult) -> Sized:

@@ -124,6 +124,8 @@ class ToleranceResult:
         ``estimate``, ``bound`` and ``passed``.
     pool_score : float
         The whole pool's score on the judging rows.
+    leak : str or None
+        The evidence, if there is any, that the judging rows were not fresh.
 
     Examples
     --------
@@ -152,6 +154,7 @@ class ToleranceResult:
     size: int
     path: dict[str, Array]
     pool_score: float
+    leak: str | None = None
 
     def __repr__(self) -> str:
         lines = [
@@ -159,6 +162,8 @@ class ToleranceResult:
             f"{100 * self.confidence:g}% confidence",
             f"Judged on: {self.n_rows:,} {_ROWS[self.rows]} rows",
         ]
+        if self.leak is not None:
+            lines += [f"Optimistic, and no promise: {self.leak}"]
         if self.kept == "whole pool":
             lines += [f"Kept: the whole pool of {self.size:,}, since no less passed"]
         else:
@@ -206,6 +211,7 @@ def smallest_passing(
     *,
     whole_size: int,
     judged_on: JudgedOn,
+    leak: str | None = None,
 ) -> ToleranceResult:
     """Go down a ladder of models until one fails, and keep the one before it.
 
@@ -228,6 +234,8 @@ def smallest_passing(
         The number of members in the whole pool.
     judged_on : {"check", "holdout", "oob"}
         Where the rows came from.
+    leak : str, default=None
+        Any evidence that the rows had a part in the models after all.
     """
     scoring = tolerance.scoring_for(rows.classes)
     paired = PairedScores(scoring, rows, whole)
@@ -261,4 +269,5 @@ def smallest_passing(
         size=int(best.size),
         path=path,
         pool_score=paired.reference_score,
+        leak=leak,
     )
