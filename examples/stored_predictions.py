@@ -1,36 +1,55 @@
 """
-Stored predictions
-==================
+Blend stored predictions
+========================
 
-Selection needs only the members' predictions, so the models can come from any
-framework. Here they are read from a memory map.
+Choose a blend from a table of out-of-fold predictions, and apply it to the test
+predictions. Only the tables are needed, so the models can come from any framework.
 """
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
-import numpy as np
-from sklearn.datasets import load_wine
-from sklearn.model_selection import cross_val_predict
+import pandas as pd
+from sklearn.datasets import make_classification
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.model_selection import cross_val_predict, train_test_split
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
 
-from skdiversity import matrix_cover, metrics, select_members
+from skdiversity import metrics, select_members
 
-X, y = load_wine(return_X_y=True)
-one_column_each = [
-    cross_val_predict(GaussianNB(), column[:, None], y, method="predict_proba")
-    for column in X.T
-]
-proba = np.stack(one_column_each, axis=1)  # Samples, members, classes.
-
-with TemporaryDirectory() as folder:
-    np.save(Path(folder) / "proba.npy", proba)
-    selection = select_members(y, np.load(Path(folder) / "proba.npy", mmap_mode="r"))
-
-print(selection)
-print(metrics.ambiguity_decomposition(y, proba[:, selection.indices]))
+X, y = make_classification(2000, n_informative=8, flip_y=0.05, random_state=0)
+X, X_test, y, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
+models = {
+    "linear": LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto"),
+    "bayes": GaussianNB(),
+    "neighbours": KNeighborsClassifier(9),
+    "tree": DecisionTreeClassifier(max_depth=5, random_state=0),
+    "forest": ExtraTreesClassifier(30, random_state=0),
+}
 
 # %%
-# Which fewest members have a majority for the true class on 80% of the rows?
+# Each table has one column per model, with the probability of the positive class.
 
-print(matrix_cover(y, proba, excuse=0.2))
+out_of_fold, test = pd.DataFrame(), pd.DataFrame()
+for name, model in models.items():
+    out_of_fold[name] = cross_val_predict(model, X, y, method="predict_proba")[:, 1]
+    test[name] = model.fit(X, y).predict_proba(X_test)[:, 1]
+print(metrics.diversity_report(y, out_of_fold).member_accuracies)
+
+# %%
+# Choose by the metric that you are judged on. The blend needs only the chosen columns.
+
+blend = select_members(y, out_of_fold, criterion="roc_auc")
+print(blend)
+scores = blend.predict_proba(test[blend.names])[:, 1]
+print(f"Test AUC of the blend: {roc_auc_score(y_test, scores):.3f}")
+print(f"Of the mean of all:    {roc_auc_score(y_test, test.mean(axis=1)):.3f}")
+
+# %%
+# If the probabilities themselves matter, fit weights and a scale to the log loss.
+
+fitted = select_members(y, out_of_fold, weights="log_loss", voting="product")
+print(fitted)
+print(f"Test log loss of the fit: {log_loss(y_test, fitted.predict_proba(test)):.3f}")
+print(f"Of the mean of all:       {log_loss(y_test, test.mean(axis=1)):.3f}")
