@@ -21,7 +21,7 @@ from ._selection.cover import matrix_cover
 from ._selection.result import Selection
 from ._selection.select import select_members
 from ._selection.tolerance import Tolerance, ToleranceResult
-from ._selection.weights import LeastSquares, MaxMargin
+from ._selection.weights import LeastSquares, MaxLikelihood, MaxMargin
 from ._version import __version__
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "DiversityPruningClassifier",
     "DiversityPruningRegressor",
     "LeastSquares",
+    "MaxLikelihood",
     "MaxMargin",
     "PoolMember",
     "PoolRegressor",

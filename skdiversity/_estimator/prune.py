@@ -80,7 +80,7 @@ def _keep_whole(
     members = predicted.final_members(selection.indices)
     weights = summable_weights(selection.weights)
     ensemble = FittedEnsemble(members, weights, selection.vote_rule, selection.indices)
-    if selection.voting != votes.rule.name:  # It fell back to the parent's own vote.
+    if ensemble.rule != votes.rule:  # It was fitted, or is the parent's own vote.
         votes = predicted.votes(ensemble.rule)
         if not predicted.data.has_labels:
             votes = against_pool_vote(votes, selection.weights_by_position)

@@ -136,6 +136,12 @@ class PredictionMatrix:
             raise ValueError("No row has both a usable prediction and a weight.")
         return self if keep.all() else self.take(np.flatnonzero(keep))
 
+    def under(self, rule: VoteRule) -> PredictionMatrix:
+        """Return the same predictions under another rule that can read them."""
+        if rule == self.rule:
+            return self
+        return replace(self, rule=rule, parent=self.parent and self.parent.under(rule))
+
     def against(self, y: Array) -> PredictionMatrix:
         """Return the same predictions, judged against other codes."""
         return replace(self, y=y)

@@ -76,16 +76,25 @@ class SoftVote(VoteRule):
     name = "soft"
 
 
+@dataclass(frozen=True)
 class ProductVote(VoteRule):
-    """The normalised geometric mean of the members' probabilities."""
+    """The normalised geometric mean of the members' probabilities.
+
+    `offset` is added to each probability, so that a zero is no veto, and the mean is
+    raised to the power `scale`. Only fitted weights change either.
+    """
 
     name, is_linear = "product", False
+    offset: float = 0.0
+    scale: float = 1.0
 
     def support(self, answers: Array) -> Array:
+        if self.offset:
+            return np.log(np.add(answers, self.offset, dtype=np.float64))
         return log_floored(answers)
 
     def shares(self, totals: Array, weight: Array | float, axis: int) -> Array:
-        return softmax(totals / weight, axis=axis)
+        return softmax(totals / weight * self.scale, axis=axis)
 
 
 @dataclass(frozen=True)

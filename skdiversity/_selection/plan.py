@@ -92,6 +92,8 @@ class Plan:
             hard = criterion.on_votes or parent_is_hard or lacks_proba is not None
             rule = HARD if hard and HARD.name in criterion.voting_rules else SOFT
             asks = f"criterion={describe(criterion)!r}"
+            if self.weight_fitter and HARD.name not in self.weight_fitter.voting_rules:
+                rule, asks = SOFT, _name_weights(self)
         else:
             rule = VOTE_RULES[self.voting]
         if lacks_proba is not None and not rule.reads_labels:
@@ -159,15 +161,19 @@ def make_plan(
     return plan
 
 
+def _name_weights(plan: Plan) -> str:
+    names = {kind: name for name, kind in FITTED_WEIGHTS.items()}
+    fitter = plan.weight_fitter
+    return f"weights={plan.weights if fitter is None else names.get(type(fitter))!r}"
+
+
 def _check_combinations(plan: Plan) -> None:
     criterion, search = plan.criterion, plan.search
     its_criterion = f"criterion={describe(criterion)!r}"
     its_search = f"search={type(search).__name__.lower()!r}"
     its_voting = f"voting={plan.voting!r}"
-    its_weights = f"weights={plan.weights!r}"
-    if plan.weight_fitter is not None:
-        names = {kind: name for name, kind in FITTED_WEIGHTS.items()}
-        its_weights = f"weights={names.get(type(plan.weight_fitter))!r}"
+    its_weights = _name_weights(plan)
+    fitted_rules = plan.weight_fitter.voting_rules if plan.weight_fitter else VOTE_RULES
     is_exact = isinstance(search, Exact)
     is_product = not VOTE_RULES.get(plan.voting, SOFT).is_linear
     not_linear = "it needs a vote that is linear in the weights. Use 'hard' or 'soft'"
@@ -237,7 +243,12 @@ def _check_combinations(plan: Plan) -> None:
             "it needs equal weights. Use 'uniform' or 'max_margin'",
         ),
         (is_exact and is_product, its_search, its_voting, not_linear),
-        (plan.weight_fitter and is_product, its_weights, its_voting, not_linear),
+        (
+            plan.voting not in ("auto", MEAN.name, *fitted_rules),
+            its_weights,
+            its_voting,
+            not_linear if is_product else "it needs probabilities. Use voting='soft'",
+        ),
     ]:
         if clash:
             raise ValueError(f"{first} cannot be used with {second}: {reason}.")

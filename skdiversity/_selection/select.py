@@ -40,6 +40,8 @@ def pose(
     """Apply a plan to predictions, up to the choice of a size."""
     plan.check_pool(votes.n_members)
     weights = selection_weights(plan.weights, votes)
+    if plan.weight_fitter is not None:
+        votes = votes.under(plan.weight_fitter.rule_for_search(votes.rule))
     search = plan.criterion, plan.search, plan.replace
     return Problem(votes, *search, weights, seed, plan.weight_fitter, judge)
 

@@ -56,11 +56,12 @@ class Problem:
         """Return the members of a subset with the weights that they vote by."""
         indices = np.array(list(dict.fromkeys(picks.tolist())), np.intp)
         weights: Array = np.bincount(picks)[indices] * self.weights[indices]
+        rule = self.votes.rule
         if self.weight_fitter is not None:
-            weights = self.weight_fitter.fit_weights(self.votes, indices)
+            weights, rule = self.weight_fitter.fit_vote(self.votes, indices)
             kept = weights > 1e-7 * weights.sum()  # The solvers' own precision.
             indices, weights = indices[kept], weights[kept]
-        return Blend(indices, weights / weights.sum(), self.votes.rule)
+        return Blend(indices, weights / weights.sum(), rule)
 
     @property
     def auto_limit(self) -> int:
@@ -142,11 +143,8 @@ class CrossValidatedSize(Sizing):
         objective, search = problem.objective(), problem.search
         trace = search.survey(objective, len(losses), problem.replace)
         search.refine(objective, trace, size, problem.replace)
-        if len(
-            losses
-        ) == problem.auto_limit < problem.n_voters and losses.argmin() >= 0.8 * len(
-            losses
-        ):
+        is_capped = len(losses) == problem.auto_limit < problem.n_voters
+        if is_capped and losses.argmin() >= 0.8 * len(losses):
             warn(
                 f"n_estimators='auto' tries at most {len(losses)} members with this "
                 "criterion, and the loss was still falling there. Pass a larger "

@@ -1,6 +1,8 @@
 """Voting weights: given or estimated before selection, or fitted after it."""
 
 from abc import ABC, abstractmethod
+from numbers import Real
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,15 +10,19 @@ from scipy.optimize import nnls
 
 from .._predictions.gram import residual_gram
 from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import ProductVote, VoteRule
 from .._utils.checks import check_share, check_weights, warn
 from .._utils.parameters import Parameterized
 from .._utils.solvers import check_program_size
 from .._utils.typing import Array
+from .likelihood import product_vote_weights, soft_vote_weights
 from .max_margin import max_margin_weights
 
 
 class WeightFitter(Parameterized, ABC):
     """Fits the weights of the members that a search chose."""
+
+    voting_rules: ClassVar[tuple[str, ...]] = ("hard", "soft")
 
     def check(self) -> None:
         """Refuse bad parameters before any work is done."""
@@ -24,6 +30,16 @@ class WeightFitter(Parameterized, ABC):
     @abstractmethod
     def fit_weights(self, votes: PredictionMatrix, members: Array) -> Array:
         """Return one weight per chosen member, on any scale."""
+
+    def rule_for_search(self, rule: VoteRule) -> VoteRule:
+        """Return the rule under which the members should be chosen."""
+        return rule
+
+    def fit_vote(
+        self, votes: PredictionMatrix, members: Array
+    ) -> tuple[Array, VoteRule]:
+        """Return `fit_weights`, and the rule with any parameters fitted beside them."""
+        return self.fit_weights(votes, members), votes.rule
 
 
 class MaxMargin(WeightFitter):
@@ -87,9 +103,72 @@ class LeastSquares(WeightFitter):
         return nnls(system, target, maxiter=100 * len(members))[0]
 
 
+class MaxLikelihood(WeightFitter):
+    """Weight the chosen members to minimize the log loss: ``weights="log_loss"``.
+
+    The weights are not negative, and members left with none are dropped. Under
+    ``voting="product"`` the vote becomes ``softmax(scale * sum(w * log(p + offset)))``.
+    The scale is fitted too, which calibrates the blend, and the offset is the best of
+    0.001, 0.005 and 0.025. The selection's ``rule`` holds both. It needs probabilities.
+
+    Parameters
+    ----------
+    alpha : float, default=10.0
+        Adds ``alpha / 2`` times the squared distance from equal weights to the log loss
+        summed over the rows, so that it matters less the more rows there are.
+
+    Examples
+    --------
+    >>> from skdiversity import MaxLikelihood, select_members
+    >>> table = {"svm": [0.1, 0.9, 0.1, 0.9], "knn": [0.5, 0.5, 0.5, 0.5]}
+    >>> options = {"n_estimators": 2, "weights": MaxLikelihood(alpha=0)}
+    >>> select_members([0, 1, 0, 0], table, **options).weights.round(3)
+    array([0.625, 0.375])
+    """
+
+    voting_rules = ("soft", "product")
+    _OFFSETS = (0.001, 0.005, 0.025)
+
+    def __init__(self, alpha: float = 10.0) -> None:
+        self.alpha = alpha
+
+    def check(self) -> None:
+        if not isinstance(self.alpha, Real) or not 0 <= float(self.alpha) < np.inf:
+            raise ValueError(f"alpha must be at least 0, but is {self.alpha!r}.")
+
+    def rule_for_search(self, rule: VoteRule) -> VoteRule:
+        return rule if rule.is_linear else ProductVote(self._OFFSETS[1])
+
+    def fit_weights(self, votes: PredictionMatrix, members: Array) -> Array:
+        return self.fit_vote(votes, members)[0]
+
+    def fit_vote(
+        self, votes: PredictionMatrix, members: Array
+    ) -> tuple[Array, VoteRule]:
+        if votes.rule.is_linear:
+            return soft_vote_weights(votes, members, self.alpha), votes.rule
+        fits = {
+            offset: product_vote_weights(
+                votes.under(ProductVote(offset)), members, self.alpha
+            )
+            for offset in self._OFFSETS
+        }
+        offset = min(fits, key=lambda offset: fits[offset][1])
+        weights = fits[offset][0]
+        rule = ProductVote(offset, float(weights.sum()))
+        if not weights.any():
+            warn(
+                "weights='log_loss' leaves every member without weight, because none "
+                "beats chance. The vote gives every class the same probability."
+            )
+            return np.ones(len(members)), rule
+        return weights, rule
+
+
 FITTED_WEIGHTS: dict[str, type[WeightFitter]] = {
     "max_margin": MaxMargin,
     "least_squares": LeastSquares,
+    "log_loss": MaxLikelihood,
 }
 ESTIMATED_WEIGHTS = ("accuracy", "log_odds")
 SELECTION_WEIGHTS = ("auto", "uniform", *ESTIMATED_WEIGHTS)

@@ -143,7 +143,8 @@ weights : str, array-like of shape (n_members,) or object, default="auto"
     These take part in selection: "auto" (the parent ensemble's own, else
     uniform), "uniform", "accuracy", "log_odds" (zero at or below chance), or one
     number per member. These are fitted on the chosen members: "max_margin",
-    "least_squares", or a :class:`~skdiversity.MaxMargin`.""",
+    "least_squares", "log_loss" (under the soft or the product vote), or a
+    :class:`~skdiversity.MaxMargin` or :class:`~skdiversity.MaxLikelihood`.""",
 }
 _SHARED["measure"] = "\n".join(
     _SHARED[name]
