@@ -188,7 +188,7 @@ def draw(results, path):
     )
     axes.set_xticks(
         [whole_nodes / divisor for divisor in DIVISORS],
-        [f"{whole_nodes / divisor:,.0f} (1/{divisor})" for divisor in DIVISORS],
+        [f"{whole_nodes / divisor:,.0f}\n(1/{divisor})" for divisor in DIVISORS],
     )
     axes.minorticks_off()
     axes.spines[["top", "right"]].set_visible(False)
