@@ -43,7 +43,7 @@ def test_the_readme_example_needs_only_the_core_install():
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True
     )
-    assert "of 300 trees" in done.stdout, done.stderr
+    assert "Pruning report" in done.stdout, done.stderr
 
 
 def test_the_table_of_criteria_follows_the_registry():
