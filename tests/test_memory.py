@@ -64,7 +64,8 @@ def test_what_misses_and_what_hits(trainings):
     assert trainings(random_state=1)
     assert trainings(cv=0.5)
     assert trainings(cv=KFold(2, shuffle=True))
-    assert trainings(cv=KFold(2, shuffle=True))
+    assert not trainings(cv=KFold(2, shuffle=True))  # random_state seeds it.
+    assert trainings(cv=KFold(2, shuffle=True, random_state=5))
 
 
 def test_an_unseeded_pool_is_not_replayed(trainings):

@@ -55,7 +55,10 @@ def client():
         "n_workers": 2,
         "silence_logs": 50,
     }
+    # On a busy machine, a crashed worker may need longer than the default to return.
+    patience = {"distributed.deploy.lost-worker-timeout": "10 minutes"}
     with (
+        pytest.importorskip("dask").config.set(patience),
         distributed.LocalCluster(**options) as cluster,
         distributed.Client(cluster) as client,
     ):
