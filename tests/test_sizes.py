@@ -245,6 +245,19 @@ def test_the_member_report_equals_its_definition(voting):
         assert distances[row.most_like] == min(distances.values())
 
 
+@pytest.mark.parametrize("voting", ["soft", "hard"])
+def test_a_members_own_loss_counts_only_its_out_of_bag_rows(voting):
+    model = prune(FOREST, X, y, n_estimators=3, voting=voting)
+    tree, unseen = (
+        FOREST[0],
+        np.setdiff1d(np.arange(600), FOREST.estimators_samples_[0]),
+    )
+    residuals = tree.predict_proba(X[unseen]) - np.eye(3)[y[unseen]]
+    assert model.member_report_["loss"][0] == pytest.approx(
+        (residuals**2).sum(1).mean()
+    )
+
+
 def test_importances_and_stages_follow_the_members():
     model = prune(FOREST, X, y, n_estimators=1.0)
     assert_allclose(model.feature_importances_, FOREST.feature_importances_)

@@ -275,8 +275,16 @@ class PredictionMatrix:
         """Each member's squared error, or Brier loss, on its usable rows."""
 
         def squares(block: slice) -> Array:
-            residuals = self.usable_residuals(block)
-            return np.einsum("mkr,mkr->mr", residuals, residuals)
+            if self.rule.reads_labels:
+                return 2 * self.wrong(block)
+            if self.rule != SOFT or not self.n_classes:
+                residuals = self.usable_residuals(block)
+                return np.einsum("mkr,mkr->mr", residuals, residuals)
+            # Expanding the square spares a copy of the probabilities.
+            proba, y = self.proba(block), self.y[block]
+            losses = np.einsum("mkr,mkr->mr", proba, proba)
+            losses += 1 - 2 * proba[:, y, np.arange(len(y))]
+            return losses * self.usable(block) if self.masked else losses
 
         return self._mean_per_member(squares)
 
