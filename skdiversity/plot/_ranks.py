@@ -1,8 +1,10 @@
 """The critical-difference diagram."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy.stats import studentized_range
@@ -12,6 +14,9 @@ from .._comparison.result import Comparison
 from .._comparison.significance import counted, floor_note, wilcoxon_tests
 from .._utils.checks import check_option, check_share
 from ._style import CHOSEN, POOL, new_axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(eq=False, repr=False)
@@ -55,7 +60,7 @@ class CriticalDifferenceDisplay:
         scoring: str | None = None,
         test: str = "nemenyi",
         alpha: float = 0.05,
-        ax: Any = None,
+        ax: Axes | None = None,
     ) -> Self:
         """Draw the result of :func:`~skdiversity.compare_criteria`.
 
@@ -101,7 +106,7 @@ class CriticalDifferenceDisplay:
             note = floor_note(scores, len(tests), unit, alpha)
         return cls(ranks, _alike_runs(names, pairs), gap, note).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on an Axes, or on a new figure."""
         count, values = len(self.ranks), list(self.ranks.values())
         on_left, first_label = (count + 1) // 2, 1 + 0.5 * len(self.groups)
