@@ -13,6 +13,7 @@ from .._comparison.records import observation_unit
 from .._comparison.result import Comparison
 from .._comparison.significance import counted, floor_note, wilcoxon_tests
 from .._utils.checks import check_option, check_share
+from .._utils.typing import Params
 from ._style import CHOSEN, POOL, new_axes
 
 if TYPE_CHECKING:
@@ -134,7 +135,7 @@ class CriticalDifferenceDisplay:
             side = "right" if is_left else "left"
             ax.text(edge, row, text, ha=side, va="center", parse_math=False)
         for at, (first, last) in enumerate(self.groups):
-            bar = {
+            bar: Params = {
                 "color": CHOSEN,
                 "linewidth": 4,
                 "solid_capstyle": "round",
