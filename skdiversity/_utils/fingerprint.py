@@ -174,6 +174,8 @@ class _Survey:
         for name, value in list(vars(kind).items()):
             if inspect.ismemberdescriptor(value) or inspect.isgetsetdescriptor(value):
                 continue
+            if name == "__annotate_func__":  # Python 3.14 keeps annotations as code.
+                continue
             if inspect.isroutine(value) or isinstance(value, property):
                 self._note(f"{kind.__qualname__}.{name}", value)
             elif not name.startswith(("__", "_abc_")):
@@ -219,7 +221,10 @@ class _Survey:
                 self._files.add((path, scope.get("__package__") or ""))
             return True
         package = module.partition(".")[0]
-        version = getattr(sys.modules.get(package), "__version__", None)
+        if package in sys.stdlib_module_names:  # Their own versions are deprecated.
+            version: object = sys.version
+        else:
+            version = getattr(sys.modules.get(package), "__version__", None)
         fact = package, str(version or sources.file_digest(path))
         if fact not in self._facts:
             self._facts.append(fact)
