@@ -37,11 +37,6 @@ TIE_BREAKER = "first_class_wins_ties"
 SHRUNK_TREES = "shrunk_trees"
 """The name under which an export stacks trees whose leaves were refitted."""
 
-TIE_BREAKER = "first_class_wins_ties"
-"""The name of the voter, of negligible weight, that settles the ties of an export."""
-SHRUNK_TREES = "shrunk_trees"
-"""The name of the forest inside the export of a shrunk classifier."""
-
 Entries = list[tuple[str, Model]]
 
 
