@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import get_scorer
 
-from .._estimator.ensemble import FittedEnsemble
+from .._estimator.ensemble import FittedEnsemble, whole_ensemble
 from .._estimator.judging import CheckRows, collect_beside_check
 from .._estimator.prune import prune
 from .._estimator.shrinking import count_nodes
@@ -193,9 +193,7 @@ class _Split:
 
     def _first(self, pool: Pool, count: int | None) -> _Built:
         """Return the first members of a pool, or all, with their parent's weights."""
-        voters = np.flatnonzero(pool.whole_weights[:count])
-        members, rule = [pool.members[at] for at in voters], pool.rule(self._plan())
-        return _Built(FittedEnsemble(members, pool.whole_weights[voters], rule, voters))
+        return _Built(whole_ensemble(pool, pool.rule(self._plan()), count))
 
     def _prune(self, plan: Plan) -> _Built:
         predicted, check = self._predicted(plan)

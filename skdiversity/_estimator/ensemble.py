@@ -60,8 +60,10 @@ class FittedEnsemble:
         yield self.rule.vote((answers[at] for at in order), self.weights[order])
 
 
-def whole_ensemble(pool: Pool, rule: VoteRule) -> FittedEnsemble:
-    """Return every member of a pool that has a weight, with its parent's weights."""
-    voters = np.flatnonzero(pool.whole_weights)
+def whole_ensemble(
+    pool: Pool, rule: VoteRule, count: int | None = None
+) -> FittedEnsemble:
+    """Return a pool's members, or its first `count`, with their parent's weights."""
+    voters = np.flatnonzero(pool.whole_weights[:count])
     members = [pool.members[at] for at in voters]
     return FittedEnsemble(members, pool.whole_weights[voters], rule, voters)
