@@ -208,7 +208,7 @@ def find_judge(
             origin == "check"
             and data.has_labels
             and judged.has_labels
-            and _is_honest(predicted)
+            and predicted.is_honest
         ):
             _warn_if_unlike(whole_votes, matrices[1], pool.whole_weights)
     judge = Judge(
@@ -223,12 +223,8 @@ def find_judge(
     return Judging(judge, judged.X, votes, taken)
 
 
-def _is_honest(predicted: PoolPredictions) -> bool:
-    return predicted.source != "train" and predicted.leak is None
-
-
 def _refuse_dishonest_rows(predicted: PoolPredictions, plan: Plan) -> None:
-    if not _is_honest(predicted) or predicted.source == "out_of_fold":
+    if not predicted.is_honest or predicted.source == "out_of_fold":
         evidence = predicted.leak or f"cv={predicted.source!r}"
         reason = f"the pool was trained on these ({evidence})"
     elif predicted.source == "oob" and plan.max_nodes is not None:

@@ -135,7 +135,7 @@ def _teaching(
     y = honest = None
     if data.has_labels:
         y = data.task.encode(data.y, pool.classes, "y", "the pool")
-    if data.has_labels and predicted.source != "train" and predicted.leak is None:
+    if data.has_labels and predicted.is_honest:
         shares, voted = tally(votes, pool.whole_weights)
         honest = np.full((len(everything.y), votes.width), np.nan)
         honest[predicted.rows[votes.stored_rows[voted]]] = shares.T[voted]

@@ -43,6 +43,11 @@ class PoolPredictions:
     """The evidence, if there is any, that members were trained on these rows."""
     _votes: dict[VoteRule, PredictionMatrix] = field(default_factory=dict, init=False)
 
+    @property
+    def is_honest(self) -> bool:
+        """Whether no member is known to be judged on its training rows."""
+        return self.source != "train" and self.leak is None
+
     def matrix(self, rule: VoteRule) -> PredictionMatrix:
         """Pair the predictions with the targets and weights given to ``fit``."""
         answers, data, classes = self.answers, self.data, self.pool.classes
