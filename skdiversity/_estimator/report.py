@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._pool.costs import count_parts
 from .._pool.inputs import as_rows, take_rows
-from .._utils.typing import Data, Model
+from .._utils.typing import Data, Model, Scoring
 from ..metrics._paired import (
     PairedScores,
     check_confidence,
@@ -18,7 +18,7 @@ from ..metrics._paired import (
     reads_probabilities,
     scoring_name,
 )
-from ..metrics._rows import ScoredRows, Scoring
+from ..metrics._rows import ScoredRows
 from .contenders import (
     Contender,
     find_parent,

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._utils.typing import Array
+from .._utils.typing import Array, Scoring
 from ..criteria._registry import scores_numbers
 from ..metrics._paired import (
     PairedScores,
@@ -18,7 +18,7 @@ from ..metrics._paired import (
     default_scoring,
     scoring_name,
 )
-from ..metrics._rows import ScoredRows, Scoring
+from ..metrics._rows import ScoredRows
 
 Kept = Literal["shrunk trees", "members", "whole pool"]
 JudgedOn = Literal["check", "holdout", "oob"]

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.metrics import get_scorer
 
 from .._predictions.rules import PROBABILITY_FLOOR, winners
-from .._utils.typing import Array
+from .._utils.typing import Array, Scoring
 from ._influence import TAIL_FACTOR
-from ._rows import Influence, ScoredRows, Scoring
+from ._rows import Influence, ScoredRows
 from ._scoring import score_outputs
 
 N_BLOCKS = 40

@@ -17,10 +17,10 @@ from scipy.special import ndtri
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from .._utils.typing import Array
+from .._utils.typing import Array, Scoring
 from ._influence import closed_form
 from ._jackknife import Jackknife
-from ._rows import Influence, ScoredRows, Scoring
+from ._rows import Influence, ScoredRows
 
 
 class Difference(NamedTuple):

@@ -1,15 +1,10 @@
 """The rows on which two models are compared, and how they bear on a score."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
 from .._utils.typing import Array
-
-Scoring: TypeAlias = str | Callable[..., float]
-"""The name of a scikit-learn scorer, or ``scorer(estimator, X, y)``."""
 
 
 class ScoredRows:

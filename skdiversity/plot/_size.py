@@ -20,7 +20,7 @@ from .._estimator.contenders import (
 from .._pool.inputs import as_rows
 from .._predictions.tally import tally
 from .._utils.checks import warn
-from .._utils.typing import Array, Data, Model
+from .._utils.typing import Array, Data, Model, Scoring
 from ..metrics._paired import (
     PairedScores,
     check_confidence,
@@ -29,7 +29,7 @@ from ..metrics._paired import (
     reads_probabilities,
     scoring_name,
 )
-from ..metrics._rows import ScoredRows, Scoring
+from ..metrics._rows import ScoredRows
 from ._base import PredictionDisplay
 from ._scene import OPTIMISTIC, Scene, spread_steps
 from ._stages import MOST_SIZES, Point, member_stages, node_stages, point_of
