@@ -392,3 +392,17 @@ def test_a_stack_with_its_default_final_estimator_is_a_member():
     stack = ens.StackingClassifier([("bayes", GaussianNB())], cv=2)
     model = prune([stack], X, y, cv=2)
     assert_allclose(model.predict_proba(X), clone(stack).fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize("kind", ["classifier", "regressor"])
+def test_a_tree_without_a_weighted_row_is_named(kind):
+    X, y, X_new, y_new = make_data(40, 2)
+    forest, pruner = {
+        "classifier": (ens.RandomForestClassifier, DiversityPruningClassifier),
+        "regressor": (ens.RandomForestRegressor, DiversityPruningRegressor),
+    }[kind]
+    pool = forest(20, random_state=0).fit(X, y, sample_weight=np.arange(40) < 2)
+    if all(tree.tree_.n_node_samples[0] for tree in pool):
+        pytest.skip("This scikit-learn draws only rows that have a weight.")
+    with pytest.raises(ValueError, match=r"'member_\d+' .* has a weight of zero"):
+        pruner(pool).fit(X_new, y_new)

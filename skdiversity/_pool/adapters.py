@@ -228,4 +228,12 @@ class TreeMember(Member):
         return self.columns[values.argmax(axis=1)].take(leaves)
 
     def _leaf_outputs(self, leaves: Array) -> Array:
-        return self._align(self.estimator.tree_.value[:, 0].take(leaves, axis=0))
+        values = self.estimator.tree_.value[:, 0]
+        if len(values) == 1 and np.isnan(values).any():
+            with self.blame():
+                raise ValueError(
+                    "It predicts NaN, because every row that it was trained on has a "
+                    "weight of zero. Give a weight to more rows and classes, or drop "
+                    "the rows without one before training."
+                )
+        return self._align(values.take(leaves, axis=0))
