@@ -42,3 +42,13 @@ def test_a_hook_that_would_be_ignored_is_refused(base, hook):
     mine = type("Mine", (base,), {hook: lambda self, *arguments: 0.0})
     with pytest.raises(TypeError, match=f"defines {hook}, .* Subclass Criterion"):
         select_members(*datasets.make_toy_votes(), criterion=mine())
+
+
+@pytest.mark.parametrize("search", ["forward", "backward", "floating", "cluster"])
+def test_a_criterion_that_gives_nan_is_named_as_the_cause(search):
+    class Undefined(criteria.Criterion):
+        def evaluate_all(self, shares, votes):
+            return np.full(len(shares), np.nan)
+
+    with pytest.raises(ValueError, match="criterion gave NaN for member"):
+        select_members(*datasets.make_toy_votes(), criterion=Undefined(), search=search)
