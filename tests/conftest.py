@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from sklearn.utils import check_random_state
 from threadpoolctl import threadpool_limits
 
 os.environ["MPLBACKEND"] = "Agg"
@@ -8,6 +9,18 @@ os.environ["MPLBACKEND"] = "Agg"
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
 threadpool_limits(1)  # Reading the warning filters has already loaded some libraries.
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--seed", type=int, default=0, help="seeds the unseeded estimators"
+    )
+
+
+@pytest.fixture(autouse=True)
+def seeded(request):
+    """Make ``random_state=None`` repeatable, whichever tests ran before."""
+    check_random_state(None).seed(request.config.getoption("--seed"))
 
 
 def pytest_collection_modifyitems(items):

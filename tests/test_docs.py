@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from sklearn.utils import check_random_state
 
 import skdiversity
 from skdiversity.criteria import CRITERIA
@@ -28,7 +27,6 @@ BLOCKS = {
 @pytest.mark.parametrize("page", BLOCKS)
 def test_python_blocks_run_and_show_something(page, capsys):
     for block in BLOCKS[page]:
-        check_random_state(None).seed(0)  # The pages leave some models unseeded.
         exec(block, {"__name__": "example"})
         assert capsys.readouterr().out or "assert" in block
 
