@@ -4,6 +4,7 @@ from functools import wraps
 
 import numpy as np
 import pytest
+from helpers import Counted, make_data, prune
 from numpy.testing import assert_allclose
 from sklearn import config_context, metrics
 from sklearn.metrics import get_scorer, make_scorer
@@ -160,3 +161,17 @@ def test_auto_serves_a_class_of_one_row(n_classes, scoring):
     assert np.isfinite(
         select_members(y, proba, criterion=scoring).path["cv_loss"]
     ).all()
+
+
+@pytest.mark.parametrize(
+    ("scoring", "other"), [("roc_auc", "roc_auc_ovr"), ("f1", "f1_macro")]
+)
+def test_a_scorer_of_two_classes_is_refused_for_three_before_training(scoring, other):
+    X, y, _, _ = make_data(30)
+    advice = f"'{scoring}' cannot score the classes .* such as '{other}'"
+    Counted.fits.clear()
+    with pytest.raises(ValueError, match=advice):
+        prune([Counted(), Counted()], X, y, criterion=scoring)
+    assert not Counted.fits
+    with pytest.raises(ValueError, match=advice):
+        select_members(y, np.full((30, 2, 3), 1 / 3), criterion=scoring)

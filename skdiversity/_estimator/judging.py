@@ -132,7 +132,6 @@ def collect_beside_check(
     data = checked_rows(
         settings, X, plan.task.clean(y), sample_weight, params.get("groups")
     )
-    plan.tolerance.check_task(plan.task.classes_in(data.y))
     used, hidden = set_aside(data, settings.cv, settings.split_seed)
     rest = data.take(used)
     params = params_for_rows(params, used, len(data.y))

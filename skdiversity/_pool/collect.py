@@ -69,6 +69,7 @@ def collect(
         _check_size(plan, template.size)
     plan.rule(template.lacks_proba)
     y = settings.task.clean(y)
+    plan.check_classes(settings.task.classes_in(y))
     routed, groups = settings.route(template.pool, params)
     data = checked_rows(settings, X, y, sample_weight, groups)
     trainer = Trainer(

@@ -9,8 +9,10 @@ from .._predictions.rules import HARD, MEAN, SOFT, VOTE_RULES, VoteRule
 from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from .._utils.checks import check_option, check_weights, is_count, is_fraction
 from .._utils.solvers import check_program_size
-from ..criteria import Criterion
+from .._utils.typing import Array
+from ..criteria import Criterion, Scorer
 from ..criteria._registry import CriterionLike, criterion_for, describe
+from ..metrics._paired import check_scoring
 from ..search import SEARCHES, Budget, Cluster, Exact, Search
 from .sizing import Sizing, ToleratedSize, get_sizing
 from .tolerance import Tolerance
@@ -74,6 +76,13 @@ class Plan:
         self.search.check_pool(n_members)
         if not isinstance(self.weights, str):
             check_weights(self.weights, "weights", n_members, "member")
+
+    def check_classes(self, classes: Array) -> None:
+        """Refuse a scorer that cannot score these classes; regression has none."""
+        if self.tolerance is not None:
+            self.tolerance.check_task(classes)
+        if isinstance(self.criterion, Scorer) and len(classes) > 1:
+            check_scoring(self.criterion.scoring, classes)
 
     def check_rows(self, n_rows: int, n_members: int) -> None:
         """Refuse a program that is already known to be too large to solve."""

@@ -10,6 +10,7 @@ from .._utils.typing import Array, Scoring
 from ..metrics._areas import AreaMetric
 from ..metrics._confusion import ConfusionMetric
 from ..metrics._known_scorers import recognise
+from ..metrics._paired import check_scoring
 from ..metrics._ranks import DECIMALS
 from ..metrics._scoring import score_outputs
 from ._area_objective import area_objective
@@ -69,6 +70,8 @@ class Scorer(Criterion):
             return area_objective(votes, weights, metric)
         if isinstance(metric, ConfusionMetric):
             return ConfusionObjective(votes, weights, metric)
+        if votes.n_classes and len(present := np.unique(votes.y)) > 1:
+            check_scoring(self.scoring, np.sort(votes.classes[present]))
         scorer = get_scorer(self.scoring)
 
         def evaluate(shares: Array) -> Array:

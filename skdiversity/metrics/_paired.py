@@ -17,6 +17,7 @@ from scipy.special import ndtri
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from .._utils.checks import show
 from .._utils.typing import Array, Scoring
 from ._influence import closed_form
 from ._jackknife import Jackknife
@@ -117,15 +118,21 @@ def check_scoring(scoring: Scoring, classes: Array | None = None) -> None:
     else:
         y, outputs = np.array([0.5, 1.5, 3.25]), np.array([[0.75, 1.25, 3.5]])
     rows = ScoredRows(y, classes)
-    task = f"{len(classes)} classes" if len(classes) else "a numeric target"
+    task = f"the classes {show(classes)}" if len(classes) else "a numeric target"
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             _influence_on(scoring, rows).score(outputs)
     except (AttributeError, TypeError, ValueError) as error:
+        averaged = {f"{scoring}_macro", f"{scoring}_ovr"} & {
+            *metrics.get_scorer_names()
+        }
+        other = (
+            averaged.pop() if averaged and len(classes) else default_scoring(classes)
+        )
         raise ValueError(
-            f"scoring={scoring!r} cannot score {task}. Use one that can, such as "
-            f"{default_scoring(classes)!r}. The scorer said: {error}"
+            f"The scorer {scoring!r} cannot score {task}. Use one that can, such as "
+            f"{other!r}. The scorer said: {error}"
         ) from error
 
 
