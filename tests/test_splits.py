@@ -104,3 +104,17 @@ def test_a_program_that_is_too_large_is_refused_before_training(cv, n_rows):
     with pytest.raises(ValueError, match="limited to"):
         model.fit(np.zeros((n_rows, 1)), np.arange(n_rows) % 2)
     assert Counted.fits == []
+
+
+@pytest.mark.parametrize("pool", [ExtraTreesClassifier(3), [GaussianNB()]])
+def test_a_single_group_is_named_as_the_cause(pool):
+    with pytest.raises(ValueError, match="all in one group"):
+        DiversityPruningClassifier(pool).fit(X, y, groups=np.zeros(120))
+
+
+@pytest.mark.parametrize(
+    ("weight", "job"), [(ROWS < 90, "judge"), (ROWS >= 90, "train")]
+)
+def test_a_split_whose_one_side_has_no_weight_is_refused(weight, job):
+    with pytest.raises(ValueError, match=f"leaves none of them to {job}"):
+        fit([(ROWS[:90], ROWS[90:])], sample_weight=weight)

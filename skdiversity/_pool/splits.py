@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 
-from .._selection.rows import N_FOLDS, Split, hold_out, stratified_folds
+from .._selection.rows import N_FOLDS, Split, count_groups, hold_out, stratified_folds
 from .._utils.checks import check_option, is_count, is_fraction, show, warn
 from .._utils.typing import Array, Folds
 from .copies import seeded_splitter
@@ -53,6 +53,14 @@ def make_splits(cv: Folds, data: Dataset, folds: bool, seed: int) -> list[Split]
         raise ValueError(
             f"Too few rows ({len(y)} samples) to hold any out for selection. Pass more "
             "rows per class, or cv='train'."
+        )
+    counts = counted_rows(data)
+    judges = any(counts[test].any() for _, test in chosen)
+    if not (judges and all(counts[train].any() for train, _ in chosen)):
+        raise ValueError(
+            f"Only {counts.sum()} of {len(y)} rows have a weight, and a split leaves "
+            f"none of them to {'train' if judges else 'judge'} the members. Give a "
+            "weight to more rows and classes, or drop the rows without one."
         )
     return chosen
 
@@ -123,7 +131,8 @@ def _positions(rows: ArrayLike) -> Array:
 def _folds(cv: Folds, y: Array, groups: Array | None) -> list[Split]:
     _, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
     if groups is not None:
-        n_folds = min(N_FOLDS, len(np.unique(groups))) if isinstance(cv, str) else cv
+        n_groups = count_groups(groups)
+        n_folds = min(N_FOLDS, n_groups) if isinstance(cv, str) else cv
         return list(StratifiedGroupKFold(n_folds).split(codes, codes, groups))
     if isinstance(cv, str):
         fold_of = stratified_folds(codes, N_FOLDS)

@@ -32,7 +32,7 @@ def relative_row_weights(weights: Array | None) -> Array | None:
 
 def repeats_per_weight(weights: Array | None) -> float | None:
     """Return how many rows a relative weight of 1 repeats, if weights are counts."""
-    if weights is None or (weights % 1).any():
+    if weights is None or (weights % 1).any() or not weights.any():
         return None
     relative = relative_row_weights(weights)
     return float(weights.max() / (1.0 if relative is None else relative.max()))

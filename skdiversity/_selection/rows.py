@@ -19,6 +19,7 @@ def stratified_folds(strata: Array, n_folds: int) -> Array:
 def hold_out(share: float, strata: Array, groups: Array | None, seed: int) -> Split:
     """Return the rows kept, and a share of each stratum or of the groups."""
     if groups is not None:
+        count_groups(groups)
         splitter = GroupShuffleSplit(1, test_size=share, random_state=seed)
         return next(splitter.split(strata, strata, groups))
     # scikit-learn's stratified split refuses a class with one row.
@@ -27,3 +28,13 @@ def hold_out(share: float, strata: Array, groups: Array | None, seed: int) -> Sp
         rows = rng.permutation(np.flatnonzero(strata == label))
         held[rows[: min(max(1, round(share * len(rows))), len(rows) - 1)]] = True
     return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def count_groups(groups: Array) -> int:
+    """Return the number of groups, and refuse one alone, which cannot be divided."""
+    if (n_groups := len(np.unique(groups))) < 2:
+        raise ValueError(
+            "The rows to divide are all in one group, so none can be held out. Pass "
+            "rows of more groups, or leave groups out."
+        )
+    return n_groups
