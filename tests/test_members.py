@@ -406,3 +406,19 @@ def test_a_tree_without_a_weighted_row_is_named(kind):
         pytest.skip("This scikit-learn draws only rows that have a weight.")
     with pytest.raises(ValueError, match=r"'member_\d+' .* has a weight of zero"):
         pruner(pool).fit(X_new, y_new)
+
+
+def test_nodes_are_counted_inside_members_that_are_made_of_trees():
+    forest = ens.RandomForestClassifier(**SMALL).fit(X, y)
+    piped = make_pipeline(StandardScaler(), DecisionTreeClassifier()).fit(X, y)
+    expected = sum(tree.tree_.node_count for tree in [*forest, piped[-1]])
+    assert keep_all([forest, piped], X_new, y_new).n_nodes_ == expected
+    assert keep_all([forest, GaussianNB().fit(X, y)], X_new, y_new).n_nodes_ is None
+
+
+@pytest.mark.parametrize("name", ["tree_", "estimators_", "n_nodes_"])
+@pytest.mark.parametrize("value", [3, {"left": None}, []])
+def test_another_librarys_attributes_are_not_taken_for_trees(name, value):
+    member = GaussianNB().fit(X, y)
+    setattr(member, name, value)
+    assert keep_all([member], X_new, y_new).n_nodes_ is None

@@ -11,9 +11,8 @@ from sklearn.metrics import get_scorer
 from .._estimator.ensemble import FittedEnsemble, whole_ensemble
 from .._estimator.judging import CheckRows, collect_beside_check
 from .._estimator.prune import prune
-from .._estimator.shrinking import count_nodes
 from .._pool.collect import PoolSettings
-from .._pool.costs import count_parts
+from .._pool.costs import count_nodes, count_parts
 from .._pool.gather import PoolPredictions
 from .._pool.inputs import Dataset
 from .._pool.pairwise import cut_columns

@@ -15,6 +15,7 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._pool.collect import PoolSettings
+from .._pool.costs import count_nodes
 from .._pool.gather import PoolPredictions
 from .._pool.inputs import as_rows, column_names, count_rows
 from .._pool.member import as_estimator
@@ -45,7 +46,7 @@ from .parameters import (
 )
 from .persistence import POOL_NOT_SAVED, from_plain, to_plain
 from .prune import Pruned, prune
-from .shrinking import check_shrinkable, count_nodes
+from .shrinking import check_shrinkable
 from .skipping import prune_working, report_failures
 
 _PLAN_OPTIONS = {

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._pool.adapters import Member
 from .._pool.copies import unfitted_copy
+from .._pool.costs import count_nodes
 from .._pool.inputs import Route
 from .._pool.structure import models_of, stays_as_it_is
 from .._predictions.rules import (
@@ -24,7 +25,6 @@ from .._selection.tolerance import ToleranceResult
 from .._utils.typing import Array, Params
 from ..metrics import DiversityReport, RegressionReport
 from .ensemble import FittedEnsemble
-from .shrinking import count_nodes
 from .tokens import as_tokens, from_tokens, issue_tokens, receive_tokens
 
 FORMAT = 2

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.base import clone
 
-from .._pool.costs import measure_costs
+from .._pool.costs import count_nodes, measure_costs
 from .._pool.gather import PoolPredictions
 from .._pool.predict import Poll
 from .._predictions.matrix import PredictionMatrix
@@ -22,7 +22,7 @@ from .._utils.parallel import Progress
 from .._utils.typing import Array
 from .ensemble import FittedEnsemble
 from .judging import CheckRows, Judging, find_judge
-from .shrinking import count_nodes, node_budgets, shrunk_ensembles
+from .shrinking import node_budgets, shrunk_ensembles
 
 
 @dataclass

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.tree import BaseDecisionTree
 
 from .._pool.adapters import Member
+from .._pool.costs import count_nodes
 from .._pool.gather import PoolPredictions
 from .._pool.inputs import Inputs, Route
 from .._pool.member import MemberWrapper
@@ -78,14 +79,6 @@ def _not_trees(reason: str) -> ValueError:
     return ValueError(
         f"max_nodes shrinks scikit-learn decision trees, but {reason}. Pass a forest "
         "or bagged trees as the pool, or limit n_estimators instead."
-    )
-
-
-def count_nodes(members: list[Member]) -> int | None:
-    """Return the members' total number of nodes, or None unless all are trees."""
-    trees = [getattr(member.estimator, "tree_", None) for member in members]
-    return (
-        None if None in trees else sum(int(tree.node_count) for tree in trees if tree)
     )
 
 

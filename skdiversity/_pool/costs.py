@@ -1,5 +1,6 @@
 """What each member costs to keep."""
 
+from collections.abc import Iterable
 from time import perf_counter
 
 import numpy as np
@@ -19,10 +20,13 @@ def measure_costs(kind: str, members: list[Member], X: Data, rule: VoteRule) -> 
     if kind == "latency":
         inputs = Inputs(take_rows(X, np.arange(1)))
         return np.array([_latency(member, inputs, rule) for member in members])
-    costs = []
-    for member in members:
-        with member.blame():
-            costs.append(_count_nodes(member.estimator))
+    costs = [_nodes_in(member.estimator) for member in members]
+    if None in costs:
+        with members[costs.index(None)].blame():
+            raise ValueError(
+                "cost='nodes' counts the nodes of scikit-learn trees, and it has none. "
+                "Use cost='latency', or one number per member."
+            )
     return np.array(costs)
 
 
@@ -38,30 +42,36 @@ def _latency(member: Member, inputs: Inputs, rule: VoteRule) -> float:
     return float(np.median(seconds))
 
 
+def count_nodes(members: list[Member]) -> int | None:
+    """Return the members' total number of nodes, if all are made of trees."""
+    return _total_nodes(member.estimator for member in members)
+
+
 def count_parts(model: Model) -> tuple[int, int | None]:
     """Return a fitted model's members, and its nodes if it is made of trees."""
     core = unwrap(model).core
-    if hasattr(core, "n_nodes_"):
-        return core.n_estimators_, core.n_nodes_
-    n_members = len(getattr(core, "estimators_", [core]))
-    try:
-        return n_members, _count_nodes(core)
-    except ValueError:  # It is not made of scikit-learn trees.
-        return n_members, None
+    return len(getattr(core, "estimators_", [core])), _nodes_in(core)
 
 
-def _count_nodes(model: Model) -> int:
-    core = unwrap(model).core
-    if isinstance(core, TransformedTargetRegressor):
-        return _count_nodes(core.regressor_)
-    if hasattr(core, "tree_"):
-        return int(core.tree_.node_count)
-    if not hasattr(core, "estimators_"):
-        raise ValueError(
-            "cost='nodes' counts the nodes of scikit-learn trees, and it has none. Use "
-            "cost='latency', or one number per member."
-        )
-    parts = core.estimators_
-    return sum(
-        map(_count_nodes, parts.flat if isinstance(parts, np.ndarray) else parts)
-    )
+def _total_nodes(models: Iterable[Model]) -> int | None:
+    total = 0
+    for model in models:
+        if (n_nodes := _nodes_in(model)) is None:
+            return None
+        total += n_nodes
+    return total
+
+
+def _nodes_in(model: Model) -> int | None:
+    if hasattr(getattr(model, "tree_", None), "node_count"):
+        return int(model.tree_.node_count)
+    if (core := unwrap(model).core) is not model:
+        return _nodes_in(core)
+    if isinstance(model, TransformedTargetRegressor):
+        return _nodes_in(model.regressor_)
+    if hasattr(model, "pool_n_nodes_"):  # A pruned model.
+        return model.n_nodes_
+    parts = getattr(model, "estimators_", None)
+    if isinstance(parts, np.ndarray):
+        parts = list(parts.flat)
+    return _total_nodes(parts) if parts and isinstance(parts, list) else None

@@ -108,7 +108,8 @@ cv_ : str
     Where the predictions came from: "oob", "out_of_fold", "holdout", "train", or
     "given" for the rows passed with a fitted pool.
 n_nodes_, pool_n_nodes_ : int or None
-    The number of nodes of this model and of the whole pool, if the members are trees.
+    The number of nodes of this model and of the whole pool, if the members are
+    scikit-learn trees or are made of them.
 shrunk_ : bool
     Whether the trees were cut and refitted. If so, ``estimators_``, ``n_nodes_`` and
     ``feature_importances_`` describe the new trees. The diagnostics, which are
