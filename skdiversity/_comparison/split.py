@@ -1,7 +1,7 @@
 """One split of a comparison: train once, prune many times, then test."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import NamedTuple
 
@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.metrics import get_scorer
 
 from .._estimator.ensemble import FittedEnsemble, whole_ensemble
-from .._estimator.judging import CheckRows, collect_beside_check
+from .._estimator.judging import CheckRows, collect_hiding_rows
 from .._estimator.prune import prune
-from .._pool.collect import PoolSettings
+from .._pool.collect import PoolSettings, collect
 from .._pool.costs import count_nodes, count_parts
 from .._pool.gather import PoolPredictions
 from .._pool.inputs import Dataset
@@ -20,8 +20,7 @@ from .._pool.train import SeededPool, Trainer
 from .._pool.unpack import Pool
 from .._predictions.rules import HARD, MEAN
 from .._selection.plan import Plan, make_plan
-from .._selection.tolerance import Tolerance
-from .._utils.typing import Array, Folds, Model, Scoring
+from .._utils.typing import Array, Folds, Model, Params, Scoring
 from ..criteria import Scorer
 from ..criteria._registry import CriterionLike
 from .methods import FRESH, RANDOM, SINGLE, WHOLE, Method, Size
@@ -82,12 +81,6 @@ class _Built(NamedTuple):
     ensemble: FittedEnsemble
     seconds: float = 0.0
     is_shrunk: bool = False
-
-
-class _AnyPlan(Plan):
-    """Stands for all methods while predictions are collected, so it needs them all."""
-
-    needs_whole_pool = True
 
 
 class _Split:
@@ -164,11 +157,12 @@ class _Split:
             route=lambda _, params: ({}, params.get("groups")),
             positions=data.positions,
         )
-        plan = _AnyPlan(**vars(self._plan(size=Tolerance(0.01) if hides else 1)))
-        params = {} if data.groups is None else {"groups": data.groups}
-        predicted, _, check = collect_beside_check(
-            settings, plan, data.X, data.y, None, params, has_check=False
-        )
+        plan = replace(self._plan(), shares_predictions=True)
+        params: Params = {} if data.groups is None else {"groups": data.groups}
+        arguments = settings, plan, data.X, data.y, None, params
+        if not hides:
+            return collect(*arguments), None
+        predicted, _, check = collect_hiding_rows(*arguments)
         return predicted, check
 
     def _matching(self, size: float | str | None) -> int:

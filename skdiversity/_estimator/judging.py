@@ -111,10 +111,7 @@ def collect_beside_check(
     params: Params,
     has_check: bool,
 ) -> tuple[PoolPredictions, Array, CheckRows | None]:
-    """Collect predictions, first hiding rows from training if a `Tolerance` needs some.
-
-    Also return the positions in X of the rows that were used, and the hidden rows.
-    """
+    """Collect predictions, by `collect_hiding_rows` if a `Tolerance` needs rows."""
     if plan.tolerance and hasattr(unwrap(settings.pool).core, "final_estimator"):
         warn(
             "The Tolerance is measured against the vote of the stack's members, since "
@@ -129,6 +126,21 @@ def collect_beside_check(
     ):
         predicted = collect(settings, plan, X, y, sample_weight, params)
         return predicted, np.arange(count_rows(X)), None
+    return collect_hiding_rows(settings, plan, X, y, sample_weight, params)
+
+
+def collect_hiding_rows(
+    settings: PoolSettings,
+    plan: Plan,
+    X: Data,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    params: Params,
+) -> tuple[PoolPredictions, Array, CheckRows]:
+    """Collect the predictions of a pool that is trained without some of the rows.
+
+    Also return the positions in X of the rows that were used, and the hidden rows.
+    """
     data = checked_rows(
         settings, X, plan.task.clean(y), sample_weight, params.get("groups")
     )

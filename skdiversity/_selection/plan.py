@@ -42,6 +42,8 @@ class Plan:
     """A name or an array; these weights take part in selection."""
     weight_fitter: WeightFitter | None
     max_nodes: float | Tolerance | None = None
+    shares_predictions: bool = False
+    """Whether other plans will select from the predictions collected for this one."""
 
     @property
     def tolerance(self) -> Tolerance | None:
@@ -63,8 +65,8 @@ class Plan:
     @property
     def needs_whole_pool(self) -> bool:
         """Whether it needs every final member, with both labels and probabilities."""
-        shrinks = self.max_nodes is not None
-        return self.measures_costs or shrinks or self.tolerance is not None
+        limits_size = self.max_nodes is not None or self.tolerance is not None
+        return limits_size or self.measures_costs or self.shares_predictions
 
     def weighs_by(self, *names: str) -> bool:
         """Tell whether the weights in selection are one of some named kinds."""
