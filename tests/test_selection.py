@@ -395,3 +395,11 @@ def test_log_loss_keeps_exact_sums_when_a_search_backtracks(search):
         for m in path["members"]
     ]
     assert_allclose(path["criterion"], expected)
+
+
+def test_worst_rows_that_no_member_gets_right_leave_the_weights_equal():
+    votes = [[1, 1], [1, 1], [0, 1], [1, 0], [0, 0]]
+    found = select_members(
+        [0] * 5, votes, n_estimators=2, weights=MaxMargin(0.3), classes=[0, 1]
+    )
+    assert_allclose(found.weights, [0.5, 0.5])

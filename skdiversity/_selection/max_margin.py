@@ -71,7 +71,9 @@ def _raise_mean_of_worst(support: Array, caps: Array) -> Array:
         method="highs-ipm",  # The simplex method takes time quadratic in the rows.
         options={"presolve": False},
     )
-    return (-_solved(result).ineqlin.marginals).clip(min=0)
+    if _solved(result).fun < 1e-9 * n_rows:  # No member supports the worst rows.
+        return np.ones(n_members)
+    return (-result.ineqlin.marginals).clip(min=0)
 
 
 def _solved(result: OptimizeResult) -> OptimizeResult:
