@@ -24,6 +24,7 @@ from skdiversity._trees.build import build_forest, make_template
 from skdiversity._trees.cut import Cut
 from skdiversity._trees.losses import Logistic, Softmax, Squared
 from skdiversity._trees.nodes import NodeTable, find_leaves
+from skdiversity._trees.refit import newton_step
 
 TRAIN, TEST = slice(0, 200), slice(200, None)
 
@@ -315,3 +316,21 @@ def test_progress_is_shown_only_when_asked_for(case, capsys):
 def test_enough_trees_are_offered_to_fill_the_budget():
     for budget in 3, 1000, 30_000, 100_000:
         assert budget / 200 <= trees_for_budget(budget, 100_000, 500) <= 500
+
+
+@pytest.mark.parametrize("kind", [Logistic, Softmax])
+def test_a_newton_step_that_overshoots_is_shortened(kind):
+    """A leaf of a rare class starts with a steep slope and hardly any curvature."""
+    in_leaf = np.arange(20_000) < 200
+    rare = 0.7 * in_leaf
+    shares = np.column_stack([1 - rare, rare])
+    loss = kind(shares if kind is Softmax else shares[:, 1:], np.ones(len(rare)))
+    scores = np.tile(loss.best_constant().astype(np.float32), (len(rare), 1))
+
+    def log_loss():
+        logits = scores if kind is Softmax else np.column_stack([0 * scores, scores])
+        return -(shares * log_softmax(logits, axis=1)).sum()
+
+    before, values = log_loss(), np.zeros((1, scores.shape[1]), np.float32)
+    newton_step(sparse.csr_array([in_leaf], dtype="f"), loss, values, scores, 4)
+    assert log_loss() < before / 2

@@ -9,6 +9,8 @@ from .._utils.typing import Array, Rows
 
 ALL = slice(None)
 LEAST_RIDGE, RIDGE_ROWS = 1.0, 20
+LARGEST_LOGIT = 40
+"""Its exponential is far from overflowing single precision."""
 
 
 class Loss(ABC):
@@ -20,6 +22,10 @@ class Loss(ABC):
         # The ridge weighs as much as some rows do, so noisy classes get more of it.
         curvature = self.slope(self.targets).sum(axis=1).mean(dtype=np.float64)
         self.ridge = LEAST_RIDGE + RIDGE_ROWS * float(curvature)
+
+    @abstractmethod
+    def by_row(self, scores: Array) -> Array:
+        """Return each row's loss."""
 
     @abstractmethod
     def predict(self, scores: Array) -> Array:
@@ -41,9 +47,9 @@ class Loss(ABC):
         diagonal *= weights
         return gradient, diagonal
 
-    def gradient(self, scores: Array) -> Array:
-        """Return the gradient alone, for all rows."""
-        return (self.predict(scores) - self.targets) * self.weights
+    def value(self, scores: Array) -> float:
+        """Return the weighted sum of the rows' losses."""
+        return float((self.by_row(scores) * self.weights[:, 0]).sum(dtype=np.float64))
 
     def hessian(self, scores: Array) -> Callable[[Array], Array]:
         """Return a function that multiplies changes of the scores by the Hessian."""
@@ -60,6 +66,9 @@ class Loss(ABC):
 class Squared(Loss):
     """Half the squared error."""
 
+    def by_row(self, scores: Array) -> Array:
+        return (scores - self.targets)[:, 0] ** 2 / 2
+
     def predict(self, scores: Array) -> Array:
         return scores
 
@@ -72,6 +81,10 @@ class Squared(Loss):
 
 class Logistic(Loss):
     """Cross-entropy of two classes, with one score: the second class's log odds."""
+
+    def by_row(self, scores: Array) -> Array:
+        softplus = np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores)))
+        return (softplus - self.targets * scores)[:, 0]
 
     def predict(self, scores: Array) -> Array:
         return 0.5 + 0.5 * np.tanh(0.5 * scores)
@@ -89,8 +102,13 @@ class Logistic(Loss):
 class Softmax(Logistic):
     """Cross-entropy with one score for each class."""
 
+    def by_row(self, scores: Array) -> Array:
+        scores = np.clip(scores, -LARGEST_LOGIT, LARGEST_LOGIT)
+        true = np.einsum("ij,ij->i", self.targets, scores)
+        return np.log(np.einsum("ij->i", np.exp(scores, out=scores))) - true
+
     def predict(self, scores: Array) -> Array:
-        outputs = np.clip(scores, -40, 40)
+        outputs = np.clip(scores, -LARGEST_LOGIT, LARGEST_LOGIT)
         np.exp(outputs, out=outputs)
         outputs /= np.einsum("ij->i", outputs)[:, None]
         return outputs

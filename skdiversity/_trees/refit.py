@@ -37,16 +37,21 @@ def newton_step(
             size, before = _dot(residual, residual * inverse), size
             direction = residual * inverse + size / before * direction
 
-    # Far from the optimum, a full step can overshoot: the slope then turns upward.
+    # Far from the optimum, a full step can overshoot.
+    start = _objective(loss, values, scores)
     slope = _dot(gradient, change) + ridge * _dot(values, step)
     for _ in range(10):
-        gradient = loss.gradient(scores + change)
-        if _dot(gradient, change) + ridge * _dot(values + step, step) <= -slope / 2:
+        if _objective(loss, values + step, scores + change) <= start + slope / 4:
             values += step
             scores += change
             return
+        slope /= 2
         step /= 2
         change /= 2
+
+
+def _objective(loss: Loss, values: Array, scores: Array) -> float:
+    return loss.value(scores) + loss.ridge * _dot(values, values) / 2
 
 
 def _dot(first: Array, second: Array) -> float:
