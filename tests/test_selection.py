@@ -254,6 +254,16 @@ def test_auto_equals_selection_on_folds():
     assert found.size == 1 + np.argmax(losses <= 1.01 * losses.min())
 
 
+def test_auto_passes_over_a_few_members_that_rule_out_a_true_class():
+    y = np.arange(200) % 2
+    certain = np.where(np.arange(200) < 10, 1 - y, y)
+    table = {"certain": 1.0 * certain, "unsure": 0.5 + 0.05 * (2 * certain - 1)}
+    found = select_members(y, table)
+    assert found.path["cv_loss"].argmin() == 0
+    assert found.names == ["certain", "unsure"]
+    assert select_members(y, table, voting="hard").names == ["certain"]
+
+
 @pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy", "roc_auc"])
 def test_auto_respects_the_users_metric(metric):
     """One timid member is never wrong. Only the Brier loss gains from the bold ones."""

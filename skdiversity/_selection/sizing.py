@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import TOLERANCE, VoteRule
+from .._predictions.rules import SOFT, TOLERANCE, VoteRule
 from .._predictions.tasks import CLASSIFICATION, REGRESSION
 from .._utils.checks import is_count, is_fraction, warn
 from .._utils.typing import Array
@@ -27,6 +27,7 @@ MIN_PICKS_WITH_REPLACEMENT = 50
 AUTO_LIMIT, SLOW_AUTO_LIMIT = 1000, 50
 RELATIVE_SLACK = {CLASSIFICATION: (0.01, 0.02), REGRESSION: (0.0025, 0.03)}
 """How far above the best loss "auto" may stay: on a full table, and out of bag."""
+FEW_MEMBERS, LOG_LOSS_SLACK = 10, 0.1
 
 Folds = list[tuple[PredictionMatrix, PredictionMatrix]]
 
@@ -138,10 +139,15 @@ class CrossValidatedSize(Sizing):
 
     def solve(self, problem: Problem) -> Sized:
         losses = self._held_out_losses(problem)
-        size = self._smallest_good(losses, problem.votes)
         # The path shows the sizes that were passed over, too.
         objective, search = problem.objective(), problem.search
         trace = search.survey(objective, len(losses), problem.replace)
+        size = self._smallest_good(losses, problem.votes)
+        if size <= FEW_MEMBERS and problem.criterion.sized_by == "brier":
+            unfit = _overconfident(problem, trace.subsets[:FEW_MEMBERS])
+            if unfit[size - 1]:
+                others = np.where(unfit, np.inf, losses[: len(unfit)])
+                size = self._smallest_good(others, problem.votes)
         search.refine(objective, trace, size, problem.replace)
         is_capped = len(losses) == problem.auto_limit < problem.n_voters
         if is_capped and losses.argmin() >= 0.8 * len(losses):
@@ -259,6 +265,19 @@ def get_sizing(n_estimators: object, criterion: Criterion) -> Sizing:
     # The best infidelity is zero, so a share of it would keep every member.
     slack = 0.01 if criterion.sized_by == "fidelity" else 0.0
     return CrossValidatedSize(get_loss(criterion.sized_by), absolute_slack=slack)
+
+
+def _overconfident(problem: Problem, subsets: list[Array]) -> Array:
+    """Mark the subsets whose log loss is far above that of the best among them.
+
+    A few members can all give a row's true class no chance. The Brier loss charges
+    little for that, but whoever uses the probabilities pays dearly.
+    """
+    votes = problem.votes
+    if votes.rule != SOFT or votes.masked:
+        return np.zeros(len(subsets), dtype=bool)
+    losses = get_loss("log_loss")(votes, subsets, problem.weights)
+    return losses > (1 + LOG_LOSS_SLACK) * losses.min() + TOLERANCE
 
 
 def _folds(votes: PredictionMatrix) -> Folds:
