@@ -14,7 +14,7 @@ from .teaching import Teaching
 
 MIN_NODES = 3
 """One split and its two leaves."""
-OVERSHOOT = 3
+OVERSHOOT = 6
 """How many times the budget the trees grow to, before they are cut back."""
 GROWTH, KEPT_PER_ROUND = 0.6, 0.75
 WORK_FROM_ROOTS = 2 * 10**8
