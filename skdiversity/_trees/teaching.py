@@ -9,6 +9,8 @@ from scipy.optimize import minimize_scalar
 from .._utils.typing import Array, Data, Rows
 
 ENTRIES_TO_CALIBRATE = 2**20
+EXTRA_POWER = 1.3
+"""Mixing rows and cutting trees both blur the pool's answers, which this offsets."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Teaching:
 
 @dataclass(frozen=True)
 class RealRows:
-    """The rows that count, their targets, and the power that calibrates the pool."""
+    """The rows that count, their targets, and the power for the pool's answers."""
 
     X: Data
     targets: Array
@@ -87,7 +89,9 @@ def label_real_rows(teaching: Teaching) -> RealRows:
     spread = labels - np.average(labels, axis=0, weights=counted)
     total = counted @ (spread**2).sum(axis=1)
     targets[known] += errors * (unexplained / total if unexplained < total else 1)
-    return RealRows(X, targets, weights, power)
+    return RealRows(
+        X, targets, weights, EXTRA_POWER * power if teaching.n_classes else 1.0
+    )
 
 
 def sharpen(shares: Array, power: float) -> Array:
