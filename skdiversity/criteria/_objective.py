@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from math import isnan
 from typing import Literal, Protocol
 
 import numpy as np
@@ -68,7 +67,10 @@ class Objective:
     def score(self, counts: Array, candidates: Array, step: int) -> Array:
         """Move to a subset, and return its :meth:`score_steps`."""
         self.move_to(counts)
-        return self._without_nan(self.score_steps(candidates, step), candidates)
+        scores = self.score_steps(candidates, step)
+        if np.isnan(scores).any():
+            raise self._undefined(scores, candidates)
+        return scores
 
     def best(self, counts: Array, candidates: Array, step: int) -> tuple[int, float]:
         """Return the best candidate and its value; of equals, the first."""
@@ -76,13 +78,15 @@ class Objective:
         alone = self.size + step == 1
         if alone and self.first_pick == "accuracy":
             candidates = self._most_accurate(candidates, step)
-        scores = self._without_nan(self.score_contenders(candidates, step), candidates)
+        scores = self.score_contenders(candidates, step)
         tied = near_best(scores, self.votes.task.unit)
+        if not tied[first := tied.argmax()]:  # Only NaN leaves no score the best.
+            raise self._undefined(scores, candidates)
         if alone and self.first_pick == "score_then_accuracy":
             member = self._most_accurate(candidates[tied], step)[0]
         else:
             member = self.break_tie(candidates[tied], step)
-        return int(member), float(scores[tied.argmax()])
+        return int(member), float(scores[first])
 
     def counts_of(self, subset: Array) -> Array:
         """Return how often a list of pool positions holds each member."""
@@ -123,14 +127,12 @@ class Objective:
         """Return each candidate's signed weight; one number if all are equal."""
         return float(step) if self.uniform else step * self.weights[candidates]
 
-    def _without_nan(self, scores: Array, candidates: Array) -> Array:
-        if isnan(scores.max(initial=0)):
-            raise ValueError(
-                f"The criterion gave NaN for member {candidates[np.isnan(scores)][0]}, "
-                f"from a subset of {self.size}. Make it return a number, larger for "
-                "better, or -inf for a subset that it cannot judge."
-            )
-        return scores
+    def _undefined(self, scores: Array, candidates: Array) -> ValueError:
+        return ValueError(
+            f"The criterion gave NaN for member {candidates[np.isnan(scores)][0]}, "
+            f"from a subset of {self.size}. Make it return a number, larger for "
+            "better, or -inf for a subset that it cannot judge."
+        )
 
     def _most_accurate(self, candidates: Array, step: int) -> Array:
         left = candidates
