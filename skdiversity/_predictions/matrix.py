@@ -222,7 +222,9 @@ class PredictionMatrix:
         if self.masked:
             usable = self.usable(rows, members)[:, None]
             return np.multiply(given, usable, dtype=np.float64, order="C")
-        return given.astype(np.float64, order="C")
+        stored = self.stored_proba
+        is_view = stored is not None and np.may_share_memory(given, stored)
+        return given.astype(np.float64, order="C", copy=is_view)
 
     def support(self, rows: Rows = ALL, members: Array | None = None) -> Array:
         """Return what members add to each class's total, (members, classes, rows).
