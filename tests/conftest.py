@@ -17,10 +17,18 @@ def pytest_addoption(parser):
     )
 
 
-@pytest.fixture(autouse=True)
-def seeded(request):
-    """Make ``random_state=None`` repeatable, whichever tests ran before."""
-    check_random_state(None).seed(request.config.getoption("--seed"))
+def pytest_collectstart(collector):
+    seed_globally(collector.config)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item):
+    seed_globally(item.config)
+
+
+def seed_globally(config):
+    """Make ``random_state=None`` repeatable, also in fixtures and docstrings."""
+    check_random_state(None).seed(config.getoption("--seed"))
 
 
 def pytest_collection_modifyitems(items):
