@@ -230,10 +230,18 @@ def _may_go_better(settings: ComparisonSettings, outcomes: list[Record]) -> bool
     return not has_pool or any("MemoryError" in error for error in errors)
 
 
-def _run(is_parallel: bool, *arguments: Model) -> list[Record]:
+def _run(
+    is_parallel: bool,
+    settings: ComparisonSettings,
+    pool: Model,
+    data: Dataset,
+    train: Array,
+    test: Array,
+    seed: int,
+) -> list[Record]:
     # The splits already fill the workers.
     with joblib.parallel_config("sequential") if is_parallel else nullcontext():
-        return run_split(*arguments)
+        return run_split(settings, pool, data, train, test, seed)
 
 
 def _named_data(

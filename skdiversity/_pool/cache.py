@@ -65,7 +65,7 @@ def without_speed_settings(pool: Model) -> list[tuple[str, Model]]:
     return copies
 
 
-def in_one_layout(X: Data) -> Model:
+def in_one_layout(X: Data) -> Data:
     """Make arrays with the same values hash alike."""
     return np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X
 

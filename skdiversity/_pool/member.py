@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
@@ -42,7 +43,7 @@ class MemberWrapper(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
-    def fit(self, X: Data, y: Model, **params: object) -> Self:
+    def fit(self, X: Data, y: ArrayLike, **params: object) -> Self:
         """Do nothing: the member is fitted already."""
         return self
 

@@ -274,7 +274,7 @@ def _held_models(wrapper: Model) -> list[Model]:
     ]
 
 
-def stays_as_it_is(model: Model, prefit: Model) -> bool:
+def stays_as_it_is(model: Model, prefit: bool | str) -> bool:
     """Tell whether a model is taken for fitted under a value of ``prefit``."""
     if prefit is False or model is None:
         return False
@@ -291,7 +291,7 @@ def _wraps_frozen(model: Model) -> bool:
     return is_wrapper and any(isinstance(p, FrozenEstimator) for p in parts_of(model))
 
 
-def is_kept(pool: Model, prefit: Model) -> bool:
+def is_kept(pool: Model, prefit: bool | str) -> bool:
     """Tell whether a pool is used as it is, and refuse a half-fitted one."""
     if prefit is False:
         return False
