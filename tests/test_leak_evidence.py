@@ -247,6 +247,17 @@ def test_a_frozen_target_encoder():
     assert fit(pool(slice(120)), IDS[120:], CODES[120:]).cv_ == "out_of_fold"
 
 
+def test_a_frozen_target_encoder_before_fitted_bags():
+    def pool(rows):
+        encoder = FrozenEstimator(TargetEncoder().fit(IDS[rows], CODES[rows]))
+        bagging = ens.RandomForestClassifier(20, random_state=0)
+        return make_pipeline(encoder, bagging).fit(IDS[120:], CODES[120:])
+
+    with leak("target encoder"):
+        fit(pool(slice(120, None)), IDS[120:], CODES[120:])
+    assert fit(pool(slice(120)), IDS[120:], CODES[120:]).cv_ == "oob"
+
+
 class Careless(ClassifierMixin, BaseEstimator):
     """Takes row weights, and ignores them."""
 

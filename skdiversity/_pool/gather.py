@@ -14,7 +14,7 @@ from ..exceptions import LeakageWarning
 from .adapters import Member
 from .bag_checks import bag_flaw
 from .inputs import Dataset, Inputs, take_rows
-from .leakage import evidence_in_predictions, training_evidence
+from .leakage import evidence_in_predictions, frozen_step_evidence, training_evidence
 from .out_of_bag import Bags
 from .predict import Answers
 from .skipping import ask_pool
@@ -127,7 +127,7 @@ def gather_from_fitted(
         predicted = replace(predicted, source="oob", mask=~bags.in_bag)
         flaw = _SPLITS_GROUPS if data.groups is not None else None
         return predicted.leaking(
-            flaw or bag_flaw(pool, data, inputs),
+            flaw or bag_flaw(pool, data, inputs) or frozen_step_evidence(pool, data),
             "The pool was trained on these rows, and its out-of-bag rows are not "
             "honest: {}. Pass rows that the pool never saw, or an unfitted pool.",
         )

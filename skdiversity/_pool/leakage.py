@@ -5,12 +5,15 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
 
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import HARD, MEAN, SOFT
 from .._predictions.tasks import task_of
 from .._utils.typing import Array, Model
 from .adapters import Member
+from .copies import parts_of, unfitted_copy
 from .inputs import Dataset, Inputs, take_rows
 from .out_of_bag import Bags, drawn_rows, own_bag, probes
 from .parts import Part, Parts, SeenRows
@@ -34,6 +37,14 @@ def training_evidence(pool: Model, data: Dataset) -> str | None:
     parts = Parts()
     parts.add(pool, SeenRows(lambda: inputs, _signed(y), classes))
     return _first_evidence(_tests(parts, parts.groups, data.sample_weight))
+
+
+def frozen_step_evidence(pool: Pool, data: Dataset) -> str | None:
+    """Do the same for the frozen steps before a pool's members, which no bag limits."""
+    steps = [] if pool.parent is None else pool.parent.steps
+    if not any(isinstance(part, FrozenEstimator) for part in parts_of(steps)):
+        return None
+    return training_evidence(make_pipeline(*unfitted_copy(steps), None), data)
 
 
 def evidence_in_predictions(
