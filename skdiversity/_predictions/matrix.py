@@ -372,8 +372,11 @@ class PredictionMatrix:
 def complete_proba(stored: Array, n_classes: int, is_rounded: bool) -> Array:
     """Add the first of two classes if axis 1 lacks it, or make that axis sum to 1."""
     if stored.shape[1] < n_classes:
-        positive = stored.clip(0, 1)
-        return np.concatenate([1 - positive, positive], axis=1)
+        proba = np.empty((len(stored), 2, *stored.shape[2:]), stored.dtype)
+        first, second = proba[:, :1], proba[:, 1:]
+        second[:] = stored  # Reordering alone is much faster than while computing.
+        np.subtract(1, second.clip(0, 1, out=second), out=first)
+        return proba
     if is_rounded:
         return stored / stored.sum(axis=1, keepdims=True, dtype=np.float64)
     return stored
