@@ -22,6 +22,8 @@ BINARY = [
     make_scorer(metrics.average_precision_score, pos_label="a", **PROBA),
     make_scorer(metrics.fbeta_score, beta=2, pos_label="b"),
     make_scorer(metrics.precision_score, pos_label="a", zero_division=1),
+    "matthews_corrcoef",
+    make_scorer(metrics.cohen_kappa_score, weights="quadratic"),
 ]
 MULTICLASS = [
     "roc_auc_ovr",

@@ -14,6 +14,57 @@ from ..metrics._confusion import ConfusionMetric
 from ._objective import Objective
 
 
+def confusion_objective(
+    votes: PredictionMatrix, weights: Array, metric: ConfusionMetric
+) -> Objective:
+    """Return the fastest objective for a metric of the confusion matrix."""
+    kind = _TwoClasses if votes.n_classes == 2 else _ManyClasses
+    return kind(votes, weights, metric)
+
+
+class _TwoClasses(Objective):
+    """Decides each row by one comparison, of the second class's lead with zero."""
+
+    def __init__(
+        self, votes: PredictionMatrix, weights: Array, metric: ConfusionMetric
+    ) -> None:
+        super().__init__(votes, weights)
+        self._metric, self._lead = metric, np.zeros(votes.n_rows)
+        self._by_class = votes.ideal() * votes.row_weight
+        self._leads = BlockStream(
+            self._read, votes.n_rows, votes.n_members, CACHE_SIZED
+        )
+
+    def _read(self, block: slice, members: Array | None = None) -> Array:
+        """Return the lead that each member gives, (members, rows)."""
+        support = self.votes.support(block, members)
+        weights = self.weights if members is None else self.weights[members]
+        return (support[:, 1] - support[:, 0]) * weights[:, None]
+
+    def update(self, member: int, amount: float) -> None:
+        picks = round(amount / self.weights[member])
+        self._lead += picks * self._read(slice(None), np.array([member]))[0]
+
+    def score_steps(self, candidates: Array, step: int) -> Array:
+        needed = step * (TOLERANCE * (self.vote_weight + 1) - self._lead)
+        compare = np.greater if step > 0 else np.less
+        table = np.zeros((2, 2, self.votes.n_members))
+        for block, leads in self._leads:
+            wins = compare(leads, needed[block])
+            # Subtracting from the totals would leave a class that never wins a residue.
+            table[:, 0] += self._weigh(block, ~wins)
+            table[:, 1] += self._weigh(block, wins)
+        return self._metric.value(self._metric.count_table(table[..., candidates]))
+
+    def _weigh(self, block: slice, wins: Array) -> Array:
+        """Return the weight of each true class among each member's marked rows."""
+        by_class = self._by_class[:, block]
+        if self.votes.sample_weight is not None:
+            return by_class @ wins.astype(np.float64).T
+        both = np.packbits(by_class > 0, axis=1)[:, None] & np.packbits(wins, axis=1)
+        return np.bitwise_count(both).sum(axis=2, dtype=np.uint32)
+
+
 class _Gains:
     """What each member would add to the class totals of a block of rows."""
 
@@ -44,7 +95,7 @@ class _BallotGains(_Gains):
         return (labels == codes[:, None].astype(labels.dtype)) * self._weights
 
 
-class ConfusionObjective(Objective):
+class _ManyClasses(Objective):
     """Compares only the classes that some member could make win on a row.
 
     Under every vote rule the largest total wins, so no shares are computed.

@@ -15,7 +15,7 @@ from ..metrics._ranks import DECIMALS
 from ..metrics._scoring import score_outputs
 from ._area_objective import area_objective
 from ._base import Criterion
-from ._confusion_objective import ConfusionObjective
+from ._confusion_objective import confusion_objective
 from ._objective import Objective, VoteObjective
 
 
@@ -69,7 +69,7 @@ class Scorer(Criterion):
         if isinstance(metric, AreaMetric):
             return area_objective(votes, weights, metric)
         if isinstance(metric, ConfusionMetric):
-            return ConfusionObjective(votes, weights, metric)
+            return confusion_objective(votes, weights, metric)
         if votes.n_classes and len(present := np.unique(votes.y)) > 1:
             check_scoring(self.scoring, np.sort(votes.classes[present]))
         scorer = get_scorer(self.scoring)

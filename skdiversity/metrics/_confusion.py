@@ -67,6 +67,12 @@ class ConfusionMetric:
         sums = [np.bincount(codes, mass, self._n_classes) for mass in masses]
         return np.concatenate([*sums, [costs.sum()]])[:, None]
 
+    def count_table(self, table: Array) -> Array:
+        """Return the sums from the row weights by true class, winner and vote."""
+        costs = 1 - np.eye(self._n_classes) if self._costs is None else self._costs
+        hits, cost = table.diagonal().T, np.tensordot(costs, table, 2)
+        return np.vstack([table.sum(axis=0), hits, cost])
+
     def _amounts(self, rows: Array, codes: Array) -> tuple[Array, Array, Array]:
         """Return what each win adds to the predictions, the hits and the cost."""
         y, weight = self._y[rows], self._row_weight[rows]
