@@ -14,8 +14,8 @@ from .teaching import Teaching
 
 MIN_NODES = 3
 """One split and its two leaves."""
-OVERSHOOT = 6
-"""How many times the budget the trees grow to, before they are cut back."""
+OVERSHOOT, LEAST_OVERSHOOT = 6, 2
+"""The trees grow to so many times the smallest budget, and the largest one."""
 GROWTH, KEPT_PER_ROUND = 0.6, 0.75
 WORK_FROM_ROOTS = 2 * 10**8
 """The most targets times nodes for which growth starts at the roots."""
@@ -84,12 +84,13 @@ def _walk_down(
     verbose: int,
 ) -> Iterator[ShrunkForest]:
     rng = np.random.default_rng(seed)
-    lesson = prepare_lesson(trees, features, teaching, budgets[0], rng, verbose)
+    lesson = prepare_lesson(trees, features, teaching, budgets[-1], rng, verbose)
     table = NodeTable(trees, lesson.leaves)
     cut = Cut(
         table, lesson.loss, _most_trees(budgets[0] * len(trees) / len(table.tree))
     )
-    _grow(cut, budgets[0], verbose)
+    peak = max(OVERSHOOT * budgets[-1], LEAST_OVERSHOOT * budgets[0])
+    _grow(cut, budgets[0], min(peak, len(table.tree)), verbose)
     template = make_template(teaching.X.shape[1], teaching.n_classes)
     progress = Progress("cutting nodes", max(1, cut.n_nodes - budgets[-1]), verbose)
     for budget in budgets:
@@ -109,8 +110,7 @@ def _most_trees(whole_trees: float) -> int:
     return int(max(5, 14 * whole_trees**0.5, 2 * whole_trees))
 
 
-def _grow(cut: Cut, budget: int, verbose: int) -> None:
-    size = min(OVERSHOOT * budget, len(cut.table.tree))
+def _grow(cut: Cut, budget: int, size: int, verbose: int) -> None:
     progress = Progress("choosing nodes", size, verbose)
     # Growing from the roots finds better splits, but takes many more rounds.
     if cut.loss.targets.size * budget > WORK_FROM_ROOTS:
