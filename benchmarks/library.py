@@ -176,7 +176,7 @@ def describe(results, rival):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=8)
     parser.add_argument("--data-sets", nargs="+", default=DATA_SETS)
     parser.add_argument("--cache", help="a folder in which to keep the predictions")
     parser.add_argument("--criteria", action="store_true", help="add every criterion")
