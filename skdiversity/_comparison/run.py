@@ -1,8 +1,8 @@
 """Compare criteria on the same pools and splits."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -210,12 +210,12 @@ def _finish(
     settings: ComparisonSettings, jobs: list[_Job], n_jobs: int | None, verbose: int
 ) -> None:
     is_parallel = joblib.effective_n_jobs(n_jobs) > 1
+    run = partial(_without_workers, run_split) if is_parallel else run_split
     tasks = [
-        (is_parallel, settings, job.pool, job.data, job.train, job.test, job.seed)
-        for job in jobs
+        (settings, job.pool, job.data, job.train, job.test, job.seed) for job in jobs
     ]
     progress = Progress("splits", len(jobs), verbose)
-    for job, outcomes in zip(jobs, run_tasks(_run, tasks, n_jobs), strict=True):
+    for job, outcomes in zip(jobs, run_tasks(run, tasks, n_jobs), strict=True):
         job.outcomes = outcomes
         if job.file is not None and not _may_go_better(settings, outcomes):
             write_outcomes(job.file, outcomes)
@@ -230,18 +230,12 @@ def _may_go_better(settings: ComparisonSettings, outcomes: list[Record]) -> bool
     return not has_pool or any("MemoryError" in error for error in errors)
 
 
-def _run(
-    is_parallel: bool,
-    settings: ComparisonSettings,
-    pool: Model,
-    data: Dataset,
-    train: Array,
-    test: Array,
-    seed: int,
+def _without_workers(
+    work: Callable[..., list[Record]], *arguments: object
 ) -> list[Record]:
-    # The splits already fill the workers.
-    with joblib.parallel_config("sequential") if is_parallel else nullcontext():
-        return run_split(settings, pool, data, train, test, seed)
+    """Keep a split from starting workers, since the splits already fill them."""
+    with joblib.parallel_config("sequential"):
+        return work(*arguments)
 
 
 def _named_data(
