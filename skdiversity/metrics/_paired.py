@@ -124,16 +124,18 @@ def check_scoring(scoring: Scoring, classes: Array | None = None) -> None:
             warnings.simplefilter("ignore")
             _influence_on(scoring, rows).score(outputs)
     except (AttributeError, TypeError, ValueError) as error:
-        averaged = {f"{scoring}_macro", f"{scoring}_ovr"} & {
-            *metrics.get_scorer_names()
-        }
-        other = (
-            averaged.pop() if averaged and len(classes) else default_scoring(classes)
-        )
         raise ValueError(
             f"The scorer {scoring!r} cannot score {task}. Use one that can, such as "
-            f"{other!r}. The scorer said: {error}"
+            f"{_alternative(scoring, classes)!r}. The scorer said: {error}"
         ) from error
+
+
+def _alternative(scoring: str, classes: Array) -> str:
+    """Name a scorer's average over the classes if it has one, or else the default."""
+    for name in f"{scoring}_macro", f"{scoring}_ovr":
+        if len(classes) and name in metrics.get_scorer_names():
+            return name
+    return default_scoring(classes)
 
 
 class _WithoutProbabilities(ClassifierMixin, BaseEstimator):
