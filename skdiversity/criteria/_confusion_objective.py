@@ -32,18 +32,12 @@ class _TwoClasses(Objective):
         self._metric, self._lead = metric, np.zeros(votes.n_rows)
         self._by_class = votes.ideal() * votes.row_weight
         self._leads = BlockStream(
-            self._read, votes.n_rows, votes.n_members, CACHE_SIZED
+            lambda block: _leads(votes, block) * weights[:, None],
+            *(votes.n_rows, votes.n_members, CACHE_SIZED),
         )
 
-    def _read(self, block: slice, members: Array | None = None) -> Array:
-        """Return the lead that each member gives, (members, rows)."""
-        support = self.votes.support(block, members)
-        weights = self.weights if members is None else self.weights[members]
-        return (support[:, 1] - support[:, 0]) * weights[:, None]
-
     def update(self, member: int, amount: float) -> None:
-        picks = round(amount / self.weights[member])
-        self._lead += picks * self._read(slice(None), np.array([member]))[0]
+        self._lead += amount * _leads(self.votes, slice(None), np.array([member]))[0]
 
     def score_steps(self, candidates: Array, step: int) -> Array:
         needed = step * (TOLERANCE * (self.vote_weight + 1) - self._lead)
@@ -63,6 +57,14 @@ class _TwoClasses(Objective):
             return by_class @ wins.astype(np.float64).T
         both = np.packbits(by_class > 0, axis=1)[:, None] & np.packbits(wins, axis=1)
         return np.bitwise_count(both).sum(axis=2, dtype=np.uint32)
+
+
+def _leads(
+    votes: PredictionMatrix, block: slice, members: Array | None = None
+) -> Array:
+    """Return how much more members give to the second class, (members, rows)."""
+    support = votes.support(block, members)
+    return support[:, 1] - support[:, 0]
 
 
 class _Gains:
