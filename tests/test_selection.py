@@ -413,3 +413,10 @@ def test_worst_rows_that_no_member_gets_right_leave_the_weights_equal():
         [0] * 5, votes, n_estimators=2, weights=MaxMargin(0.3), classes=[0, 1]
     )
     assert_allclose(found.weights, [0.5, 0.5])
+
+
+def test_max_margin_copes_with_supports_near_the_solvers_tolerance():
+    true = np.array([[6.1e-8, 1.9e-8, 0], [0.33, 0.33, 1], [0.67, 0.67, 0]])
+    proba = np.stack([true, 1 - true], axis=2)
+    found = select_members([0, 0, 0], proba, n_estimators=3, weights="max_margin")
+    assert (true @ found.weights_by_position).min() == pytest.approx(6.1e-8, abs=1e-7)

@@ -1,5 +1,7 @@
 """The linear programs that weight members for the largest margin."""
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 from scipy.optimize import OptimizeResult, linprog
@@ -37,7 +39,8 @@ def _raise_least(support: Array) -> Array:
         held[short[np.argsort(levels[short])[:batch]]] = True
         # Variables: the weights, then the least support.
         is_weight = np.append(np.ones(n_members), 0.0)
-        result = linprog(
+        solve = partial(
+            linprog,
             is_weight - 1,
             A_ub=np.column_stack([-support[held], np.ones(held.sum())]),
             b_ub=np.zeros(held.sum()),
@@ -45,6 +48,8 @@ def _raise_least(support: Array) -> Array:
             b_eq=[1.0],
             bounds=(0, 1),
         )
+        if not (result := solve()).success:  # Tiny supports can mislead the presolver.
+            result = solve(options={"presolve": False})
         weights = _solved(result).x[:-1]
         levels = support @ weights
         short = np.flatnonzero(levels < levels[held].min() - 1e-9)
