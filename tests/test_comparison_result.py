@@ -2,18 +2,15 @@
 
 import json
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from releases import DATA, stored_by
 from scipy import stats
-from test_release import release  # noqa: F401
 
 from skdiversity import Comparison
 from skdiversity.plot import CriticalDifferenceDisplay
-
-DATA = Path(__file__).parent / "data"
 
 
 def record(dataset, split, method, score, **more):
@@ -173,8 +170,8 @@ def test_format_1_loses_nothing_and_gains_the_tables():
     assert cells(result.to_markdown(), " | ")[2] == ["data", "0.750", "**0.875**", "-"]
 
 
-def test_a_released_pickle_gains_the_tables(release):  # noqa: F811
-    stored, answers = release
+def test_a_released_pickle_gains_the_tables():
+    stored, answers = stored_by(1)
     result = stored["comparison"]
     expected = {method: np.mean(scores) for method, scores in answers["scores"].items()}
     assert result.table().mean().to_dict() == pytest.approx(expected)

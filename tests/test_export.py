@@ -4,7 +4,6 @@ import copy
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -13,6 +12,7 @@ import pytest
 from helpers import WORDS, Threshold, fitted_library, library, make_data, prune
 from numpy.testing import assert_allclose, assert_array_equal
 from pools import ENSEMBLES, forest
+from releases import DATA
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.naive_bayes import GaussianNB
@@ -210,9 +210,7 @@ def test_the_pickle_names_none_of_our_classes_but_the_estimator():
 
 def test_format_1_still_opens():
     """The file is never regenerated. Its members hold no scikit-learn state."""
-    model = pickle.loads(
-        (Path(__file__).parent / "data" / "estimator-1.pickle").read_bytes()
-    )
+    model = pickle.loads((DATA / "estimator-1.pickle").read_bytes())
     assert all(isinstance(member, Threshold) for member in model.estimators_)
     assert model.selected_names_ == ["a", "b"]
     assert model.predict_proba([[1, -1, 0]]).tolist() == [[0.25, 0.75]]

@@ -5,13 +5,12 @@ import lzma
 import pickle
 import tracemalloc
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from releases import stored_by
 from scipy.special import expit, logit, softmax
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import (
@@ -341,12 +340,7 @@ def test_an_estimators_selection_repeats_its_picks_and_its_predictions(voting):
     assert_allclose(selection.predict_proba(table), model.predict_proba(X), atol=1e-12)
     assert_array_equal(selection.predict(table), model.predict(X))
 
-
-def test_a_selection_pickled_by_the_release_blends():
-    version = sklearn.__version__.rpartition(".")[0]
-    path = Path(__file__).parent / "data/release-1" / f"sklearn-{version}.pickle.xz"
-    if not path.exists():
-        pytest.skip("A pickle opens only under the scikit-learn that wrote it.")
+    stored, answers = stored_by(1)
     stored, answers = pickle.loads(lzma.decompress(path.read_bytes()))
     old, proba = stored["selections"]["brier"], answers["members"][0]
     blend = old.weights @ proba[:, old.indices]

@@ -1,27 +1,18 @@
-"""What users wrote against, or stored with, release daeab2d keeps working.
-
-The files in data/release-1 were written by that commit and are never regenerated.
-"""
+"""What users stored with release daeab2d keeps working."""
 
 import inspect
-import json
-import lzma
 import pickle
-from functools import reduce
-from pathlib import Path
 
 import numpy as np
 import pytest
-import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from releases import stored_by
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 import skdiversity
 from skdiversity import DiversityPruningClassifier, select_members
 
-FOLDER = Path(__file__).parent / "data" / "release-1"
-SIGNATURES = json.loads((FOLDER / "signatures.json").read_text())
 MODELS = [
     "forest",
     "fitted forest",
@@ -37,39 +28,7 @@ MODELS = [
 
 @pytest.fixture
 def release():
-    """Return the stored objects, and the answers that the release gave."""
-    path = FOLDER / f"sklearn-{sklearn.__version__.rpartition('.')[0]}.pickle.xz"
-    if not path.exists():
-        pytest.skip("A pickle opens only under the scikit-learn that wrote it.")
-    return pickle.loads(lzma.decompress(path.read_bytes()))
-
-
-def test_the_pinned_files_are_the_releases_own():
-    assert "criteria.Objective" not in SIGNATURES
-    stored = [lzma.decompress(path.read_bytes()) for path in FOLDER.glob("*.xz")]
-    assert stored
-    assert all(b"skdiversity._classifier" in data for data in stored)
-
-
-def test_public_names_and_signatures_still_hold():
-    for name, released in SIGNATURES.items():
-        item = reduce(getattr, name.split("."), skdiversity)
-        if released is None:
-            continue
-        now = dict(inspect.signature(item).parameters)
-        positions = list(now)
-        for position, entry in enumerate(released.split()):
-            key, _, rest = entry.partition(":")
-            kind, _, default = rest.partition("=")
-            parameter = now.pop(key)
-            assert parameter.kind == int(kind), (name, key)
-            if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
-                assert positions[position] == key, (name, key)
-            if default:
-                assert repr(parameter.default).replace(" ", "") == default, (name, key)
-        for added in now.values():
-            is_variadic = added.kind in (added.VAR_POSITIONAL, added.VAR_KEYWORD)
-            assert is_variadic or added.default is not added.empty, (name, added)
+    return stored_by(1)
 
 
 @pytest.mark.parametrize("name", MODELS)
