@@ -10,6 +10,7 @@ LAYERS = [
     "exceptions",
     "_utils",
     "_predictions",
+    "_tables",
     "metrics",
     "criteria",
     "search",

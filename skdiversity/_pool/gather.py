@@ -6,8 +6,8 @@ import numpy as np
 
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import HARD, SOFT, VoteRule
-from .._predictions.validation import relative_row_weights, repeats_per_weight
 from .._selection.plan import Plan
+from .._tables.validation import relative_row_weights, repeats_per_weight
 from .._utils.checks import is_fraction, warn
 from .._utils.typing import Array, Folds
 from ..exceptions import LeakageWarning

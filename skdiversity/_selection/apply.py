@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 from .._predictions.labels import encode, encode_known
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import MEAN, VoteRule
-from .._predictions.tables import Columns, Table, TableLike, are_names, check_row_order
 from .._predictions.tasks import NO_CLASSES, REGRESSION
-from .._predictions.validation import check_labels, check_numbers, check_probabilities
+from .._tables.read import Columns, Table, TableLike, are_names, check_row_order
+from .._tables.validation import check_labels, check_numbers, check_probabilities
 from .._utils.checks import show
 from .._utils.typing import Array
 

@@ -12,8 +12,8 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint
 
 from .._predictions.matrix import PredictionMatrix
-from .._predictions.tables import TableLike
-from .._predictions.validation import as_matrix
+from .._tables.read import TableLike
+from .._tables.validation import as_matrix
 from .._utils.docs import shared_docs
 from .._utils.solvers import (
     Program,

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import MEAN, VoteRule, level_ties, named_rule
-from .._predictions.tables import TableLike, position_names
 from .._predictions.tally import staged_brier, tally
-from .._predictions.validation import check_classes
+from .._tables.read import TableLike, position_names
+from .._tables.validation import check_classes
 from .._utils.checks import warn
 from .._utils.typing import Array, Values
 from .apply import as_unlabelled_matrix, read_chosen

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import HARD, MEAN
-from .._predictions.tables import Table, TableLike, read_table
 from .._predictions.tally import against_pool_vote
 from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
-from .._predictions.validation import as_matrix, guess_task
+from .._tables.read import Table, TableLike, read_table
+from .._tables.validation import as_matrix, guess_task
 from .._utils.checks import draw_seed
 from .._utils.docs import shared_docs
 from .._utils.typing import RandomState

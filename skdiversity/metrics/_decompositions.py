@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from .._predictions.ballots import compact
-from .._predictions.tables import TableLike, read_table
+from .._tables.read import TableLike, read_table
 from .._utils.blocks import blocks
 from .._utils.checks import is_count
 from .._utils.docs import shared_docs

@@ -10,9 +10,9 @@ from .._predictions.ballots import agreements, compact, has_many_labels
 from .._predictions.gram import check_pairwise_size
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import winners
-from .._predictions.tables import Table, TableLike
 from .._predictions.tally import tally
-from .._predictions.validation import as_matrix
+from .._tables.read import Table, TableLike
+from .._tables.validation import as_matrix
 from .._utils.blocks import CACHE_SIZED, blocks
 from .._utils.checks import check_option, check_weights
 from .._utils.typing import Array

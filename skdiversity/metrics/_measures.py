@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from .._predictions.tables import TableLike
+from .._tables.read import TableLike
 from .._utils.docs import shared_docs
 from ._ensemble import EnsembleStats
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._predictions.tables import TableLike
+from .._tables.read import TableLike
 from .._utils.checks import check_option
 from .._utils.docs import shared_docs
 from .._utils.typing import Array

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from .._predictions.gram import check_pairwise_size
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import MEAN
-from .._predictions.tables import TableLike
-from .._predictions.validation import as_matrix
+from .._tables.read import TableLike
+from .._tables.validation import as_matrix
 from .._utils.blocks import blocks
 from .._utils.docs import shared_docs
 from .._utils.typing import Array, Values

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._predictions.matrix import PredictionMatrix
-from .._predictions.tables import TableLike
+from .._tables.read import TableLike
 from .._utils.docs import shared_docs
 from ._decompositions import split_error
 from ._ensemble import EnsembleStats

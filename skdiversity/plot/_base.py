@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 
 from .._estimator.contenders import find_pruned
-from .._predictions.tables import TableLike
 from .._selection.result import Selection
+from .._tables.read import TableLike
 from .._utils.docs import shared_docs
 from .._utils.typing import Data, Model, Params
 from ._scene import Scene, scene_of_estimator, scene_of_predictions

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from .._estimator.contenders import find_pruned
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import MEAN
-from .._predictions.tables import TableLike, read_table
 from .._predictions.tasks import REGRESSION
-from .._predictions.validation import as_matrix, guess_task
 from .._selection.renumber import renumbered
 from .._selection.result import Path, Selection
+from .._tables.read import TableLike, read_table
+from .._tables.validation import as_matrix, guess_task
 from .._utils.checks import warn
 from .._utils.typing import Array, Data, Model, Params
 

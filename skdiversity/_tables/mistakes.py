@@ -5,12 +5,12 @@ from numbers import Real
 
 import numpy as np
 
+from .._predictions.labels import encode, is_missing, is_text
+from .._predictions.matrix import PredictionMatrix
 from .._utils.blocks import blocks
 from .._utils.checks import show, warn
 from .._utils.typing import Array
-from .labels import encode, is_missing, is_text
-from .matrix import PredictionMatrix
-from .tables import Table
+from .read import Table
 
 _FEW_ROWS = 10  # With fewer, anything can be a coincidence.
 _ID_NAME = re.compile(r"^(|index|unnamed: \d+|(.*[_ ])?id|row.*)$", re.IGNORECASE)

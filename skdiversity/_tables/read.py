@@ -9,10 +9,10 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._predictions.labels import as_label_array, is_missing
 from .._utils.blocks import CACHE_SIZED, blocks
 from .._utils.checks import show, warn
 from .._utils.typing import Array, Data
-from .labels import as_label_array, is_missing
 
 TableLike = ArrayLike | Mapping[str, ArrayLike]
 """An array, a data frame, a dict of per-member outputs, or a list of them."""

@@ -3,11 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.blocks import CACHE_SIZED, blocks
-from .._utils.checks import check_option, check_weights, show
-from .._utils.typing import Array
-from . import mistakes
-from .labels import (
+from .._predictions.labels import (
     clean_labels,
     clean_target,
     code_dtype,
@@ -15,10 +11,14 @@ from .labels import (
     encode_known,
     look_unrelated,
 )
-from .matrix import PredictionMatrix
-from .rules import MEAN, VOTE_RULES
-from .tables import Table, TableLike, read_table
-from .tasks import CLASSIFICATION, NO_CLASSES, REGRESSION, Task
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import MEAN, VOTE_RULES
+from .._predictions.tasks import CLASSIFICATION, NO_CLASSES, REGRESSION, Task
+from .._utils.blocks import CACHE_SIZED, blocks
+from .._utils.checks import check_option, check_weights, show
+from .._utils.typing import Array
+from . import mistakes
+from .read import Table, TableLike, read_table
 
 _ROUNDING = 1e-6  # How far single precision can leave a probability, or their sum.
 

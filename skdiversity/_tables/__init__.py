@@ -1,0 +1,1 @@
+"""Users' tables of predictions: their names, their ids and common mistakes."""
