@@ -11,6 +11,7 @@ LAYERS = [
     "_utils",
     "_predictions",
     "_tables",
+    "_scores",
     "metrics",
     "criteria",
     "search",

@@ -4,9 +4,9 @@ from scipy.special import softmax
 from scipy.stats import beta, binom, multinomial, norm
 from sklearn import metrics
 
-from skdiversity.metrics._influence import closed_form
-from skdiversity.metrics._paired import PairedScores, random_mean_quantile
-from skdiversity.metrics._rows import ScoredRows
+from skdiversity._scores.influence import closed_form
+from skdiversity._scores.paired import PairedScores, random_mean_quantile
+from skdiversity._scores.rows import ScoredRows
 
 TWO, NUMERIC = np.arange(2), np.array([])
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
+from skdiversity._scores.rows import ScoredRows
 from skdiversity._selection.tolerance import Tolerance, size_ladder, smallest_passing
-from skdiversity.metrics._rows import ScoredRows
 
 N_ROWS = 2000
 ROWS = ScoredRows(np.zeros(N_ROWS, int), np.array(["no", "yes"]))

@@ -16,12 +16,12 @@ from .._predictions.labels import encode
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import HARD, MEAN
 from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
+from .._scores.scoring import score_outputs
 from .._utils.typing import Array, Data, Model, Scoring
 from ..criteria import Scorer
 from ..criteria._registry import tasks_of
 from ..metrics._ensemble import EnsembleStats
 from ..metrics._regression import report_on_blend
-from ..metrics._scoring import score_outputs
 
 Metrics = Scoring | Sequence[Scoring] | AbstractSet[str] | Mapping[str, Scoring]
 

@@ -15,12 +15,12 @@ from .._pool.predict import Poll
 from .._pool.structure import declared_task, is_fitted, is_kept, is_list, unwrap
 from .._pool.unpack import unpack
 from .._predictions.tasks import NO_CLASSES, task_of
+from .._scores.rows import ScoredRows
 from .._selection.plan import make_plan
 from .._selection.tolerance import Tolerance
 from .._utils.checks import check_weights, show
 from .._utils.typing import Array, Data, Model
 from ..exceptions import LeakageWarning
-from ..metrics._rows import ScoredRows
 from .base import BasePruner
 from .ensemble import FittedEnsemble, whole_ensemble
 

@@ -10,15 +10,15 @@ from numpy.typing import ArrayLike
 
 from .._pool.costs import count_parts
 from .._pool.inputs import as_rows, take_rows
-from .._utils.typing import Data, Model, Scoring
-from ..metrics._paired import (
+from .._scores.paired import (
     PairedScores,
     check_confidence,
     check_scoring,
     reads_probabilities,
     scoring_name,
 )
-from ..metrics._rows import ScoredRows
+from .._scores.rows import ScoredRows
+from .._utils.typing import Data, Model, Scoring
 from .contenders import (
     Contender,
     find_parent,

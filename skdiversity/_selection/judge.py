@@ -8,8 +8,8 @@ import numpy as np
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import VoteRule
 from .._predictions.tally import tally
+from .._scores.rows import ScoredRows
 from .._utils.typing import Array
-from ..metrics._rows import ScoredRows
 from .rows import Split, hold_out
 from .tolerance import JudgedOn
 

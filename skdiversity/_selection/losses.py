@@ -15,10 +15,10 @@ from .._predictions.tally import (
     staged_losses,
     staged_tallies,
 )
+from .._scores.confusion import ConfusionMetric
+from .._scores.known_scorers import KnownScorer, recognise
 from .._utils.typing import Array, Scoring
 from ..criteria._scorer import score_vote
-from ..metrics._confusion import ConfusionMetric
-from ..metrics._known_scorers import KnownScorer, recognise
 
 Subsets = Sequence[Array]
 Loss = Callable[[PredictionMatrix, Subsets, Array], Array]

@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 
 from .._predictions.rules import HARD, MEAN, SOFT, VOTE_RULES, VoteRule
 from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
+from .._scores.paired import check_scoring
 from .._utils.checks import check_option, check_weights, is_count, is_fraction
 from .._utils.solvers import check_program_size
 from .._utils.typing import Array
 from ..criteria import Criterion, Scorer
 from ..criteria._registry import CriterionLike, criterion_for, describe
-from ..metrics._paired import check_scoring
 from ..search import SEARCHES, Budget, Cluster, Exact, Search
 from .sizing import Sizing, ToleratedSize, get_sizing
 from .tolerance import Tolerance

@@ -9,16 +9,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._utils.typing import Array, Scoring
-from ..criteria._registry import scores_numbers
-from ..metrics._paired import (
+from .._scores.paired import (
     PairedScores,
     check_confidence,
     check_scoring,
     default_scoring,
     scoring_name,
 )
-from ..metrics._rows import ScoredRows
+from .._scores.rows import ScoredRows
+from .._utils.typing import Array, Scoring
+from ..criteria._registry import scores_numbers
 
 Kept = Literal["shrunk trees", "members", "whole pool"]
 JudgedOn = Literal["check", "holdout", "oob"]

@@ -8,10 +8,10 @@ import numpy as np
 
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import TOLERANCE, near_best
+from .._scores.areas import Area, AreaMetric, Curve
+from .._scores.ranks import BinnedRanks
 from .._utils.blocks import CACHE_SIZED, blocks, fits_in_memory
 from .._utils.typing import Array
-from ..metrics._areas import Area, AreaMetric, Curve
-from ..metrics._ranks import BinnedRanks
 from ._objective import Objective, VoteObjective
 
 _FINEST_GRID = 2**30

@@ -8,9 +8,9 @@ from .._predictions.ballots import compact, original_codes
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import TOLERANCE
 from .._predictions.tally import add_member
+from .._scores.confusion import ConfusionMetric
 from .._utils.blocks import BLAS_SIZED, CACHE_SIZED, BlockStream, blocks
 from .._utils.typing import Array, Values
-from ..metrics._confusion import ConfusionMetric
 from ._objective import Objective
 
 

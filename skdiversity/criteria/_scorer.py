@@ -6,13 +6,13 @@ import numpy as np
 from sklearn.metrics import get_scorer
 
 from .._predictions.matrix import PredictionMatrix
+from .._scores.areas import AreaMetric
+from .._scores.confusion import ConfusionMetric
+from .._scores.known_scorers import recognise
+from .._scores.paired import check_scoring
+from .._scores.ranks import DECIMALS
+from .._scores.scoring import score_outputs
 from .._utils.typing import Array, Scoring
-from ..metrics._areas import AreaMetric
-from ..metrics._confusion import ConfusionMetric
-from ..metrics._known_scorers import recognise
-from ..metrics._paired import check_scoring
-from ..metrics._ranks import DECIMALS
-from ..metrics._scoring import score_outputs
 from ._area_objective import area_objective
 from ._base import Criterion
 from ._confusion_objective import confusion_objective

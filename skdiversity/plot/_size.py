@@ -19,9 +19,7 @@ from .._estimator.contenders import (
 )
 from .._pool.inputs import as_rows
 from .._predictions.tally import tally
-from .._utils.checks import warn
-from .._utils.typing import Array, Data, Model, Scoring
-from ..metrics._paired import (
+from .._scores.paired import (
     PairedScores,
     check_confidence,
     check_scoring,
@@ -29,7 +27,9 @@ from ..metrics._paired import (
     reads_probabilities,
     scoring_name,
 )
-from ..metrics._rows import ScoredRows
+from .._scores.rows import ScoredRows
+from .._utils.checks import warn
+from .._utils.typing import Array, Data, Model, Scoring
 from ._base import PredictionDisplay
 from ._scene import OPTIMISTIC, Scene, spread_steps
 from ._stages import MOST_SIZES, Point, member_stages, node_stages, point_of

@@ -10,9 +10,9 @@ from sklearn.base import clone
 from .._estimator.contenders import Contender, keeps_pool, whole_pool
 from .._estimator.ensemble import FittedEnsemble
 from .._pool.predict import Poll
+from .._scores.paired import PairedScores
 from .._trees import MIN_NODES
 from .._utils.typing import Array, Data
-from ..metrics._paired import PairedScores
 from ._scene import spread_steps
 
 MOST_SIZES = 16

@@ -8,9 +8,9 @@ from sklearn.metrics import get_scorer
 
 from .._predictions.rules import PROBABILITY_FLOOR, winners
 from .._utils.typing import Array, Scoring
-from ._influence import TAIL_FACTOR
-from ._rows import Influence, ScoredRows
-from ._scoring import score_outputs
+from .influence import TAIL_FACTOR
+from .rows import Influence, ScoredRows
+from .scoring import score_outputs
 
 N_BLOCKS = 40
 N_RARE_CLASSES = 3

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._predictions.rules import PROBABILITY_FLOOR, winners
 from .._utils.typing import Array
-from ._rows import Influence, ScoredRows
+from .rows import Influence, ScoredRows
 
 TAIL_FACTOR = 2.0
 """By what factor an unseen row of a regression may exceed the worst one seen."""

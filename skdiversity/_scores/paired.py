@@ -19,9 +19,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from .._utils.checks import show
 from .._utils.typing import Array, Scoring
-from ._influence import closed_form
-from ._jackknife import Jackknife
-from ._rows import Influence, ScoredRows
+from .influence import closed_form
+from .jackknife import Jackknife
+from .rows import Influence, ScoredRows
 
 
 class Difference(NamedTuple):

@@ -7,7 +7,7 @@ from itertools import permutations
 import numpy as np
 
 from .._utils.typing import Array
-from ._ranks import Ranks, SortedRanks
+from .ranks import Ranks, SortedRanks
 
 Area = Callable[[Ranks], Array]
 

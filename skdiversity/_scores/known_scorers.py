@@ -13,27 +13,27 @@ import numpy as np
 from sklearn import metrics
 
 from .._utils.typing import Array, Scoring
-from . import _confusion
-from ._areas import (
+from . import confusion
+from .areas import (
     AreaMetric,
     one_against_one,
     one_against_rest,
     precision_area,
     roc_area,
 )
-from ._confusion import ConfusionMetric
+from .confusion import ConfusionMetric
 
-_FRACTIONS: dict[str, _confusion.Fraction] = {
-    "precision_score": _confusion.precision,
-    "recall_score": _confusion.recall,
-    "f1_score": _confusion.f_score,
-    "fbeta_score": _confusion.f_score,
-    "jaccard_score": _confusion.jaccard,
+_FRACTIONS: dict[str, confusion.Fraction] = {
+    "precision_score": confusion.precision,
+    "recall_score": confusion.recall,
+    "f1_score": confusion.f_score,
+    "fbeta_score": confusion.f_score,
+    "jaccard_score": confusion.jaccard,
 }
-_PLAIN: dict[str, _confusion.Formula] = {
-    "accuracy_score": _confusion.accuracy,
-    "balanced_accuracy_score": _confusion.balanced_accuracy,
-    "matthews_corrcoef": _confusion.matthews,
+_PLAIN: dict[str, confusion.Formula] = {
+    "accuracy_score": confusion.accuracy,
+    "balanced_accuracy_score": confusion.balanced_accuracy,
+    "matthews_corrcoef": confusion.matthews,
 }
 _AREAS = {"roc_auc_score": roc_area, "average_precision_score": precision_area}
 
@@ -93,7 +93,7 @@ class KnownScorer:
                 rank = np.argsort(np.argsort(classes))
                 power = 1 if self.options["weights"] == "linear" else 2
                 costs = np.abs(rank[:, None] - rank) ** power
-            formula = partial(_confusion.kappa, costs=costs)
+            formula = partial(confusion.kappa, costs=costs)
         if formula is None:
             return None
         return ConfusionMetric(formula, y, len(classes), row_weight, costs)
@@ -116,7 +116,7 @@ class KnownScorer:
             return None
         return AreaMetric(area, one_against_rest(y, present, row_weight, by_prevalence))
 
-    def _fraction(self, classes: Array) -> _confusion.Formula | None:
+    def _fraction(self, classes: Array) -> confusion.Formula | None:
         average = self.options.get("average", "binary")
         if average == "binary":
             average = self._positive(classes) if len(classes) == 2 else None
@@ -124,9 +124,9 @@ class KnownScorer:
                 return None
         fraction = _FRACTIONS[self.function]
         if "beta" in self.options:
-            fraction = partial(_confusion.f_score, beta=self.options["beta"])
+            fraction = partial(confusion.f_score, beta=self.options["beta"])
         return partial(
-            _confusion.averaged,
+            confusion.averaged,
             fraction=fraction,
             average=average,
             zero_division=self.options.get("zero_division") == 1,
