@@ -13,9 +13,9 @@ from .._estimator.judging import CheckRows, collect_hiding_rows
 from .._estimator.prune import prune
 from .._pool.collect import PoolSettings, collect
 from .._pool.costs import count_nodes, count_parts
-from .._pool.gather import PoolPredictions
 from .._pool.inputs import Dataset
 from .._pool.pairwise import cut_columns
+from .._pool.predicted import PoolPredictions
 from .._pool.train import SeededPool, Trainer
 from .._pool.unpack import Pool
 from .._predictions.rules import HARD, MEAN

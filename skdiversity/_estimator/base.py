@@ -16,10 +16,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._pool.collect import PoolSettings
 from .._pool.costs import count_nodes
-from .._pool.gather import PoolPredictions
 from .._pool.inputs import as_rows, column_names, count_rows
 from .._pool.member import as_estimator
 from .._pool.predict import Poll
+from .._pool.predicted import PoolPredictions
 from .._pool.routing import make_router, route
 from .._pool.sketch import holds_sketched_rows, sketch_rows
 from .._pool.skipping import without_failed

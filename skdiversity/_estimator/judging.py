@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.model_selection import PredefinedSplit
 
 from .._pool.collect import PoolSettings, checked_rows, collect
-from .._pool.gather import PoolPredictions, predict_rows
+from .._pool.gather import predict_rows
 from .._pool.inputs import (
     Dataset,
     Inputs,
@@ -15,6 +15,7 @@ from .._pool.inputs import (
     take_rows,
 )
 from .._pool.leakage import training_evidence
+from .._pool.predicted import PoolPredictions
 from .._pool.routing import params_for_rows
 from .._pool.sketch import holds_sketched_rows, sketch_rows
 from .._pool.splits import HELD_OUT_SHARE, make_splits, overlap, starvation

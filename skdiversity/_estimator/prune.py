@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import clone
 
 from .._pool.costs import count_nodes, measure_costs
-from .._pool.gather import PoolPredictions
 from .._pool.predict import Poll
+from .._pool.predicted import PoolPredictions
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import summable_weights
 from .._predictions.tally import against_pool_vote

@@ -8,10 +8,10 @@ from sklearn.tree import BaseDecisionTree
 
 from .._pool.adapters import Member
 from .._pool.costs import count_nodes
-from .._pool.gather import PoolPredictions
 from .._pool.inputs import Inputs, Route
 from .._pool.member import MemberWrapper
 from .._pool.predict import Poll
+from .._pool.predicted import PoolPredictions
 from .._pool.structure import FORESTS, GROWN, LISTED, models_of, unwrap
 from .._pool.unpack import Pool
 from .._predictions.matrix import PredictionMatrix

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.base import clone
 
-from .._pool.gather import PoolPredictions
+from .._pool.predicted import PoolPredictions
 from .._pool.skipping import failed_names, without_failed
 from .._pool.unpack import Pool
 from .._selection.plan import Plan

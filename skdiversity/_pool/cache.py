@@ -12,7 +12,8 @@ from .._utils.checks import HeldWarnings, holding_warnings, warn
 from .._utils.fingerprint import fingerprint
 from .._utils.typing import Data, Model, Params
 from .copies import parameters_named, unfitted_copy
-from .gather import PoolPredictions, PredictionSource
+from .gather import PredictionSource
+from .predicted import PoolPredictions
 from .routing import named_models
 
 

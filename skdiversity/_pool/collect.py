@@ -15,8 +15,9 @@ from .._utils.checks import check_weights
 from .._utils.typing import Array, ClassWeight, Data, Folds, Model, Params
 from .agreement import check_not_positions, check_parent, check_vote
 from .cache import gather_with_memory
-from .gather import PoolPredictions, PredictionSource, gather_from_fitted, predict_rows
+from .gather import PredictionSource, gather_from_fitted, predict_rows
 from .inputs import Dataset, Inputs, check_lengths, count_rows
+from .predicted import PoolPredictions
 from .routing import Routed
 from .skipping import tolerant, without_failed
 from .splits import counted_rows

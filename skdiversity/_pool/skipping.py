@@ -3,18 +3,15 @@
 import copy
 from collections.abc import Collection
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .failures import Failures, attempt
 from .inputs import Inputs
 from .predict import Answers
+from .predicted import PoolPredictions
 from .structure import GROWN
 from .unpack import Pool
-
-if TYPE_CHECKING:
-    from .gather import PoolPredictions
 
 
 def tolerant(pool: Pool, inputs: Inputs, on_error: str) -> Pool:
@@ -58,8 +55,8 @@ def failed_names(pool: Pool) -> set[str]:
 
 
 def without_failed(
-    predicted: "PoolPredictions", names: Collection[str] = ()
-) -> "PoolPredictions":
+    predicted: PoolPredictions, names: Collection[str] = ()
+) -> PoolPredictions:
     """Return the predictions of the members that neither failed nor are in `names`."""
     pool, answers = predicted.pool, copy.copy(predicted.answers)
     if not (failed := failed_names(pool) | {*names} & {*pool.names().values()}):
