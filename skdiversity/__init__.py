@@ -15,8 +15,8 @@ from ._estimator.classifier import DiversityPruningClassifier
 from ._estimator.regressor import DiversityPruningRegressor
 from ._estimator.report import pruning_report
 from ._estimator.report_table import PruningReport
-from ._pool.make import make_pool
-from ._pool.member import PoolMember, PoolRegressor
+from ._pool.members.make import make_pool
+from ._pool.members.member import PoolMember, PoolRegressor
 from ._selection.cover import matrix_cover
 from ._selection.result import Selection
 from ._selection.select import select_members

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from skdiversity._pool.sketch import holds_sketched_rows, sketch_rows
+from skdiversity._pool.leaks.sketch import holds_sketched_rows, sketch_rows
 
 VALUES = np.random.default_rng(0).normal(size=(1500, 3))
 VALUES[::7, 0] = np.nan

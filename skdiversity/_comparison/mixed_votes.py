@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 
-from .._pool.inputs import Dataset
+from .._pool.members.inputs import Dataset
 from .._predictions.rules import HARD
 from .._utils.checks import show, warn
 from .._utils.typing import Array, Data, Scoring

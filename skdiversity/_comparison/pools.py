@@ -5,13 +5,13 @@ from contextlib import suppress
 
 from sklearn.utils.multiclass import type_of_target
 
-from .._pool.gather import gather_from_fitted, predict_rows
-from .._pool.inputs import Dataset, Inputs
-from .._pool.leakage import training_evidence
-from .._pool.member import MemberWrapper
-from .._pool.structure import GROWN, declared_task, is_list, models_of, unwrap
-from .._pool.train import SeededPool
-from .._pool.unpack import unpack
+from .._pool.honest.gather import gather_from_fitted, predict_rows
+from .._pool.honest.train import SeededPool
+from .._pool.leaks.evidence import training_evidence
+from .._pool.members.inputs import Dataset, Inputs
+from .._pool.members.member import MemberWrapper
+from .._pool.members.structure import GROWN, declared_task, is_list, models_of, unwrap
+from .._pool.members.unpack import unpack
 from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from .._utils.checks import show, warn
 from .._utils.typing import Data, Model

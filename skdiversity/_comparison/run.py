@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
-from .._pool.cache import in_one_layout, without_speed_settings
-from .._pool.inputs import Dataset, as_rows, check_lengths
-from .._pool.pairwise import check_square
-from .._pool.splits import check_cv_option
-from .._pool.structure import check_task
+from .._pool.honest.cache import in_one_layout, without_speed_settings
+from .._pool.honest.splits import check_cv_option
+from .._pool.members.inputs import Dataset, as_rows, check_lengths
+from .._pool.members.pairwise import check_square
+from .._pool.members.structure import check_task
 from .._predictions.tasks import REGRESSION, Task
 from .._utils.checks import draw_seed, is_count, warn
 from .._utils.fingerprint import fingerprint

@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
 from sklearn.utils import Tags, get_tags
 
-from .._estimator.ensemble import FittedEnsemble
-from .._pool.inputs import Dataset
-from .._pool.predict import Poll
+from .._pool.members.ensemble import FittedEnsemble
+from .._pool.members.inputs import Dataset
+from .._pool.members.predict import Poll
 from .._predictions.labels import encode
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import HARD, MEAN

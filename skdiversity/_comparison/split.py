@@ -8,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import get_scorer
 
-from .._estimator.ensemble import FittedEnsemble, whole_ensemble
 from .._estimator.judging import CheckRows, collect_hiding_rows
 from .._estimator.prune import prune
-from .._pool.collect import PoolSettings, collect
-from .._pool.costs import count_nodes, count_parts
-from .._pool.inputs import Dataset
-from .._pool.pairwise import cut_columns
-from .._pool.predicted import PoolPredictions
-from .._pool.train import SeededPool, Trainer
-from .._pool.unpack import Pool
+from .._pool.honest.collect import PoolSettings, collect
+from .._pool.honest.predicted import PoolPredictions
+from .._pool.honest.train import SeededPool, Trainer
+from .._pool.members.costs import count_nodes, count_parts
+from .._pool.members.ensemble import FittedEnsemble, whole_ensemble
+from .._pool.members.inputs import Dataset
+from .._pool.members.pairwise import cut_columns
+from .._pool.members.unpack import Pool
 from .._predictions.rules import HARD, MEAN
 from .._selection.plan import Plan, make_plan
 from .._utils.typing import Array, Folds, Model, Params, Scoring

@@ -14,17 +14,17 @@ from sklearn.utils import Bunch, Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._pool.collect import PoolSettings
-from .._pool.costs import count_nodes
-from .._pool.inputs import as_rows, column_names, count_rows
-from .._pool.member import as_estimator
-from .._pool.predict import Poll
-from .._pool.predicted import PoolPredictions
-from .._pool.routing import make_router, route
-from .._pool.sketch import holds_sketched_rows, sketch_rows
-from .._pool.skipping import without_failed
-from .._pool.splits import check_cv_option
-from .._pool.structure import default_pool, is_kept, models_of
+from .._pool.honest.collect import PoolSettings
+from .._pool.honest.predicted import PoolPredictions
+from .._pool.honest.routing import make_router, route
+from .._pool.honest.skipping import without_failed
+from .._pool.honest.splits import check_cv_option
+from .._pool.leaks.sketch import holds_sketched_rows, sketch_rows
+from .._pool.members.costs import count_nodes
+from .._pool.members.inputs import as_rows, column_names, count_rows
+from .._pool.members.member import as_estimator
+from .._pool.members.predict import Poll
+from .._pool.members.structure import default_pool, is_kept, models_of
 from .._predictions.tasks import Task
 from .._selection.plan import Plan, make_plan
 from .._selection.renumber import padded_report, renumbered

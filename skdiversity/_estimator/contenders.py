@@ -10,10 +10,11 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from .._pool.inputs import check_lengths
-from .._pool.predict import Poll
-from .._pool.structure import declared_task, is_fitted, is_kept, is_list, unwrap
-from .._pool.unpack import unpack
+from .._pool.members.ensemble import FittedEnsemble, whole_ensemble
+from .._pool.members.inputs import check_lengths
+from .._pool.members.predict import Poll
+from .._pool.members.structure import declared_task, is_fitted, is_kept, is_list, unwrap
+from .._pool.members.unpack import unpack
 from .._predictions.tasks import NO_CLASSES, task_of
 from .._scores.rows import ScoredRows
 from .._selection.plan import make_plan
@@ -22,7 +23,6 @@ from .._utils.checks import check_weights, show
 from .._utils.typing import Array, Data, Model
 from ..exceptions import LeakageWarning
 from .base import BasePruner
-from .ensemble import FittedEnsemble, whole_ensemble
 
 
 @dataclass(eq=False)

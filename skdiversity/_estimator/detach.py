@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._pool.predict import Poll
-from .._pool.structure import GROWN
-from .._pool.unpack import Pool
+from .._pool.members.ensemble import FittedEnsemble
+from .._pool.members.predict import Poll
+from .._pool.members.structure import GROWN
+from .._pool.members.unpack import Pool
 from .._utils.typing import Data, Model
-from .ensemble import FittedEnsemble
 
 
 def detached(fitted: FittedEnsemble, pool: Pool) -> FittedEnsemble:

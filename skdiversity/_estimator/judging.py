@@ -6,21 +6,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import PredefinedSplit
 
-from .._pool.collect import PoolSettings, checked_rows, collect
-from .._pool.gather import predict_rows
-from .._pool.inputs import (
+from .._pool.honest.collect import PoolSettings, checked_rows, collect
+from .._pool.honest.gather import predict_rows
+from .._pool.honest.predicted import PoolPredictions
+from .._pool.honest.routing import params_for_rows
+from .._pool.honest.splits import HELD_OUT_SHARE, make_splits, overlap, starvation
+from .._pool.honest.train import SeededPool
+from .._pool.leaks.evidence import training_evidence
+from .._pool.leaks.sketch import holds_sketched_rows, sketch_rows
+from .._pool.members.inputs import (
     Dataset,
     Inputs,
     count_rows,
     take_rows,
 )
-from .._pool.leakage import training_evidence
-from .._pool.predicted import PoolPredictions
-from .._pool.routing import params_for_rows
-from .._pool.sketch import holds_sketched_rows, sketch_rows
-from .._pool.splits import HELD_OUT_SHARE, make_splits, overlap, starvation
-from .._pool.structure import is_kept, unwrap
-from .._pool.train import SeededPool
+from .._pool.members.structure import is_kept, unwrap
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.tally import tally
 from .._selection.judge import Judge, divide_rows

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from sklearn.base import BaseEstimator
 from sklearn.utils import InputTags, get_tags
 
-from .._pool.copies import comes_from, unfitted_copy
-from .._pool.pairwise import is_pairwise
-from .._pool.structure import (
+from .._pool.members.copies import comes_from, unfitted_copy
+from .._pool.members.pairwise import is_pairwise
+from .._pool.members.structure import (
     as_list,
     is_fitted,
     is_list,

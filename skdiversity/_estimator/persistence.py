@@ -9,11 +9,12 @@ from dataclasses import asdict
 
 import numpy as np
 
-from .._pool.adapters import Member
-from .._pool.copies import unfitted_copy
-from .._pool.costs import count_nodes
-from .._pool.inputs import Route
-from .._pool.structure import models_of, stays_as_it_is
+from .._pool.members.adapters import Member
+from .._pool.members.copies import unfitted_copy
+from .._pool.members.costs import count_nodes
+from .._pool.members.ensemble import FittedEnsemble
+from .._pool.members.inputs import Route
+from .._pool.members.structure import models_of, stays_as_it_is
 from .._predictions.rules import (
     VoteRule,
     named_rule,
@@ -24,7 +25,6 @@ from .._selection.result import Selection
 from .._selection.tolerance import ToleranceResult
 from .._utils.typing import Array, Params
 from ..metrics import DiversityReport, RegressionReport
-from .ensemble import FittedEnsemble
 from .tokens import as_tokens, from_tokens, issue_tokens, receive_tokens
 
 FORMAT = 2

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.base import clone
 
-from .._pool.costs import count_nodes, measure_costs
-from .._pool.predict import Poll
-from .._pool.predicted import PoolPredictions
+from .._pool.honest.predicted import PoolPredictions
+from .._pool.members.costs import count_nodes, measure_costs
+from .._pool.members.ensemble import FittedEnsemble
+from .._pool.members.predict import Poll
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import summable_weights
 from .._predictions.tally import against_pool_vote
@@ -20,7 +21,6 @@ from .._selection.tolerance import Tolerance
 from .._trees import trees_for_budget
 from .._utils.parallel import Progress
 from .._utils.typing import Array
-from .ensemble import FittedEnsemble
 from .judging import CheckRows, Judging, find_judge
 from .shrinking import node_budgets, shrunk_ensembles
 

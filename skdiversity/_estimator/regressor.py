@@ -6,7 +6,7 @@ import joblib
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from .._pool.predicted import PoolPredictions
+from .._pool.honest.predicted import PoolPredictions
 from .._predictions.tasks import REGRESSION
 from .._selection.plan import WeightsLike
 from .._selection.tolerance import Tolerance

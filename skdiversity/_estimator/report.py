@@ -8,8 +8,8 @@ from time import perf_counter
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._pool.costs import count_parts
-from .._pool.inputs import as_rows, take_rows
+from .._pool.members.costs import count_parts
+from .._pool.members.inputs import as_rows, take_rows
 from .._scores.paired import (
     PairedScores,
     check_confidence,

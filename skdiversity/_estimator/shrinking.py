@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 from sklearn.tree import BaseDecisionTree
 
-from .._pool.adapters import Member
-from .._pool.costs import count_nodes
-from .._pool.inputs import Inputs, Route
-from .._pool.member import MemberWrapper
-from .._pool.predict import Poll
-from .._pool.predicted import PoolPredictions
-from .._pool.structure import FORESTS, GROWN, LISTED, models_of, unwrap
-from .._pool.unpack import Pool
+from .._pool.honest.predicted import PoolPredictions
+from .._pool.members.adapters import Member
+from .._pool.members.costs import count_nodes
+from .._pool.members.ensemble import FittedEnsemble, whole_ensemble
+from .._pool.members.inputs import Inputs, Route
+from .._pool.members.member import MemberWrapper
+from .._pool.members.predict import Poll
+from .._pool.members.structure import FORESTS, GROWN, LISTED, models_of, unwrap
+from .._pool.members.unpack import Pool
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import MEAN, RefinedVote
 from .._predictions.tally import tally
@@ -22,7 +23,6 @@ from .._selection.tolerance import Tolerance, size_ladder
 from .._trees import MIN_NODES, Teaching, check_budget, check_trees, shrink
 from .._utils.checks import is_count
 from .._utils.typing import Array, Data, Model
-from .ensemble import FittedEnsemble, whole_ensemble
 
 LARGEST_TOLERATED_SHARE = 0.1
 """Where a `Tolerance` starts. Whole trees do as well above it, and cost no refit."""

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from sklearn.base import clone
 
-from .._pool.predicted import PoolPredictions
-from .._pool.skipping import failed_names, without_failed
-from .._pool.unpack import Pool
+from .._pool.honest.predicted import PoolPredictions
+from .._pool.honest.skipping import failed_names, without_failed
+from .._pool.members.unpack import Pool
 from .._selection.plan import Plan
 from .._selection.sizing import FixedSize
 from .._utils.checks import is_count, warn

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from .._pool.structure import is_list, models_of
+from .._pool.members.structure import is_list, models_of
 from .._utils.typing import Model
 
 

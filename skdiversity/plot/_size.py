@@ -17,7 +17,7 @@ from .._estimator.contenders import (
     tolerance_of,
     why_not_fresh,
 )
-from .._pool.inputs import as_rows
+from .._pool.members.inputs import as_rows
 from .._predictions.tally import tally
 from .._scores.paired import (
     PairedScores,

@@ -3,10 +3,10 @@
 import copy
 from dataclasses import replace
 
-from ..._pool.inputs import Inputs, Route
+from ..._pool.members.ensemble import FittedEnsemble
+from ..._pool.members.inputs import Inputs, Route
 from ..._utils.checks import warn
 from ..._utils.typing import Data, Model
-from ..ensemble import FittedEnsemble
 from .check import check_exportable, check_same_answers, invent_rows, rows_for_checking
 from .containers import after
 from .votes import plain_vote

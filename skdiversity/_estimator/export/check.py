@@ -6,13 +6,13 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 
-from ..._pool.adapters import Member
-from ..._pool.inputs import count_rows, take_rows
-from ..._pool.predict import Poll
+from ..._pool.members.adapters import Member
+from ..._pool.members.ensemble import FittedEnsemble
+from ..._pool.members.inputs import count_rows, take_rows
+from ..._pool.members.predict import Poll
 from ..._predictions.rules import RefinedVote
 from ..._utils.fingerprint import referenced_code
 from ..._utils.typing import Array, Data, Model
-from ..ensemble import FittedEnsemble
 
 _N_ROWS = 64
 _SINGLE_PRECISION = 1e-6

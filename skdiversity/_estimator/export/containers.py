@@ -11,8 +11,8 @@ from sklearn.preprocessing import LabelEncoder
 from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 from sklearn.utils import Bunch
 
-from ..._pool.adapters import Member
-from ..._pool.inputs import Route
+from ..._pool.members.adapters import Member
+from ..._pool.members.inputs import Route
 from ..._utils.typing import Array, Model, Params
 
 _EXTRA_TREES = ExtraTreeClassifier, ExtraTreeRegressor

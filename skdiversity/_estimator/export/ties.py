@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.dummy import DummyClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from ..._pool.adapters import Member
-from ..._pool.inputs import Inputs, Route, column_names, trained_columns
-from ..._pool.structure import unwrap
+from ..._pool.members.adapters import Member
+from ..._pool.members.inputs import Inputs, Route, column_names, trained_columns
+from ..._pool.members.structure import unwrap
 from ..._predictions.rules import TOLERANCE
 from ..._utils.typing import Array, Data, Model
 from .check import quietly

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.linear_model import LinearRegression, Perceptron
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
-from ..._pool.adapters import Member
-from ..._pool.inputs import Inputs
+from ..._pool.members.adapters import Member
+from ..._pool.members.inputs import Inputs
 from ..._predictions.labels import encode
 from ..._utils.typing import Array, Data, Model
 from . import containers

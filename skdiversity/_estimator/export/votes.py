@@ -4,11 +4,11 @@ import copy
 
 import numpy as np
 
-from ..._pool.adapters import Member
-from ..._pool.structure import SHRUNK_TREES, TIE_BREAKER
+from ..._pool.members.adapters import Member
+from ..._pool.members.ensemble import FittedEnsemble
+from ..._pool.members.structure import SHRUNK_TREES, TIE_BREAKER
 from ..._predictions.rules import HARD, SOFT, RefinedVote, VoteRule
 from ..._utils.typing import Data, Model
-from ..ensemble import FittedEnsemble
 from . import containers, ties, voters
 
 

@@ -22,8 +22,8 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import scale
 
-from .._utils.typing import Array, Data
-from .inputs import take_rows
+from ..._utils.typing import Array, Data
+from ..members.inputs import take_rows
 from .parts import Part
 
 # A loss of 0 is perfect, and 1 is that of the best constant.

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 
-from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import VoteRule
-from .._tables.validation import relative_row_weights, repeats_per_weight
-from .._utils.checks import warn
-from .._utils.typing import Array
-from ..exceptions import LeakageWarning
-from .adapters import Member
-from .inputs import Dataset, take_rows
-from .predict import Answers
+from ..._predictions.matrix import PredictionMatrix
+from ..._predictions.rules import VoteRule
+from ..._tables.validation import relative_row_weights, repeats_per_weight
+from ..._utils.checks import warn
+from ..._utils.typing import Array
+from ...exceptions import LeakageWarning
+from ..members.adapters import Member
+from ..members.inputs import Dataset, take_rows
+from ..members.predict import Answers
+from ..members.unpack import Pool
 from .train import Trainer
-from .unpack import Pool
 
 
 @dataclass

@@ -12,12 +12,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from .._predictions.labels import encode, is_text, look_unrelated
-from .._predictions.rules import VoteRule
-from .._predictions.tasks import CLASSIFICATION, NO_CLASSES, REGRESSION, Task
-from .._selection.plan import Plan
-from .._utils.checks import show
-from .._utils.typing import Array, Model
+from ..._predictions.labels import encode, is_text, look_unrelated
+from ..._predictions.rules import VoteRule
+from ..._predictions.tasks import CLASSIFICATION, NO_CLASSES, REGRESSION, Task
+from ..._selection.plan import Plan
+from ..._utils.checks import show
+from ..._utils.typing import Array, Model
 from .adapters import Member, TreeMember, encodes_categories, is_plain_tree
 from .failures import Failures, stand_in
 from .inputs import Route, trained_columns

@@ -9,12 +9,12 @@ from typing import ClassVar
 import numpy as np
 from sklearn import tree
 
-from .._predictions.labels import clean_labels, encode_known
-from .._predictions.rules import TOLERANCE
-from .._predictions.tasks import NO_CLASSES, as_numbers
-from .._tables.validation import are_probabilities
-from .._utils.parallel import is_lost_work
-from .._utils.typing import Array, Data, Model
+from ..._predictions.labels import clean_labels, encode_known
+from ..._predictions.rules import TOLERANCE
+from ..._predictions.tasks import NO_CLASSES, as_numbers
+from ..._tables.validation import are_probabilities
+from ..._utils.parallel import is_lost_work
+from ..._utils.typing import Array, Data, Model
 from .inputs import Inputs, Route, count_rows
 
 _PLAIN_TREES = (

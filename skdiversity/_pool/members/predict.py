@@ -6,12 +6,12 @@ from contextlib import nullcontext
 import numpy as np
 from joblib import effective_n_jobs
 
-from .._predictions.labels import code_dtype
-from .._predictions.rules import VoteRule
-from .._utils.blocks import blocks, fits_in_memory
-from .._utils.disk import empty_on_disk
-from .._utils.parallel import ONE_BLAS_THREAD, Progress, run_tasks
-from .._utils.typing import Array, Data
+from ..._predictions.labels import code_dtype
+from ..._predictions.rules import VoteRule
+from ..._utils.blocks import blocks, fits_in_memory
+from ..._utils.disk import empty_on_disk
+from ..._utils.parallel import ONE_BLAS_THREAD, Progress, run_tasks
+from ..._utils.typing import Array, Data
 from .adapters import Member
 from .inputs import Inputs, count_rows
 

@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from .._utils.typing import Data, Model
+from ..._utils.typing import Data, Model
 from .inputs import Dataset
 from .structure import LISTED, models_of
 

@@ -12,10 +12,10 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
-from .._predictions.labels import clean_target, encode, encode_known, look_unrelated
-from .._utils.typing import Array, Data, Folds, Model, Params
-from .inputs import count_rows, take_rows
-from .structure import Entries, entries_of, is_list
+from ..._predictions.labels import clean_target, encode, encode_known, look_unrelated
+from ..._utils.typing import Array, Data, Folds, Model, Params
+from ..members.inputs import count_rows, take_rows
+from ..members.structure import Entries, entries_of, is_list
 
 Routed = dict[str, Params]
 """Keyword arguments of ``fit``, by the model's name; "pool" for a whole ensemble."""

@@ -4,21 +4,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._predictions.rules import HARD, SOFT
-from .._selection.plan import Plan
-from .._utils.checks import is_fraction
-from .._utils.typing import Folds
+from ..._predictions.rules import HARD, SOFT
+from ..._selection.plan import Plan
+from ..._utils.checks import is_fraction
+from ..._utils.typing import Folds
+from ..leaks.evidence import (
+    evidence_in_predictions,
+    frozen_step_evidence,
+    training_evidence,
+)
+from ..members.inputs import Dataset, Inputs, take_rows
+from ..members.out_of_bag import Bags
+from ..members.predict import Answers
+from ..members.structure import BAGGED, FORESTS
+from ..members.unpack import Pool
 from .bag_checks import bag_flaw
-from .inputs import Dataset, Inputs, take_rows
-from .leakage import evidence_in_predictions, frozen_step_evidence, training_evidence
-from .out_of_bag import Bags
-from .predict import Answers
 from .predicted import PoolPredictions
 from .skipping import ask_pool
 from .splits import Split, counted_rows, make_splits, overlap, warn_if_starved
-from .structure import BAGGED, FORESTS
 from .train import Trainer
-from .unpack import Pool
 
 _SPLITS_GROUPS = "its bags split the groups, so members saw relatives of every row"
 

@@ -7,11 +7,11 @@ import joblib
 import numpy as np
 from sklearn.utils.validation import check_memory
 
-from .._selection.plan import Plan
-from .._utils.checks import HeldWarnings, holding_warnings, warn
-from .._utils.fingerprint import fingerprint
-from .._utils.typing import Data, Model, Params
-from .copies import parameters_named, unfitted_copy
+from ..._selection.plan import Plan
+from ..._utils.checks import HeldWarnings, holding_warnings, warn
+from ..._utils.fingerprint import fingerprint
+from ..._utils.typing import Data, Model, Params
+from ..members.copies import parameters_named, unfitted_copy
 from .gather import PredictionSource
 from .predicted import PoolPredictions
 from .routing import named_models

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 
-from .._selection.rows import N_FOLDS, Split, count_groups, hold_out, stratified_folds
-from .._utils.checks import check_option, is_count, is_fraction, show, warn
-from .._utils.typing import Array, Folds
-from .copies import seeded_splitter
-from .inputs import Dataset
+from ..._selection.rows import N_FOLDS, Split, count_groups, hold_out, stratified_folds
+from ..._utils.checks import check_option, is_count, is_fraction, show, warn
+from ..._utils.typing import Array, Folds
+from ..members.copies import seeded_splitter
+from ..members.inputs import Dataset
 
 HELD_OUT_SHARE = 0.25
 _GROUP_DRAWS = 20

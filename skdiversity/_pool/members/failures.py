@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._utils.parallel import is_lost_work
-from .._utils.typing import Array, Data
+from ..._utils.parallel import is_lost_work
+from ..._utils.typing import Array, Data
 from .adapters import Member
 from .inputs import Inputs, Route, count_rows
 

@@ -10,10 +10,10 @@ from joblib import parallel_config
 from sklearn import ensemble
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
-from .._predictions.labels import as_label_array, encode
-from .._selection.plan import Plan
-from .._utils.checks import show, warn
-from .._utils.typing import Array, Data, Model
+from ..._predictions.labels import as_label_array, encode
+from ..._selection.plan import Plan
+from ..._utils.checks import show, warn
+from ..._utils.typing import Array, Data, Model
 from .adapters import Member
 from .copies import parameters_named
 from .inputs import FEW_ROWS, Inputs, Route, count_rows, spread_rows

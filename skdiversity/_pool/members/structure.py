@@ -15,9 +15,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
-from .._utils.checks import show
-from .._utils.typing import Model
+from ..._predictions.tasks import CLASSIFICATION, REGRESSION, Task
+from ..._utils.checks import show
+from ..._utils.typing import Model
 from .copies import comes_from, parts_of
 
 FORESTS = (

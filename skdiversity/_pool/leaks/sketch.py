@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import binom
 
-from .._utils.typing import Array, Data
-from .inputs import count_rows, take_rows
+from ..._utils.typing import Array, Data
+from ..members.inputs import count_rows, take_rows
 
 N_SKETCHED = 256
 _MOST_COMPARED = 20_000

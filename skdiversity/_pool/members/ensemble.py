@@ -6,11 +6,11 @@ from itertools import islice
 
 import numpy as np
 
-from .._pool.adapters import Member
-from .._pool.predict import Poll
-from .._pool.unpack import Pool
-from .._predictions.rules import VoteRule
-from .._utils.typing import Array, Data
+from ..._predictions.rules import VoteRule
+from ..._utils.typing import Array, Data
+from .adapters import Member
+from .predict import Poll
+from .unpack import Pool
 
 
 @dataclass(eq=False)

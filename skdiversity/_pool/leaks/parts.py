@@ -12,14 +12,14 @@ from functools import cache
 import numpy as np
 from sklearn import ensemble
 
-from .._utils.typing import Array, Data, Model
-from .adapters import Member, encodes_categories
-from .copies import unfitted_copy
-from .inputs import Inputs
-from .member import MemberWrapper
-from .out_of_bag import probes
-from .structure import GROWN, LISTED, is_fitted, is_list, models_of, unwrap
-from .unpack import Pool, as_member, unpack
+from ..._utils.typing import Array, Data, Model
+from ..members.adapters import Member, encodes_categories
+from ..members.copies import unfitted_copy
+from ..members.inputs import Inputs
+from ..members.member import MemberWrapper
+from ..members.out_of_bag import probes
+from ..members.structure import GROWN, LISTED, is_fitted, is_list, models_of, unwrap
+from ..members.unpack import Pool, as_member, unpack
 
 _BOOSTED = (
     ensemble.AdaBoostRegressor,

@@ -9,12 +9,12 @@ from scipy import sparse
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from .._utils.typing import Array, Data, Model
-from .adapters import Member
-from .copies import Seeder, unfitted_copy
-from .inputs import Dataset, Inputs, take_rows
+from ..._utils.typing import Array, Data, Model
+from ..members.adapters import Member
+from ..members.copies import Seeder, unfitted_copy
+from ..members.inputs import Dataset, Inputs, take_rows
+from ..members.unpack import Pool
 from .routing import routing_is_on
-from .unpack import Pool
 
 _SAMPLE_SIZE = 200
 _LEAST_PER_CLASS = 20

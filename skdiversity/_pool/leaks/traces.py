@@ -14,10 +14,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import TargetEncoder
 
-from .._utils.typing import Array, Data, Model
-from .copies import unfitted_copy
-from .inputs import count_rows, take_rows
-from .out_of_bag import leaf_counts, leaves_of, probes
+from ..._utils.typing import Array, Data, Model
+from ..members.copies import unfitted_copy
+from ..members.inputs import count_rows, take_rows
+from ..members.out_of_bag import leaf_counts, leaves_of, probes
 from .parts import Part, SeenRows, held_by
 
 _UNLIKELY = np.log(1e-9)

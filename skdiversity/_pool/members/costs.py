@@ -6,8 +6,8 @@ from time import perf_counter
 import numpy as np
 from sklearn.compose import TransformedTargetRegressor
 
-from .._predictions.rules import VoteRule
-from .._utils.typing import Array, Data, Model
+from ..._predictions.rules import VoteRule
+from ..._utils.typing import Array, Data, Model
 from .adapters import Member
 from .inputs import Inputs, take_rows
 from .structure import unwrap

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .failures import Failures, attempt
-from .inputs import Inputs
-from .predict import Answers
+from ..members.failures import Failures, attempt
+from ..members.inputs import Inputs
+from ..members.predict import Answers
+from ..members.structure import GROWN
+from ..members.unpack import Pool
 from .predicted import PoolPredictions
-from .structure import GROWN
-from .unpack import Pool
 
 
 def tolerant(pool: Pool, inputs: Inputs, on_error: str) -> Pool:

@@ -8,22 +8,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.class_weight import compute_sample_weight
 
-from .._predictions.gram import check_pairwise_size
-from .._predictions.tasks import Task
-from .._selection.plan import Plan
-from .._utils.checks import check_weights
-from .._utils.typing import Array, ClassWeight, Data, Folds, Model, Params
-from .agreement import check_not_positions, check_parent, check_vote
+from ..._predictions.gram import check_pairwise_size
+from ..._predictions.tasks import Task
+from ..._selection.plan import Plan
+from ..._utils.checks import check_weights
+from ..._utils.typing import Array, ClassWeight, Data, Folds, Model, Params
+from ..members.agreement import check_not_positions, check_parent, check_vote
+from ..members.inputs import Dataset, Inputs, check_lengths, count_rows
+from ..members.structure import check_task, is_kept, models_of
+from ..members.unpack import unpack
 from .cache import gather_with_memory
 from .gather import PredictionSource, gather_from_fitted, predict_rows
-from .inputs import Dataset, Inputs, check_lengths, count_rows
 from .predicted import PoolPredictions
 from .routing import Routed
 from .skipping import tolerant, without_failed
 from .splits import counted_rows
-from .structure import check_task, is_kept, models_of
 from .train import SeededPool, Trainer
-from .unpack import unpack
 
 
 @dataclass(frozen=True)

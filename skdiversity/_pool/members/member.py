@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from .._utils.typing import Array, Data, Model
+from ..._utils.typing import Array, Data, Model
 from .adapters import Member
 from .inputs import Inputs, Route, trained_columns
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array, indexable
 
-from .._predictions.tasks import Task
-from .._utils.checks import show, warn
-from .._utils.typing import Array, Data, Model
+from ..._predictions.tasks import Task
+from ..._utils.checks import show, warn
+from ..._utils.typing import Array, Data, Model
 from .copies import comes_from
 
 FEW_ROWS = 32

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from .._utils.checks import draw_seed
-from .._utils.typing import Folds, Model, Params
+from ..._utils.checks import draw_seed
+from ..._utils.typing import Folds, Model, Params
 
 
 def unfitted_copy(model: Model) -> Model:

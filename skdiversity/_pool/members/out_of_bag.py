@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import poisson
 
-from .._predictions.matrix import PredictionMatrix
-from .._utils.blocks import blocks
-from .._utils.checks import is_count, show
-from .._utils.typing import Array, Data, Model
+from ..._predictions.matrix import PredictionMatrix
+from ..._utils.blocks import blocks
+from ..._utils.checks import is_count, show
+from ..._utils.typing import Array, Data, Model
 from .adapters import Member, TreeMember
 from .inputs import Inputs
 from .structure import BAGGED

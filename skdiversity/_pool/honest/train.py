@@ -10,25 +10,17 @@ from sklearn import ensemble
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from .._predictions.tasks import CLASSIFICATION, Task
-from .._utils.parallel import Progress, retrying, run_tasks
-from .._utils.typing import Array, Data, Model, Params
-from .adapters import Member, blaming
-from .agreement import check_parent, overrides_answers
-from .copies import Seeder, comes_from, parts_of, unfitted_copy
-from .failures import Failures, Result, attempt
-from .inputs import Dataset, Inputs
-from .member import MemberWrapper
-from .pairwise import check_square, cut_columns
-from .routing import (
-    Routed,
-    encode_eval_sets,
-    fit_model,
-    named_models,
-    params_for_rows,
-    weight_keyword,
-)
-from .structure import (
+from ..._predictions.tasks import CLASSIFICATION, Task
+from ..._utils.parallel import Progress, retrying, run_tasks
+from ..._utils.typing import Array, Data, Model, Params
+from ..members.adapters import Member, blaming
+from ..members.agreement import check_parent, overrides_answers
+from ..members.copies import Seeder, comes_from, parts_of, unfitted_copy
+from ..members.failures import Failures, Result, attempt
+from ..members.inputs import Dataset, Inputs
+from ..members.member import MemberWrapper
+from ..members.pairwise import check_square, cut_columns
+from ..members.structure import (
     FORESTS,
     LISTED,
     VOTING,
@@ -42,7 +34,15 @@ from .structure import (
     may_have,
     unwrap,
 )
-from .unpack import Pool, as_member, lacking_proba, pool_of, unpack
+from ..members.unpack import Pool, as_member, lacking_proba, pool_of, unpack
+from .routing import (
+    Routed,
+    encode_eval_sets,
+    fit_model,
+    named_models,
+    params_for_rows,
+    weight_keyword,
+)
 
 
 class SeededPool:

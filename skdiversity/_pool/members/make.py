@@ -10,8 +10,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.pipeline import Pipeline
 
-from .._utils.checks import is_count, warn
-from .._utils.typing import Model, Params, RandomState
+from ..._utils.checks import is_count, warn
+from ..._utils.typing import Model, Params, RandomState
 from .agreement import overriding_part
 from .copies import unfitted_copy
 from .member import wrap

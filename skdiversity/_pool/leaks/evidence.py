@@ -8,18 +8,18 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
-from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import HARD, MEAN, SOFT
-from .._predictions.tasks import task_of
-from .._utils.typing import Array, Model
-from .adapters import Member
-from .copies import parts_of, unfitted_copy
-from .inputs import Dataset, Inputs, take_rows
-from .out_of_bag import Bags, drawn_rows, own_bag, probes
+from ..._predictions.matrix import PredictionMatrix
+from ..._predictions.rules import HARD, MEAN, SOFT
+from ..._predictions.tasks import task_of
+from ..._utils.typing import Array, Model
+from ..members.adapters import Member
+from ..members.copies import parts_of, unfitted_copy
+from ..members.inputs import Dataset, Inputs, take_rows
+from ..members.out_of_bag import Bags, drawn_rows, own_bag, probes
+from ..members.unpack import Pool
 from .parts import Part, Parts, SeenRows
 from .too_good import too_good
 from .traces import Tree, encodes_targets, stores_rows, tree_evidence
-from .unpack import Pool
 
 _MOST_BAGGED_MEMBERS = 300
 _MOST_BAGGED_ROWS = 2000

@@ -1,0 +1,1 @@
+"""Predictions of every member on rows that it did not see."""

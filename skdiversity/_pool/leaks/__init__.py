@@ -1,0 +1,1 @@
+"""Evidence that a model was trained on the rows at hand."""
