@@ -18,6 +18,7 @@ LAYERS = [
     "_selection",
     "_pool",
     "_trees",
+    "_export",
     "_estimator",
     "_comparison",
     "datasets",

@@ -14,6 +14,7 @@ from sklearn.utils import Bunch, Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._export.scikit_learn import export, rows_for_checking
 from .._pool.honest.collect import PoolSettings
 from .._pool.honest.predicted import PoolPredictions
 from .._pool.honest.routing import make_router, route
@@ -33,7 +34,6 @@ from .._utils.checks import check_option, draw_seed, is_count, show
 from .._utils.parameters import Parameterized
 from .._utils.typing import Array, Data, Model, Params
 from .detach import check_same_pool, detached
-from .export import export, rows_for_checking
 from .judging import collect_beside_check, given_check_rows
 from .member_report import member_report
 from .parameters import (
