@@ -13,10 +13,10 @@ from ._comparison.result import Comparison
 from ._comparison.run import compare_criteria
 from ._estimator.classifier import DiversityPruningClassifier
 from ._estimator.regressor import DiversityPruningRegressor
-from ._estimator.report import pruning_report
-from ._estimator.report_table import PruningReport
 from ._pool.members.make import make_pool
 from ._pool.members.member import PoolMember, PoolRegressor
+from ._report.report import pruning_report
+from ._report.table import PruningReport
 from ._selection.cover import matrix_cover
 from ._selection.result import Selection
 from ._selection.select import select_members

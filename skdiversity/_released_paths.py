@@ -10,11 +10,13 @@ from . import _comparison, _selection
 from ._comparison.result import Comparison
 from ._estimator import classifier
 from ._pool.members import inputs, member
+from ._report import table
 from ._selection import weights
 from ._selection.result import Selection
 
 _MOVED = {
     "_classifier": classifier,
+    "_estimator.report_table": table,
     "_pool.inputs": inputs,
     "_pool.member": member,
     "_weights": weights,

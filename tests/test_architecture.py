@@ -20,6 +20,7 @@ LAYERS = [
     "_trees",
     "_export",
     "_estimator",
+    "_report",
     "_comparison",
     "datasets",
     "plot",

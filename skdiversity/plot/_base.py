@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 
-from .._estimator.contenders import find_pruned
+from .._report.contenders import find_pruned
 from .._selection.result import Selection
 from .._tables.read import TableLike
 from .._utils.docs import shared_docs

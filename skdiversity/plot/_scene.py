@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._estimator.contenders import find_pruned
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import MEAN
 from .._predictions.tasks import REGRESSION
+from .._report.contenders import find_pruned
 from .._selection.renumber import renumbered
 from .._selection.result import Path, Selection
 from .._tables.read import TableLike, read_table

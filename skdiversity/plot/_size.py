@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer_names
 
-from .._estimator.contenders import (
+from .._pool.members.inputs import as_rows
+from .._predictions.tally import tally
+from .._report.contenders import (
     find_parent,
     find_pruned,
     rows_to_score,
     tolerance_of,
     why_not_fresh,
 )
-from .._pool.members.inputs import as_rows
-from .._predictions.tally import tally
 from .._scores.paired import (
     PairedScores,
     check_confidence,

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from .._estimator.contenders import Contender, keeps_pool, whole_pool
 from .._pool.members.ensemble import FittedEnsemble
 from .._pool.members.predict import Poll
+from .._report.contenders import Contender, keeps_pool, whole_pool
 from .._scores.paired import PairedScores
 from .._trees import MIN_NODES
 from .._utils.typing import Array, Data

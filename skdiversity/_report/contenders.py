@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from .._estimator.base import BasePruner
 from .._pool.members.ensemble import FittedEnsemble, whole_ensemble
 from .._pool.members.inputs import check_lengths
 from .._pool.members.predict import Poll
@@ -22,7 +23,6 @@ from .._selection.tolerance import Tolerance
 from .._utils.checks import check_weights, show
 from .._utils.typing import Array, Data, Model
 from ..exceptions import LeakageWarning
-from .base import BasePruner
 
 
 @dataclass(eq=False)

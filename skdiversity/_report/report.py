@@ -27,7 +27,7 @@ from .contenders import (
     tolerance_of,
     why_not_fresh,
 )
-from .report_table import PruningReport, ReportRow
+from .table import PruningReport, ReportRow
 
 Scorings = Scoring | Sequence[Scoring] | Mapping[str, Scoring]
 

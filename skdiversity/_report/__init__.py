@@ -1,0 +1,1 @@
+"""Set a small model beside its parent."""
