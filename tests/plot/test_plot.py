@@ -1,6 +1,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from comparison.test_comparison_result import from_table
 from helpers import library, make_data, prune
 from numpy.testing import assert_allclose
 from pools import forest
@@ -9,7 +10,6 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import cohen_kappa_score, get_scorer, r2_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from test_comparison_result import from_table
 
 from skdiversity import (
     DiversityPruningClassifier,

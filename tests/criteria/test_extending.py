@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skdiversity import criteria, datasets, select_members
 
-PAGE = (Path(__file__).parents[1] / "docs" / "extending.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text("utf-8")
 DOCUMENTED = {}
 exec("".join(re.findall(r"^```python\n(.*?)^```", PAGE, re.S | re.M)), DOCUMENTED)
 
