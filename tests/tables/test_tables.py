@@ -1,7 +1,6 @@
 """Stored predictions in the forms that people keep, and the blends made of them."""
 
 import io
-import lzma
 import pickle
 import tracemalloc
 from functools import partial
@@ -341,7 +340,6 @@ def test_an_estimators_selection_repeats_its_picks_and_its_predictions(voting):
     assert_array_equal(selection.predict(table), model.predict(X))
 
     stored, answers = stored_by(1)
-    stored, answers = pickle.loads(lzma.decompress(path.read_bytes()))
     old, proba = stored["selections"]["brier"], answers["members"][0]
     blend = old.weights @ proba[:, old.indices]
     assert old.names == list(map(str, old.indices))
