@@ -21,6 +21,7 @@ from .._predictions.tally import tally
 from .._selection.plan import Plan, make_plan
 from .._selection.tolerance import Tolerance, size_ladder
 from .._trees import MIN_NODES, Teaching, check_budget, check_trees, shrink
+from .._trees.forest import as_forest
 from .._utils.checks import is_count
 from .._utils.typing import Array, Data, Model
 
@@ -96,14 +97,14 @@ def shrunk_ensembles(
     members = predicted.final_members(chosen)
     teaching = _teaching(predicted, votes, withheld, n_jobs)
     trees, features = [m.estimator for m in members], [m.features for m in members]
-    for forest in shrink(trees, features, teaching, budgets, seed, verbose):
-        kept = np.asarray(forest.kept)
+    for summed, kept in shrink(trees, features, teaching, budgets, seed, verbose):
+        forest, scale = as_forest(summed, teaching.n_classes)
         labels = members[0].classes if teaching.n_classes else None
         shrunk = [
             members[at].changed(estimator=tree, features=None, labels=labels)
-            for at, tree in zip(kept, forest.trees, strict=True)
+            for at, tree in zip(kept, forest, strict=True)
         ]
-        rule = RefinedVote(float(forest.scale)) if teaching.n_classes else MEAN
+        rule = RefinedVote(scale) if teaching.n_classes else MEAN
         yield FittedEnsemble(shrunk, np.ones(len(kept)), rule, chosen[kept])
 
 

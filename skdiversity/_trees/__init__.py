@@ -1,6 +1,5 @@
 """Cut decision trees to a total number of nodes, and refit their leaves together."""
 
-from .build import ShrunkForest
 from .shrink import (
     MIN_NODES,
     check_budget,
@@ -12,7 +11,6 @@ from .teaching import Teaching
 
 __all__ = [
     "MIN_NODES",
-    "ShrunkForest",
     "Teaching",
     "check_budget",
     "check_trees",

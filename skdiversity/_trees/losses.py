@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._utils.typing import Array, Rows
+from .links import Link
 
 ALL = slice(None)
 LEAST_RIDGE, RIDGE_ROWS = 1.0, 20
@@ -15,6 +16,8 @@ LARGEST_LOGIT = 40
 
 class Loss(ABC):
     """A weighted sum over rows of a convex function of each row's scores."""
+
+    link: Link
 
     def __init__(self, targets: Array, weights: Array) -> None:
         self.targets = np.ascontiguousarray(targets, dtype=np.float32)
@@ -66,6 +69,8 @@ class Loss(ABC):
 class Squared(Loss):
     """Half the squared error."""
 
+    link = "identity"
+
     def by_row(self, scores: Array) -> Array:
         return (scores - self.targets)[:, 0] ** 2 / 2
 
@@ -81,6 +86,8 @@ class Squared(Loss):
 
 class Logistic(Loss):
     """Cross-entropy of two classes, with one score: the second class's log odds."""
+
+    link = "logit"
 
     def by_row(self, scores: Array) -> Array:
         softplus = np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores)))
@@ -101,6 +108,8 @@ class Logistic(Loss):
 
 class Softmax(Logistic):
     """Cross-entropy with one score for each class."""
+
+    link = "softmax"
 
     def by_row(self, scores: Array) -> Array:
         scores = np.clip(scores, -LARGEST_LOGIT, LARGEST_LOGIT)

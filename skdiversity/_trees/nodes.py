@@ -6,8 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.typing import Array, Data, Model
-
-LEAF = -1
+from .tree_sum import LEAF, TreeSum, split_levels
 
 
 def find_leaves(
@@ -34,15 +33,6 @@ def depth_first_positions(left: Array, right: Array, roots: Array) -> Array:
     return position
 
 
-def split_levels(left: Array, right: Array, roots: Array) -> list[Array]:
-    """List the nodes that have children, one array for each depth."""
-    levels, nodes = [], roots
-    while len(nodes := nodes[left[nodes] != LEAF]):
-        levels.append(nodes)
-        nodes = np.concatenate([left[nodes], right[nodes]])
-    return levels
-
-
 class NodeTable:
     """All nodes in depth-first order, tree after tree, with the rows in each.
 
@@ -50,23 +40,17 @@ class NodeTable:
     one slice of that order, so no cut of a tree needs the rows to be routed again.
     """
 
-    def __init__(self, trees: Sequence[Model], leaves: Array) -> None:
-        sizes = [tree.tree_.node_count for tree in trees]
-        self.n_rows = leaves.shape[1]
-        self.roots = np.cumsum([0, *sizes[:-1]])
-        self.tree = np.repeat(np.arange(len(trees), dtype=np.int32), sizes)
-        offset = self.roots[self.tree]
-        left = np.concatenate([tree.tree_.children_left for tree in trees])
-        right = np.concatenate([tree.tree_.children_right for tree in trees])
-        self.can_split = left != LEAF
-        left[self.can_split] += offset[self.can_split]
-        right += offset
+    def __init__(self, trees: TreeSum, leaves: Array) -> None:
+        self.n_rows, self.roots = leaves.shape[1], trees.roots
+        sizes = np.diff([*self.roots, trees.n_nodes])
+        self.tree = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+        left, right = trees.left, trees.right
         position = depth_first_positions(left, right, self.roots)
 
         order = np.empty_like(position)
         order[position] = np.arange(len(position))
-        self.original = (order - offset).astype(np.int32)
-        self.can_split = self.can_split[order]
+        self.original = order
+        self.can_split = left[order] != LEAF
         # A left child always follows its parent, so only the right one is stored.
         self.right = np.where(self.can_split, position[right[order]], LEAF)
         self.parent = np.full(len(order), LEAF)

@@ -6,11 +6,13 @@ import numpy as np
 
 from .._utils.parallel import Progress
 from .._utils.typing import Array, Model
-from .build import ShrunkForest, build_forest, make_template
+from .build import build_sum
 from .cut import Cut
 from .lesson import prepare_lesson
 from .nodes import NodeTable
+from .read import read_trees
 from .teaching import Teaching
+from .tree_sum import TreeSum
 
 MIN_NODES = 3
 """One split and its two leaves."""
@@ -60,8 +62,8 @@ def shrink(
     budgets: Sequence[int],
     seed: int,
     verbose: int = 0,
-) -> Iterator[ShrunkForest]:
-    """Yield a forest within each budget of nodes. Budgets are in descending order.
+) -> Iterator[tuple[TreeSum, Array]]:
+    """Yield a sum within each descending budget, and the positions of its trees.
 
     Starting from the roots, splits of the given trees are restored in the order of
     their use to the whole, until the largest budget is well exceeded. Then the least
@@ -82,16 +84,16 @@ def _walk_down(
     budgets: Sequence[int],
     seed: int,
     verbose: int,
-) -> Iterator[ShrunkForest]:
+) -> Iterator[tuple[TreeSum, Array]]:
     rng = np.random.default_rng(seed)
     lesson = prepare_lesson(trees, features, teaching, budgets[-1], rng, verbose)
-    table = NodeTable(trees, lesson.leaves)
+    whole = read_trees(trees, features, teaching.X.shape[1])
+    table = NodeTable(whole, lesson.leaves)
     cut = Cut(
         table, lesson.loss, _most_trees(budgets[0] * len(trees) / len(table.tree))
     )
     peak = max(OVERSHOOT * budgets[-1], LEAST_OVERSHOOT * budgets[0])
     _grow(cut, budgets[0], min(peak, len(table.tree)), verbose)
-    template = make_template(teaching.X.shape[1], teaching.n_classes)
     progress = Progress("cutting nodes", max(1, cut.n_nodes - budgets[-1]), verbose)
     for budget in budgets:
         while (before := cut.n_nodes) > budget:
@@ -99,7 +101,7 @@ def _walk_down(
             cut.refit(n_steps=1, n_iterations=4)
             progress.advance(before - max(cut.n_nodes, budgets[-1]))
         cut.refit(n_steps=2, n_iterations=6)
-        yield build_forest(cut, trees, features, lesson, template)
+        yield build_sum(cut, whole, lesson)
 
 
 def _most_trees(whole_trees: float) -> int:

@@ -3,6 +3,7 @@
 import pickle
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,10 +21,12 @@ from sklearn.metrics import r2_score
 
 from skdiversity import DiversityPruningClassifier
 from skdiversity._trees import Teaching, lesson, shrink, synthetic, trees_for_budget
-from skdiversity._trees.build import build_forest, make_template
+from skdiversity._trees.build import build_sum
 from skdiversity._trees.cut import Cut
+from skdiversity._trees.forest import as_forest
 from skdiversity._trees.losses import Logistic, Softmax, Squared
 from skdiversity._trees.nodes import NodeTable, find_leaves
+from skdiversity._trees.read import read_trees
 from skdiversity._trees.refit import newton_step
 
 TRAIN, TEST = slice(0, 200), slice(200, None)
@@ -55,7 +58,17 @@ def subsets(pool):
 
 def shrunk(pool, teaching, budget, seed=0, verbose=0):
     trees = pool.estimators_
-    return next(shrink(trees, subsets(pool), teaching, [budget], seed, verbose))
+    path = shrink(trees, subsets(pool), teaching, [budget], seed, verbose)
+    return planted(*next(path), teaching.n_classes)
+
+
+def planted(summed, kept, n_classes):
+    trees, scale = as_forest(summed, n_classes)
+    return SimpleNamespace(trees=trees, scale=scale, kept=kept, n_nodes=summed.n_nodes)
+
+
+def whole(pool):
+    return read_trees(pool.estimators_, subsets(pool), pool.n_features_in_)
 
 
 def output(forest, X):
@@ -89,7 +102,7 @@ def small_cut(kind, width):
     ).fit(X, y[TRAIN])
     leaves = find_leaves(pool.estimators_, subsets(pool), X)
     loss = kind(pool.predict_proba(X)[:, :width], rng.uniform(0.5, 2, len(X)))
-    cut = Cut(NodeTable(pool.estimators_, leaves), loss, 4)
+    cut = Cut(NodeTable(whole(pool), leaves), loss, 4)
     while cut.n_nodes < 30:
         cut.grow(4)
     return pool, X, cut, lesson.Lesson(leaves, loss)
@@ -103,7 +116,10 @@ def test_the_table_knows_the_rows_of_every_node():
         for tree, columns in zip(pool.estimators_, subsets(pool), strict=True)
     ]
     expected = np.array(
-        [paths[t][n] for t, n in zip(table.tree, table.original, strict=True)]
+        [
+            paths[t][n - table.roots[t]]
+            for t, n in zip(table.tree, table.original, strict=True)
+        ]
     )
     for node, passes in enumerate(expected):
         assert sorted(table.rows_in(np.array([node]))[0]) == list(
@@ -136,8 +152,7 @@ def test_built_trees_give_the_optimum_of_the_literal_loss(kind, width, n_classes
         return (weights * losses).sum() + cut.loss.ridge / 2 * values @ values
 
     best = scores(minimize(objective, np.zeros(design.shape[1] * width)).x)
-    template = make_template(X.shape[1], n_classes)
-    forest = build_forest(cut, pool.estimators_, subsets(pool), taught, template)
+    forest = planted(*build_sum(cut, whole(pool), taught), n_classes)
     expected = softmax(best, axis=1) if n_classes else best[:, 0]
     assert forest.n_nodes == cut.n_nodes <= 21
     np.testing.assert_allclose(output(forest, X), expected, atol=1e-3)
@@ -146,7 +161,8 @@ def test_built_trees_give_the_optimum_of_the_literal_loss(kind, width, n_classes
 def test_each_budget_is_met_with_little_loss_and_the_pool_is_untouched(case):
     pool, teaching, X, y = case
     before, budgets = pickle.dumps((pool, teaching.X)), [10**6, 400, 120, 20, 3]
-    path = list(shrink(pool.estimators_, subsets(pool), teaching, budgets, 0))
+    path = shrink(pool.estimators_, subsets(pool), teaching, budgets, 0)
+    path = [planted(*step, 3) for step in path]
     assert pickle.dumps((pool, teaching.X)) == before
     for forest, budget in zip(path[1:], budgets[1:], strict=True):
         assert 0.8 * budget <= forest.n_nodes <= budget
