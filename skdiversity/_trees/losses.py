@@ -87,7 +87,7 @@ class Squared(Loss):
 class Logistic(Loss):
     """Cross-entropy of two classes, with one score: the second class's log odds."""
 
-    link = "logit"
+    link: Link = "logit"
 
     def by_row(self, scores: Array) -> Array:
         softplus = np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores)))

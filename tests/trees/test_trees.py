@@ -115,12 +115,7 @@ def test_the_table_knows_the_rows_of_every_node():
         tree.decision_path(X[:, columns]).toarray().T
         for tree, columns in zip(pool.estimators_, subsets(pool), strict=True)
     ]
-    expected = np.array(
-        [
-            paths[t][n - table.roots[t]]
-            for t, n in zip(table.tree, table.original, strict=True)
-        ]
-    )
+    expected = np.concatenate(paths)[table.original]
     for node, passes in enumerate(expected):
         assert sorted(table.rows_in(np.array([node]))[0]) == list(
             np.flatnonzero(passes)
