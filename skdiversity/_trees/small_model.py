@@ -1,0 +1,62 @@
+"""What ships: a sum of trees, with the columns that it reads and its labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._utils.typing import Array, Data, Params
+from .columns import Columns
+from .tree_sum import TreeSum
+
+
+@dataclass(frozen=True, eq=False)
+class SmallModel:
+    """Answers for the user's own rows, in the user's own labels.
+
+    Attributes
+    ----------
+    trees : TreeSum
+        The model itself.
+    columns : Columns
+        How X becomes its rows.
+    classes : array
+        The labels; empty for regression.
+    threshold : float or None
+        With two classes, the least probability at which the second is predicted. None
+        stands for the likeliest class, and for the first of a tie.
+    """
+
+    trees: TreeSum
+    columns: Columns
+    classes: Array
+    threshold: float | None = None
+
+    def outputs(self, X: Data) -> Array:
+        """Return the probabilities as (rows, classes), or the numbers as (rows, 1)."""
+        outputs = self.trees.predict(self.columns.encode(X))
+        if len(self.classes) == 2:
+            return np.concatenate([1 - outputs, outputs], axis=1)
+        return outputs
+
+    def predict(self, X: Data) -> Array:
+        """Return a label or a number for each row."""
+        outputs = self.outputs(X)
+        if not len(self.classes):
+            return outputs[:, 0]
+        if self.threshold is None:
+            return self.classes[outputs.argmax(axis=1)]
+        return self.classes[(outputs[:, 1] >= self.threshold).astype(np.intp)]
+
+    def to_plain(self) -> Params:
+        """Return the model as arrays, lists, text and numbers."""
+        columns = self.columns
+        return vars(self) | {
+            "trees": self.trees.to_plain(),
+            "columns": [columns.count, columns.names, columns.categories],
+        }
+
+    @classmethod
+    def from_plain(cls, plain: Params) -> "SmallModel":
+        """Undo `to_plain`."""
+        trees, columns = TreeSum(**plain["trees"]), Columns(*plain["columns"])
+        return cls(trees, columns, plain["classes"], plain["threshold"])
