@@ -17,6 +17,7 @@ LAYERS = [
     "criteria",
     "search",
     "_selection",
+    "_blend",
     "_pool",
     "_export",
     "_estimator",

@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import softmax
 
+from .._trees.links import Link, through_link
 from .._utils.typing import Array
 
 TOLERANCE = 1e-12
@@ -114,15 +115,26 @@ class Mean(VoteRule):
     name = "mean"
 
 
+@dataclass(frozen=True)
+class LinkedMean(VoteRule):
+    """The mean of refitted leaves, through a link that keeps it in a range."""
+
+    name, is_linear = "linked_mean", False
+    link: Link
+
+    def shares(self, totals: Array, weight: Array | float, axis: int) -> Array:
+        return through_link(self.link, totals / weight)
+
+
 MEAN: VoteRule = Mean()
 HARD: VoteRule = HardVote()
 SOFT: VoteRule = SoftVote()
 VOTE_RULES = {rule.name: rule for rule in (HARD, SOFT, ProductVote())}
 
 
-def named_rule(name: str, **parameters: float) -> VoteRule:
+def named_rule(name: str, **parameters: float | str) -> VoteRule:
     """Rebuild a rule from its name and its fields."""
-    kinds = HardVote, SoftVote, ProductVote, RefinedVote, Mean
+    kinds = HardVote, SoftVote, ProductVote, RefinedVote, Mean, LinkedMean
     return {kind.name: kind for kind in kinds}[name](**parameters)
 
 
