@@ -132,9 +132,16 @@ SOFT: VoteRule = SoftVote()
 VOTE_RULES = {rule.name: rule for rule in (HARD, SOFT, ProductVote())}
 
 
-def named_rule(name: str, **parameters: float | str) -> VoteRule:
+def named_rule(name: str, **parameters: object) -> VoteRule:
     """Rebuild a rule from its name and its fields."""
-    kinds = HardVote, SoftVote, ProductVote, RefinedVote, Mean, LinkedMean
+    kinds: list[type[VoteRule]] = [
+        HardVote,
+        SoftVote,
+        ProductVote,
+        RefinedVote,
+        Mean,
+        LinkedMean,
+    ]
     return {kind.name: kind for kind in kinds}[name](**parameters)
 
 
