@@ -1,4 +1,4 @@
-"""EnsembleStats pruning and diversity diagnostics for scikit-learn."""
+"""Ensemble pruning and diversity diagnostics for scikit-learn."""
 
 from . import (
     _released_paths,  # noqa: F401
