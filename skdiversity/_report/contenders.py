@@ -3,6 +3,7 @@
 import copy
 import warnings
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,11 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._estimator.base import BasePruner
 from .._pool.members.ensemble import FittedEnsemble, whole_ensemble
-from .._pool.members.inputs import check_lengths
+from .._pool.members.inputs import check_lengths, take_rows
 from .._pool.members.predict import Poll
 from .._pool.members.structure import declared_task, is_fitted, is_kept, is_list, unwrap
 from .._pool.members.unpack import unpack
 from .._predictions.tasks import NO_CLASSES, task_of
+from .._scores.answers import Answers
 from .._scores.rows import ScoredRows
 from .._selection.plan import make_plan
 from .._selection.tolerance import Tolerance
@@ -52,21 +54,9 @@ class Contender:
         """Return labels or numbers."""
         return np.ravel(self.model.predict(self.transform(X)))
 
-    def outputs(self, X: Data, classes: Array, proba: bool) -> Array:
-        """Return probabilities, or else the predictions as a vote, (width, rows)."""
-        task = task_of(classes)
-        if not proba:
-            said = task.encode(self.predict(X), classes, "baseline", "the model")
-            return 1.0 * task.ideal(said, classes)
-        if not self.has_proba:
-            raise ValueError(
-                f"The scoring needs probabilities, but {type(self.model).__name__} has "
-                "no predict_proba. Use a scoring of labels, such as 'accuracy'."
-            )
-        given = np.asarray(self.model.predict_proba(self.transform(X)))
-        shares = np.zeros((len(classes), len(given)))
-        shares[task.encode(self.classes, classes, "baseline", "the model")] = given.T
-        return shares
+    def answers(self, X: Data, classes: Array) -> Answers:
+        """Return all that a scorer may ask about some rows."""
+        return Answers.of_model(self.model, self.transform(X), classes)
 
 
 @dataclass(eq=False)
@@ -171,7 +161,8 @@ def rows_to_score(
     weight = None
     if sample_weight is not None:
         weight = check_weights(sample_weight, "sample_weight", len(targets), "row")
-    return ScoredRows(task.encode(targets, classes, "y", "the model"), classes, weight)
+    codes = task.encode(targets, classes, "y", "the model")
+    return ScoredRows(codes, classes, weight, features=partial(take_rows, X))
 
 
 def why_not_fresh(pruned: Contender, X: Data, y: ArrayLike) -> str | None:

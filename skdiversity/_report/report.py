@@ -14,7 +14,6 @@ from .._scores.paired import (
     PairedScores,
     check_confidence,
     check_scoring,
-    reads_probabilities,
     scoring_name,
 )
 from .._scores.rows import ScoredRows
@@ -135,7 +134,7 @@ def _default_scorings(
         usual.insert(0, tolerance.scoring_for(rows.classes))
     if parent is None or parent.has_proba:
         return usual
-    return [one for one in usual if not reads_probabilities(one, rows.classes)]
+    return [one for one in usual if one == "accuracy" or not n_classes]
 
 
 def _named(scorings: Scorings) -> dict[str, Scoring]:
@@ -164,15 +163,9 @@ def _score(
     for scoring in scorings.values():
         check_scoring(scoring, rows.classes)
     models = [pruned] if parent is None else [parent, pruned]
-    # Labels are asked for as such: a model's label need not be its likeliest class.
-    reads = {name: reads_probabilities(s, rows.classes) for name, s in scorings.items()}
-    outputs = {
-        proba: [model.outputs(X, rows.classes, proba) for model in models]
-        for proba in set(reads.values())
-    }
+    first, *others = [model.answers(X, rows.classes) for model in models]
     scores = {}
     for name, scoring in scorings.items():
-        first, *others = outputs[reads[name]]
         paired = PairedScores(scoring, rows, first)
         if others:
             difference = paired.difference(others[0], confidence)

@@ -137,15 +137,20 @@ class KnownScorer:
         return labels.index(positive) if positive in labels else None
 
 
+def is_made_of_a_metric(scoring: Scoring) -> bool:
+    """Tell whether a scorer is of ``make_scorer``'s kind, and so never reads X."""
+    return type(metrics.get_scorer(scoring)) is type(metrics.get_scorer("f1"))
+
+
 def recognise(scoring: Scoring) -> KnownScorer | None:
     """Return what a scorer computes, if that is certain and there is a fast way.
 
     A scorer's parts are not public, but it prints as the call that made it. That call
     is repeated with scikit-learn's own function, and must give an identical object.
     """
-    scorer = metrics.get_scorer(scoring)
-    if type(scorer) is not type(metrics.get_scorer("f1")):
+    if not is_made_of_a_metric(scoring):
         return None
+    scorer = metrics.get_scorer(scoring)
     printed = _PRINTED.fullmatch(repr(scorer))
     if printed is None or printed[1] not in _OPTIONS:
         return None

@@ -15,10 +15,10 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 from sklearn import metrics
-from sklearn.base import BaseEstimator, ClassifierMixin
 
 from .._utils.checks import show
 from .._utils.typing import Array, Scoring
+from .answers import Answers, Outputs
 from .influence import closed_form
 from .jackknife import Jackknife
 from .rows import Influence, ScoredRows
@@ -41,11 +41,11 @@ class PairedScores:
         A scikit-learn scorer or its name.
     rows : ScoredRows
         Rows that had no part in making any of the models.
-    reference : ndarray of shape (width, n_rows)
-        The reference's class shares, or its predictions as one row.
+    reference : Answers or ndarray of shape (width, n_rows)
+        The reference's answers, or its vote if it predicts the winner of that.
     """
 
-    def __init__(self, scoring: Scoring, rows: ScoredRows, reference: Array) -> None:
+    def __init__(self, scoring: Scoring, rows: ScoredRows, reference: Outputs) -> None:
         self._influence = _influence_on(scoring, rows)
         self._rows, self._reference = rows, rows.align(reference)
         self.reference_score = self._influence.score(self._reference)
@@ -53,39 +53,39 @@ class PairedScores:
         if rows.n_units > 1 and np.isfinite(self.reference_score):
             self._reference_effects = self._influence.effects(self._reference)
 
-    def score(self, outputs: Array) -> float:
+    def score(self, outputs: Outputs) -> float:
         """Return a model's own score."""
         return self._influence.score(self._rows.align(outputs))
 
-    def loss(self, outputs: Array, confidence: float) -> tuple[float, float]:
+    def loss(self, outputs: Outputs, confidence: float) -> tuple[float, float]:
         """Return the score that a model loses, and a one-sided upper bound on it.
 
         The bound is infinite if the rows are too few to give one.
         """
-        outputs = self._rows.align(outputs)
-        lost = self.reference_score - self._influence.score(outputs)
-        effects = self._effects_on_loss(outputs, lost)
+        answers = self._rows.align(outputs)
+        lost = self.reference_score - self._influence.score(answers)
+        effects = self._effects_on_loss(answers, lost)
         if effects is None:
             return lost, np.inf
-        setback = self._influence.setback(self._reference, outputs)
+        setback = self._influence.setback(self._reference, answers)
         return lost, lost + _margin(effects, setback, confidence)
 
-    def difference(self, outputs: Array, confidence: float) -> Difference:
+    def difference(self, outputs: Outputs, confidence: float) -> Difference:
         """Return the score that a model gains, with a two-sided interval."""
-        outputs = self._rows.align(outputs)
-        gained = self._influence.score(outputs) - self.reference_score
-        effects = self._effects_on_loss(outputs, gained)
+        answers = self._rows.align(outputs)
+        gained = self._influence.score(answers) - self.reference_score
+        effects = self._effects_on_loss(answers, gained)
         if effects is None:
             return Difference(gained, -np.inf, np.inf)
         level, setback = (1 + confidence) / 2, self._influence.setback
-        below = _margin(effects, setback(self._reference, outputs), level)
-        above = _margin(-effects, setback(outputs, self._reference), level)
+        below = _margin(effects, setback(self._reference, answers), level)
+        above = _margin(-effects, setback(answers, self._reference), level)
         return Difference(gained, gained - below, gained + above)
 
-    def _effects_on_loss(self, outputs: Array, estimate: float) -> Array | None:
+    def _effects_on_loss(self, answers: Answers, estimate: float) -> Array | None:
         if self._reference_effects is None or not np.isfinite(estimate):
             return None
-        return self._reference_effects - self._influence.effects(outputs)
+        return self._reference_effects - self._influence.effects(answers)
 
 
 def default_scoring(classes: Array) -> str:
@@ -122,7 +122,7 @@ def check_scoring(scoring: Scoring, classes: Array | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            _influence_on(scoring, rows).score(outputs)
+            _influence_on(scoring, rows).score(rows.align(outputs))
     except (AttributeError, TypeError, ValueError) as error:
         raise ValueError(
             f"The scorer {scoring!r} cannot score {task}. Use one that can, such as "
@@ -136,30 +136,6 @@ def _alternative(scoring: str, classes: Array) -> str:
         if len(classes) and name in metrics.get_scorer_names():
             return name
     return default_scoring(classes)
-
-
-class _WithoutProbabilities(ClassifierMixin, BaseEstimator):
-    """A classifier that predicts its X, and can do nothing else."""
-
-    def __init__(self, classes: Array) -> None:
-        self.classes_ = classes
-
-    def predict(self, X: Array) -> Array:
-        return X[:, 0]
-
-
-def reads_probabilities(scoring: Scoring, classes: Array) -> bool:
-    """Tell whether a scorer needs more of a classifier than its labels."""
-    if not len(classes):
-        return False
-    scorer, y = metrics.get_scorer(scoring), np.tile(classes, 2)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            scorer(_WithoutProbabilities(classes), y[:, None], y)
-    except (AttributeError, TypeError, ValueError) as error:
-        return isinstance(error, AttributeError)
-    return False
 
 
 def check_confidence(name: str, value: object) -> None:

@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from .._utils.typing import Array
+from .answers import Answers, Outputs
+from .features import Features, TakeRows
 
 
 class ScoredRows:
@@ -21,6 +23,8 @@ class ScoredRows:
         The class labels; empty for regression.
     sample_weight, groups : ndarray of shape (n_rows,), default=None
         Each row's weight and group.
+    features : callable, default=None
+        Gives the rows of X at some positions. Without it, a scorer may not read X.
     """
 
     def __init__(
@@ -29,12 +33,18 @@ class ScoredRows:
         classes: Array,
         sample_weight: Array | None = None,
         groups: Array | None = None,
+        features: TakeRows | None = None,
     ) -> None:
         weight = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight)
         self._counted = weight > 0
         self.classes = classes
         self.y = np.asarray(y, np.intp if len(classes) else float)[self._counted]
-        self.sample_weight = None if sample_weight is None else weight[self._counted]
+        self.sample_weight: Array | None = weight[self._counted]
+        if (self.sample_weight == 1).all():  # A user's scorer may take no weights.
+            self.sample_weight = None
+        self.features = None
+        if features is not None:
+            self.features = Features(features, np.flatnonzero(self._counted))
         self.shares = weight[self._counted] / weight.sum(dtype=float)
         self.units = np.arange(len(self.y))
         if groups is not None:
@@ -45,15 +55,16 @@ class ScoredRows:
     def __len__(self) -> int:
         return len(self.y)
 
-    def align(self, outputs: Array) -> Array:
-        """Return a model's outputs on the rows that count, as a scorer sees them."""
-        outputs = np.asarray(outputs, dtype=np.float64)[:, self._counted]
-        if not np.isfinite(outputs).all():
+    def align(self, outputs: Outputs) -> Answers:
+        """Return a model's answers on the rows that count."""
+        if not isinstance(outputs, Answers):
+            outputs = Answers.of_vote(outputs, self.classes)
+        answers = outputs.take(self._counted)
+        if not np.isfinite(answers.shares).all():
             raise ValueError(
                 "A model's predictions hold NaN or infinity, so it cannot be scored."
             )
-        # Rounding must not split tied rows, which would change a ranking score.
-        return outputs.round(12).clip(0, 1) if len(self.classes) else outputs
+        return answers
 
     def by_unit(self, values: Array) -> Array:
         """Add up one value per row within each unit."""
@@ -71,15 +82,15 @@ class Influence(ABC):
         self.rows = rows
 
     @abstractmethod
-    def score(self, outputs: Array) -> float:
+    def score(self, answers: Answers) -> float:
         """Return the score, larger for better, or NaN if these rows define none."""
 
     @abstractmethod
-    def effects(self, outputs: Array) -> Array:
+    def effects(self, answers: Answers) -> Array:
         """Return how much each part raises the score. The effects add up to zero."""
 
     @abstractmethod
-    def setback(self, reference: Array, outputs: Array) -> float:
+    def setback(self, reference: Answers, answers: Answers) -> float:
         """Return how much one more unit, a very bad one, would add to the score lost.
 
         It stands for the rare rows that a sample is likely to have missed.

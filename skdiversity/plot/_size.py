@@ -24,7 +24,6 @@ from .._scores.paired import (
     check_confidence,
     check_scoring,
     default_scoring,
-    reads_probabilities,
     scoring_name,
 )
 from .._scores.rows import ScoredRows
@@ -152,8 +151,7 @@ class ScoreSizeDisplay(PredictionDisplay):
                 "Only the chosen members are drawn, since the rest of the pool was not "
                 "kept. To see the parent and the intervals, pass it fitted as baseline."
             )
-        proba = reads_probabilities(scoring, classes)
-        reference = (parent or pruned).outputs(X, classes, proba)
+        reference = (parent or pruned).answers(X, classes)
         paired = PairedScores(scoring, rows, reference)
 
         size, parent_size = model.n_estimators_, model.pool_diversity_["n_members"]
@@ -162,7 +160,7 @@ class ScoreSizeDisplay(PredictionDisplay):
             size, parent_size = model.n_nodes_, model.pool_n_nodes_
             stages = iter([]) if train is None else node_stages(pruned, X, train)
         level = None if parent is None else confidence
-        own = point_of(paired, (size, pruned.outputs(X, classes, proba)), level)
+        own = point_of(paired, (size, pruned.answers(X, classes)), level)
         others = (point_of(paired, stage, level) for stage in stages)
         display = cls._from_points(others, own, scoring, confidence)
         display.unit = "nodes" if model.shrunk_ else "members"

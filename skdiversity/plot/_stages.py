@@ -10,15 +10,16 @@ from sklearn.base import clone
 from .._pool.members.ensemble import FittedEnsemble
 from .._pool.members.predict import Poll
 from .._report.contenders import Contender, keeps_pool, whole_pool
+from .._scores.answers import Outputs
 from .._scores.paired import PairedScores
 from .._trees import MIN_NODES
-from .._utils.typing import Array, Data
+from .._utils.typing import Data
 from ._scene import spread_steps
 
 MOST_SIZES = 16
 _BUDGET_FACTORS = 1 / 16, 1 / 4, 1 / 2, 2, 4, 16
 
-Stage = tuple[int, Array]
+Stage = tuple[int, Outputs]
 """A size, and the outputs of the model of that size."""
 
 
@@ -72,7 +73,7 @@ def node_stages(
     for budget in sorted(budgets):
         if MIN_NODES <= budget <= model.pool_n_nodes_ // 2:
             twin = clone(model).set_params(max_nodes=budget).fit(X_train, train[1])
-            outputs = Contender(twin, pruned.steps).outputs(
-                X, pruned.classes, pruned.has_proba
+            yield (
+                twin.n_nodes_,
+                Contender(twin, pruned.steps).answers(X, pruned.classes),
             )
-            yield twin.n_nodes_, outputs

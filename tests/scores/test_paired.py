@@ -63,11 +63,12 @@ def test_closed_forms_equal_scikit_learn_and_its_derivative(name, n_classes):
         LITERAL[name, n_classes],
     )
     score = literal(y, outputs, sample_weight=weight)
-    assert form.score(outputs) == pytest.approx(score)
+    answers = form.rows.align(outputs)
+    assert form.score(answers) == pytest.approx(score)
     for row in (0, 15, 29):
         nudged = weight * (1 + 1e-6 * (np.arange(30) == row))
         slope = (literal(y, outputs, sample_weight=nudged) - score) / 1e-6
-        assert form.effects(outputs)[row] == pytest.approx(slope, abs=1e-6)
+        assert form.effects(answers)[row] == pytest.approx(slope, abs=1e-6)
 
 
 @pytest.mark.parametrize("level", [0.8, 0.9, 0.99])
@@ -133,7 +134,9 @@ def test_many_rows_give_nearly_the_normal_bound(name, n_classes):
     y, classes, whole, part = two_models(50_000, n_classes)
     rows = ScoredRows(y, classes)
     form = closed_form(name, rows)
-    error = np.linalg.norm(form.effects(whole) - form.effects(part))
+    error = np.linalg.norm(
+        np.subtract(*(form.effects(rows.align(m)) for m in (whole, part)))
+    )
     estimate, bound = PairedScores(name, rows, whole).loss(part, 0.9)
     assert 1 <= (bound - estimate) / (norm.ppf(0.9) * error) < 1.15
 
