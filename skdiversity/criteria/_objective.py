@@ -49,8 +49,14 @@ class Objective:
     array([0, 1])
     """
 
-    first_pick: Literal["score", "accuracy", "score_then_accuracy"] = "score"
-    """How to choose a single member, which has no diversity to score."""
+    first_pick: Literal[
+        "score", "accuracy", "score_then_accuracy", "score_or_accuracy"
+    ] = "score"
+    """How to choose a single member, which has no diversity to score.
+
+    Accuracy decides any tie under "score_then_accuracy", but under "score_or_accuracy"
+    only one of all the members.
+    """
 
     def __init__(self, votes: PredictionMatrix, weights: Array) -> None:
         self.votes = votes
@@ -82,7 +88,10 @@ class Objective:
         tied = near_best(scores, self.votes.task.unit)
         if not tied[first := tied.argmax()]:  # Only NaN leaves no score the best.
             raise self._undefined(scores, candidates)
-        if alone and self.first_pick == "score_then_accuracy":
+        if alone and (
+            self.first_pick == "score_then_accuracy"
+            or (self.first_pick == "score_or_accuracy" and tied.all())
+        ):
             member = self._most_accurate(candidates[tied], step)[0]
         else:
             member = self.break_tie(candidates[tied], step)

@@ -10,7 +10,8 @@ from .. import metrics
 from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from .._utils.checks import check_option
 from . import _accuracy, _diversity, _loss, _margin, _ordering, _ranking, _regression
-from ._base import METRIC_ADVICE, Criterion, FunctionCriterion
+from ._base import Criterion, FunctionCriterion
+from ._function_objective import METRIC_ADVICE
 from ._scorer import Scorer
 
 CriterionLike = str | Criterion | Callable[..., float]
@@ -108,6 +109,8 @@ def get_criterion(criterion: CriterionLike) -> Criterion:
 def tasks_of(criterion: CriterionLike) -> set[Task]:
     """Return the tasks that a criterion can serve, as far as can be told."""
     found = get_criterion(criterion)
+    if found.reads is not None:
+        return {REGRESSION if found.reads == "numbers" else CLASSIFICATION}
     if isinstance(found, Scorer) and isinstance(found.scoring, str):
         # Numeric labels can be scored as numbers, but numbers never as labels.
         return set(_TABLES) if scores_numbers(found) else {CLASSIFICATION}

@@ -1,0 +1,164 @@
+"""Hand a user's function the predictions that it reads, for every candidate subset."""
+
+import inspect
+from collections.abc import Callable
+
+import numpy as np
+
+from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import SOFT
+from .._utils.checks import warn
+from .._utils.typing import Array
+from ._objective import Objective
+
+METRIC_ADVICE = (
+    "To apply a metric to the members' vote, pass a scorer: a name such as 'roc_auc', "
+    "or sklearn.metrics.make_scorer(metric), with greater_is_better=False for a loss "
+    "and response_method='predict_proba' if it needs probabilities."
+)
+_HOW_TO_SAY = "as an attribute of its class or in FunctionCriterion(function, reads)"
+
+
+def _labels(votes: PredictionMatrix) -> Array:
+    labels = votes.labels()
+    if votes.masked:
+        commonest = votes.hard.usable_support().sum(axis=0).argmax(axis=0)
+        if votes.abstains:  # A silent member must not borrow the others' answer.
+            commonest[:] = np.bincount(votes.y).argmax()
+        labels = np.where(votes.usable(), labels, commonest)
+    return votes.classes[labels.T]
+
+
+def _own_votes(votes: PredictionMatrix) -> Array:
+    """Return the vote that each member would give alone."""
+    return votes.task.samples_first(votes.rule.shares(votes.support(), 1.0, axis=1))
+
+
+READINGS: dict[str, Callable[[PredictionMatrix], Array]] = {
+    "labels": _labels,
+    "errors": lambda votes: votes.hard.errors().T,
+    "votes": lambda votes: _own_votes(votes.hard),
+    "probabilities": lambda votes: _own_votes(
+        votes.under(SOFT) if votes.rule.reads_labels else votes
+    ),
+    "numbers": _own_votes,
+}
+"""What a criterion can read, samples first. Built-in ones read all but labels."""
+
+
+class FunctionObjective(Objective):
+    """Calls a function on the predictions of every candidate subset."""
+
+    def __init__(
+        self,
+        votes: PredictionMatrix,
+        weights: Array,
+        function: Callable[..., float],
+        reads: str | None,
+        may_read_labels: bool,
+    ) -> None:
+        super().__init__(votes, weights)
+        self.first_pick = "score_or_accuracy" if reads else "score_then_accuracy"
+        self._function = function
+        self._name = getattr(function, "__qualname__", repr(function))
+        self._y = votes.task.decode(votes.y, votes.classes)
+        self._options: dict[str, Array] = {}
+        if votes.sample_weight is not None:
+            self._require("sample_weight")
+            self._options["sample_weight"] = votes.sample_weight
+        if not self.uniform:
+            self._require("weights")
+        # Without `reads`, a function may have these arguments for ends of its own.
+        named = inspect.signature(function).parameters if reads else ()
+        if "classes" in named:
+            self._options["classes"] = votes.classes
+        self._mask = votes.usable().T if votes.masked and "mask" in named else None
+
+        reads = reads or self._guess_reading(may_read_labels)
+        self._predictions = READINGS[reads](votes)
+        if reads == "labels" and votes.masked and self._mask is None:
+            warn(
+                f"The criterion {self._name} reads labels, so it cannot be compared "
+                "with the built-in criteria on these rows. Some entries are hidden, as "
+                "in-bag ones are. Built-in criteria see fractions there, which a label "
+                f"cannot hold. To get the same, set reads='errors' or 'votes', "
+                f"{_HOW_TO_SAY}. Or select on held-out rows, with cv=0.3 in an "
+                "estimator or selection_cv=0.3 in compare_criteria."
+            )
+
+    def _require(self, keyword: str) -> None:
+        parameters = inspect.signature(self._function).parameters.values()
+        if not any(p.name == keyword or p.kind is p.VAR_KEYWORD for p in parameters):
+            raise ValueError(
+                f"The criterion {self._name} would ignore {keyword}. Give it a keyword "
+                f"argument named {keyword}, or use equal weights."
+            )
+
+    def _guess_reading(self, may_read_labels: bool) -> str:
+        if not self.votes.n_classes:
+            return "numbers"
+        if self.votes.rule.reads_labels or (may_read_labels and self._needs_labels()):
+            return "labels"
+        return "probabilities"
+
+    def _needs_labels(self) -> bool:
+        """Try a function that does not say what it reads on both kinds of input."""
+        # One member would let labels broadcast against probabilities without an error.
+        pair = np.resize(np.flatnonzero(self.weights), 2)
+        on_proba, on_labels = (
+            self._attempt(READINGS[kind](self.votes), pair)
+            for kind in ("probabilities", "labels")
+        )
+        if on_proba is None or on_labels is None:
+            return on_labels is not None
+        if self.votes.masked or not np.isclose(on_proba, on_labels, equal_nan=True):
+            warn(
+                f"The criterion {self._name} runs on both labels and probabilities, "
+                f"and gets probabilities under voting={self.votes.rule.name!r}. Say "
+                f"which it is written for: set reads='labels' or 'probabilities', "
+                f"{_HOW_TO_SAY}."
+            )
+        return False
+
+    def _attempt(self, predictions: Array, subset: Array) -> float | None:
+        try:
+            return self._call(predictions, subset)
+        except Exception:  # If no input suits it, the search meets the error again.
+            return None
+
+    def score_steps(self, candidates: Array, step: int) -> Array:
+        everyone = np.arange(len(self.counts))
+        subsets = (
+            np.repeat(everyone, self.counts + step * (everyone == c))
+            for c in candidates
+        )
+        return np.array([self._score(subset) for subset in subsets])
+
+    def _call(self, predictions: Array, subset: Array) -> float:
+        options = dict(self._options)
+        if not self.uniform:
+            options["weights"] = self.weights[subset]
+        if self._mask is not None:
+            options["mask"] = self._mask[:, subset]
+        return float(self._function(self._y.copy(), predictions[:, subset], **options))
+
+    def _score(self, subset: Array) -> float:
+        try:
+            value = self._call(self._predictions, subset)
+        except ZeroDivisionError:
+            if len(subset) > 1:
+                raise
+            value = np.nan  # One member has no pairs to average over.
+        except ValueError as error:
+            raise ValueError(
+                f"The criterion {self._name} failed on predictions of shape "
+                f"{self._predictions[:, subset].shape}: {error} A plain function gets "
+                f"one column per member. To choose what they hold, set reads, "
+                f"{_HOW_TO_SAY}. {METRIC_ADVICE}"
+            ) from error
+        if np.isnan(value) and len(subset) > 1:
+            raise ValueError(
+                f"The criterion {self._name} returned NaN for the members "
+                f"{subset.tolist()}. Make it return a number, larger for better."
+            )
+        return -np.inf if np.isnan(value) else value
