@@ -14,7 +14,7 @@ from .._tables.read import TableLike
 from .._utils.docs import shared_docs
 from .._utils.typing import Data, Model, Params
 from ._scene import Scene, scene_of_estimator, scene_of_predictions
-from ._style import RANDOM
+from ._style import RANDOM, keep_literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -136,9 +136,10 @@ class PredictionDisplay:
         return display.plot(ax)
 
     def _finish(self, ax: Axes) -> Self:
+        keep_literal([ax.xaxis.label, ax.yaxis.label])
         if self.caveats:
             # Under the axis label, where it hides nothing.
-            ax.annotate(
+            note = ax.annotate(
                 "\n".join(self.caveats),
                 (0.5, 0),
                 (0, -4),
@@ -149,5 +150,6 @@ class PredictionDisplay:
                 color=RANDOM,
                 fontsize="small",
             )
+            keep_literal([note])
         self.ax_, self.figure_ = ax, ax.figure
         return self

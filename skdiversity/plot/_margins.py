@@ -9,7 +9,7 @@ from .._utils.typing import Array
 from ..metrics._ensemble import EnsembleStats
 from ._base import PredictionDisplay
 from ._scene import Scene
-from ._style import CHOSEN, POOL, new_axes
+from ._style import CHOSEN, POOL, keep_literal, new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,5 +60,5 @@ class MarginDistributionDisplay(PredictionDisplay):
             ax.ecdf(margins, weights=weights, color=color, linestyle=style, label=label)
         ax.axvline(0, color="0.8", linewidth=1, zorder=0)
         ax.set(xlim=(-1.03, 1.03), xlabel="Margin", ylabel="Share of rows at or below")
-        ax.legend(loc="upper left")
+        keep_literal(ax.legend(loc="upper left").get_texts())
         return self._finish(ax)

@@ -13,7 +13,7 @@ from ..metrics import pairwise_diversity
 from ..metrics._regression import correlations_among
 from ._base import PredictionDisplay
 from ._scene import Scene
-from ._style import CHOSEN, RANDOM, new_axes
+from ._style import CHOSEN, RANDOM, keep_literal, new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +27,8 @@ class PairwiseDiversityDisplay(PredictionDisplay):
     """A heat map of a pairwise measure, with the chosen members first.
 
     The option ``measure`` is that of :func:`~skdiversity.metrics.pairwise_diversity`.
-    Its default is "disagreement". Regressors have only "residual_correlation".
+    Its default is "disagreement". Regressors have only "residual_correlation". The
+    option ``math`` is described below.
 
     Parameters
     ----------
@@ -39,6 +40,8 @@ class PairwiseDiversityDisplay(PredictionDisplay):
         The measure's name.
     n_chosen : int, default=0
         How many of the first members to outline.
+    math : bool, default=False
+        Whether to draw what stands between two dollar signs in a name as math.
 
     Examples
     --------
@@ -54,11 +57,14 @@ class PairwiseDiversityDisplay(PredictionDisplay):
     names: list[str]
     measure: str
     n_chosen: int = 0
+    math: bool = False
 
     _serves_regression = True
 
     @classmethod
-    def _from_scene(cls, scene: Scene, measure: str | None = None) -> Self:
+    def _from_scene(
+        cls, scene: Scene, measure: str | None = None, math: bool = False
+    ) -> Self:
         chosen = scene.selection.indices
         others = np.argsort(-scene.votes.merits, kind="stable")
         order = np.concatenate([chosen, others[~np.isin(others, chosen)]])
@@ -71,7 +77,7 @@ class PairwiseDiversityDisplay(PredictionDisplay):
             matrix = pairwise_diversity(**scene.arrays, measure=measure)
             matrix = matrix[np.ix_(order, order)]
         names = [scene.names[at] for at in order]
-        return cls(matrix, names, measure, len(chosen) * scene.has_pool)
+        return cls(matrix, names, measure, len(chosen) * scene.has_pool, math)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on an Axes, or on a new figure."""
@@ -82,12 +88,13 @@ class PairwiseDiversityDisplay(PredictionDisplay):
         ax.figure.colorbar(ax.imshow(pairs, cmap="cividis"), ax=ax, label=label)
         if size <= _MOST_NAMES:
             names = [
-                name if len(name) <= 28 else f"{name[:10]}…{name[-17:]}"
+                name if self.math or len(name) <= 28 else f"{name[:10]}…{name[-17:]}"
                 for name in self.names
             ]
             font = "small" if size <= 20 else "x-small"
             ax.set_xticks(range(size), names, rotation=90, fontsize=font)
             ax.set_yticks(range(size), names, fontsize=font)
+            keep_literal(ax.get_xticklabels() + ax.get_yticklabels(), self.math)
         order = (
             ": the chosen (outlined), then from best to worst" if self.n_chosen else ""
         )

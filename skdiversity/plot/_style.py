@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.text import Text
 
 # From Okabe and Ito's palette. Each role also has its own line style or marker.
 CHOSEN, POOL, RANDOM, CRITERION = "#0072B2", "#555555", "#D55E00", "#009E73"
@@ -29,6 +30,14 @@ def new_axes(ax: Axes | None, figsize: tuple[float, float] | None = None) -> Axe
     return new_figure(figsize).add_subplot() if ax is None else ax
 
 
+def keep_literal(texts: Iterable[Text], math: bool = False) -> None:
+    """Keep matplotlib and TeX from reading users' names as markup, unless `math`."""
+    for text in texts:
+        # Other texts are left alone, so that a user can still put math into them.
+        if not math and set(text.get_text()) & set("$%&#^~\\{}"):
+            text.set(parse_math=False, usetex=False)
+
+
 def scale_sizes(ax: Axes, largest: int) -> None:
     """Give the x axis whole numbers, on a log scale if they reach far."""
     from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
@@ -44,10 +53,11 @@ def scale_sizes(ax: Axes, largest: int) -> None:
 
 def legend_above(ax: Axes, handles: Sequence[Artist]) -> None:
     """Put a legend over the axes, where it hides no curve."""
-    ax.legend(
+    legend = ax.legend(
         handles=handles,
         ncols=2,
         loc="lower center",
         bbox_to_anchor=(0.5, 1),
         frameon=False,
     )
+    keep_literal(legend.get_texts())
