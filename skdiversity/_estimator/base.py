@@ -30,6 +30,7 @@ from .._predictions.tasks import Task
 from .._selection.plan import Plan, make_plan
 from .._selection.renumber import padded_report, renumbered
 from .._selection.result import Selection
+from .._selection.tolerance import results_in
 from .._utils.checks import check_option, draw_seed, is_count, show
 from .._utils.parameters import Parameterized
 from .._utils.typing import Array, Data, Model, Params
@@ -240,7 +241,7 @@ class BasePruner(Parameterized, ABC):
                 "The pool was trained in fit and only the chosen members were kept. "
                 "Pass the rows that fit got, or fit the pool yourself to use any rows."
             )
-        has_check = self.tolerance_ is None or self.tolerance_.rows == "check"
+        has_check = all(each.rows == "check" for each in results_in(self.tolerance_))
         settings = self._pool_settings()
         predicted, *_ = collect_beside_check(
             settings, plan, X, y, sample_weight, params, has_check

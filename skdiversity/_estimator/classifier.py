@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from .._pool.honest.predicted import PoolPredictions
 from .._predictions.tasks import CLASSIFICATION
 from .._selection.plan import WeightsLike
-from .._selection.tolerance import Tolerance
+from .._selection.tolerance import ToleranceLike
 from .._utils.docs import shared_docs
 from .._utils.typing import Array, ClassWeight, Data, Folds, Model, RandomState
 from ..criteria._registry import CriterionLike
@@ -75,8 +75,8 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
         pool: Model = None,
         *,
         criterion: CriterionLike = "brier",
-        n_estimators: int | float | str | Tolerance = "auto",
-        max_nodes: int | float | Tolerance | None = None,
+        n_estimators: int | float | str | ToleranceLike = "auto",
+        max_nodes: int | float | ToleranceLike | None = None,
         search: str | Search = "forward",
         replace: bool = False,
         voting: str = "auto",

@@ -1,6 +1,7 @@
 """Find honest rows for a `Tolerance` to judge sizes on."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +11,7 @@ from .._pool.honest.collect import PoolSettings, checked_rows, collect
 from .._pool.honest.gather import predict_rows
 from .._pool.honest.predicted import PoolPredictions
 from .._pool.honest.routing import params_for_rows
-from .._pool.honest.splits import HELD_OUT_SHARE, make_splits, overlap, starvation
+from .._pool.honest.splits import HELD_OUT_SHARE, make_splits, starvation
 from .._pool.honest.train import SeededPool
 from .._pool.leaks.evidence import training_evidence
 from .._pool.leaks.sketch import holds_sketched_rows, sketch_rows
@@ -25,7 +26,7 @@ from .._predictions.matrix import PredictionMatrix
 from .._predictions.tally import tally
 from .._selection.judge import Judge, divide_rows
 from .._selection.plan import Plan
-from .._selection.rows import Split
+from .._selection.rows import Split, overlap
 from .._selection.tolerance import JudgedOn
 from .._utils.checks import is_count, is_fraction, warn
 from .._utils.typing import Array, Data, Folds, Params
@@ -231,6 +232,7 @@ def find_judge(
         judged.groups,
         judged.has_labels,
         check.leak if check else None,
+        partial(take_rows, judged.X),
     )
     return Judging(judge, judged.X, votes, taken)
 

@@ -1,4 +1,4 @@
-"""The pickled form of a fitted classifier: plain values under a format number.
+"""The pickled form of a pruning estimator: plain values under a format number.
 
 Only dicts, lists, numbers, strings, arrays and the members themselves are stored, so
 that the classes which hold them in memory can change. To change the layout, raise
@@ -22,12 +22,12 @@ from .._predictions.rules import (
 )
 from .._predictions.tasks import NO_CLASSES
 from .._selection.result import Selection
-from .._selection.tolerance import ToleranceResult
+from .._selection.tolerance import verdict_from_plain, verdict_to_plain
 from .._utils.typing import Array, Params
 from ..metrics import DiversityReport, RegressionReport
 from .tokens import as_tokens, from_tokens, issue_tokens, receive_tokens
 
-FORMAT = 2
+FORMAT = 3
 POOL_NOT_SAVED = "<fitted pool, not saved>"
 _FORMAT_KEY = "_skdiversity_format"
 _REPORTS = ("diversity_", "pool_diversity_")
@@ -72,7 +72,7 @@ def to_plain(attributes: Params) -> Params:
     state["selection_path_"] = found.path | {
         "members": _as_changes(found.path["members"])
     }
-    state["tolerance_"] = found.tolerance and dict(vars(found.tolerance))
+    state["tolerance_"] = verdict_to_plain(found.tolerance)
     return state
 
 
@@ -110,7 +110,7 @@ def from_plain(stored: Params) -> Params:
         )
     path = state["selection_path_"]
     state["selection_path_"] = path | {"members": _from_changes(path["members"])}
-    state["tolerance_"] = state["tolerance_"] and ToleranceResult(**state["tolerance_"])
+    state["tolerance_"] = verdict_from_plain(state["tolerance_"])
     fields = {field: state[name] for field, name in _SELECTION_ATTRIBUTES.items()}
     fields |= state["_selection"] | {"rule": named_rule(**state["_selection"]["rule"])}
     state["_selection"] = Selection(**fields)

@@ -17,7 +17,7 @@ from .._selection.plan import Plan
 from .._selection.result import Selection
 from .._selection.select import conclude, label_by_pool_vote, pose, select
 from .._selection.sizing import CrossValidatedSize, FixedSize, MemberLadder
-from .._selection.tolerance import Tolerance
+from .._selection.tolerance import results_in
 from .._trees import trees_for_budget
 from .._utils.parallel import Progress
 from .._utils.typing import Array
@@ -108,7 +108,7 @@ def _shrink(
     if judging is None:
         return _keep_shrunk(next(ensembles), offered, votes)
 
-    assert isinstance(plan.max_nodes, Tolerance)
+    assert plan.tolerance is not None
     poll = Poll(judging.X, n_jobs)
     latest: dict[int, FittedEnsemble] = {}
 
@@ -123,12 +123,11 @@ def _shrink(
 
     problem = pose(votes, plan, seed, judging.judge)
     ladder = MemberLadder(problem)
-    verdict = ladder.judge(plan.max_nodes, first={"shrunk trees": shrunk_ladder()})
-    if verdict.kept != "shrunk trees":
+    verdict = ladder.judge(plan.tolerance, first={"shrunk trees": shrunk_ladder()})
+    result = results_in(verdict)[0]
+    if result.kept != "shrunk trees":
         return _keep_whole(predicted, votes, conclude(problem, ladder.sized(verdict)))
-    return _keep_shrunk(
-        latest[verdict.size], replace(offered, tolerance=verdict), votes
-    )
+    return _keep_shrunk(latest[result.size], replace(offered, tolerance=verdict), votes)
 
 
 def _keep_shrunk(

@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from .._pool.honest.predicted import PoolPredictions
 from .._predictions.tasks import REGRESSION
 from .._selection.plan import WeightsLike
-from .._selection.tolerance import Tolerance
+from .._selection.tolerance import ToleranceLike
 from .._utils.docs import shared_docs
 from .._utils.typing import Array, Data, Folds, Model, RandomState
 from ..criteria._registry import CriterionLike
@@ -74,8 +74,8 @@ class DiversityPruningRegressor(RegressorMixin, BasePruner):
         pool: Model = None,
         *,
         criterion: CriterionLike = "squared_error",
-        n_estimators: int | float | str | Tolerance = "auto",
-        max_nodes: int | float | Tolerance | None = None,
+        n_estimators: int | float | str | ToleranceLike = "auto",
+        max_nodes: int | float | ToleranceLike | None = None,
         search: str | Search = "forward",
         replace: bool = False,
         weights: WeightsLike = "auto",

@@ -8,6 +8,7 @@ import numpy as np
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import VoteRule
 from .._predictions.tally import tally
+from .._scores.features import TakeRows
 from .._scores.rows import ScoredRows
 from .._utils.typing import Array
 from .rows import Split, hold_out
@@ -31,6 +32,7 @@ class Judge:
     groups: Array | None = None
     has_labels: bool = True
     leak: str | None = None
+    features: TakeRows | None = None
 
     @cached_property
     def whole(self) -> Array:
@@ -41,7 +43,9 @@ class Judge:
     def rows(self) -> ScoredRows:
         """The targets. Without any, the whole pool's vote stands in for them."""
         y = self.votes.y if self.has_labels else self.votes.task.decide(self.whole)
-        return ScoredRows(y, self.votes.classes, self.sample_weight, self.groups)
+        return ScoredRows(
+            y, self.votes.classes, self.sample_weight, self.groups, self.features
+        )
 
     def vote(self, weights: Array, rule: VoteRule) -> Array:
         """Return the vote of the members that have a weight."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from functools import cached_property
 
 from numpy.typing import ArrayLike
 
@@ -15,7 +16,7 @@ from ..criteria import Criterion, Scorer
 from ..criteria._registry import CriterionLike, criterion_for, describe
 from ..search import SEARCHES, Budget, Cluster, Exact, Search
 from .sizing import Sizing, ToleratedSize, get_sizing
-from .tolerance import Tolerance
+from .tolerance import ToleranceLike, Tolerances
 from .weights import (
     ESTIMATED_WEIGHTS,
     FITTED_WEIGHTS,
@@ -41,16 +42,16 @@ class Plan:
     weights: str | ArrayLike
     """A name or an array; these weights take part in selection."""
     weight_fitter: WeightFitter | None
-    max_nodes: float | Tolerance | None = None
+    max_nodes: float | ToleranceLike | None = None
     shares_predictions: bool = False
     """Whether other plans will select from the predictions collected for this one."""
 
-    @property
-    def tolerance(self) -> Tolerance | None:
+    @cached_property
+    def tolerance(self) -> Tolerances | None:
         """The limit on the loss, whether it decides the members or the nodes."""
         if isinstance(self.sizing, ToleratedSize):
             return self.sizing.tolerance
-        return self.max_nodes if isinstance(self.max_nodes, Tolerance) else None
+        return Tolerances.given_as("max_nodes", self.max_nodes)
 
     def for_whole_pool(self) -> "Plan":
         """Return the plan without its criterion's say in the vote rule."""
@@ -127,13 +128,13 @@ class Plan:
 
 def make_plan(
     criterion: CriterionLike | None = None,
-    n_estimators: float | str | Tolerance = "auto",
+    n_estimators: float | str | ToleranceLike = "auto",
     search: str | Search = "forward",
     replace: bool = False,
     voting: str = "auto",
     weights: WeightsLike = "auto",
     task: Task = CLASSIFICATION,
-    max_nodes: float | Tolerance | None = None,
+    max_nodes: float | ToleranceLike | None = None,
 ) -> Plan:
     """Check each option, and refuse the combinations that make no sense."""
     found = criterion_for(
@@ -160,13 +161,11 @@ def make_plan(
         task, found, search, sizing, bool(replace), voting, weights, fitter, max_nodes
     )
     is_budget = is_count(max_nodes) or is_fraction(max_nodes)
-    if not (is_budget or isinstance(max_nodes, Tolerance | None)):
+    if not (is_budget or max_nodes is None or plan.tolerance):
         raise ValueError(
             "max_nodes must be a count, a fraction in (0, 1] of the pool's nodes, a "
-            f"Tolerance or None, but is {max_nodes!r}."
+            f"Tolerance, a list of them or None, but is {max_nodes!r}."
         )
-    if plan.tolerance is not None:
-        plan.tolerance.check()
     search.check(found)
     _check_combinations(plan)
     return plan

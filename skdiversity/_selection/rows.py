@@ -1,7 +1,8 @@
 """Divide rows into parts, however small their classes are."""
 
 import numpy as np
-from sklearn.model_selection import GroupShuffleSplit
+from numpy.typing import ArrayLike
+from sklearn.model_selection import GroupShuffleSplit, StratifiedGroupKFold
 
 from .._utils.typing import Array
 
@@ -28,6 +29,29 @@ def hold_out(share: float, strata: Array, groups: Array | None, seed: int) -> Sp
         rows = rng.permutation(np.flatnonzero(strata == label))
         held[rows[: min(max(1, round(share * len(rows))), len(rows) - 1)]] = True
     return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def group_folds(strata: Array, groups: Array, n_folds: int | None) -> list[Split]:
+    """Return folds that keep each group whole: by default five, or one per group."""
+    n_groups = count_groups(groups)
+    splitter = StratifiedGroupKFold(n_folds or min(N_FOLDS, n_groups))
+    return list(splitter.split(strata, strata, groups))
+
+
+def as_positions(rows: ArrayLike) -> Array:
+    """Return one side of a user's split as positions, also if it is a mask."""
+    array = np.asarray(rows)
+    return np.flatnonzero(array) if array.dtype == bool else array
+
+
+def overlap(splits: list[Split], n_rows: int) -> str | None:
+    """Describe the first split that tests on its own training rows, if one does."""
+    for train, test in splits:
+        trains = np.zeros(n_rows, dtype=bool)
+        trains[train] = True
+        if shared := np.count_nonzero(trains[test]):
+            return f"a split of cv trains on {shared} of its {len(test)} test rows"
+    return None
 
 
 def count_groups(groups: Array) -> int:

@@ -15,12 +15,20 @@ from .._predictions.tasks import CLASSIFICATION, REGRESSION
 from .._utils.checks import is_count, is_fraction, warn
 from .._utils.typing import Array
 from ..criteria import Criterion, Objective
-from ..search import Search, Trace
+from ..search import Forward, Search, Trace
 from .abstention import SCORE_THE_VOTE, AbstainingVote
 from .judge import Judge
 from .losses import Loss, get_loss, needs_every_class
-from .rows import N_FOLDS, stratified_folds
-from .tolerance import Kept, Tolerance, ToleranceResult, size_ladder, smallest_passing
+from .rows import N_FOLDS, Split, stratified_folds
+from .survey import forward_in_batches
+from .tolerance import (
+    Kept,
+    Tolerances,
+    Verdict,
+    results_in,
+    size_ladder,
+    smallest_passing,
+)
 from .weights import WeightFitter
 
 MIN_PICKS_WITH_REPLACEMENT = 50
@@ -28,6 +36,9 @@ AUTO_LIMIT, SLOW_AUTO_LIMIT = 1000, 50
 RELATIVE_SLACK = {CLASSIFICATION: (0.01, 0.02), REGRESSION: (0.0025, 0.03)}
 """How far above the best loss "auto" may stay: on a full table, and out of bag."""
 FEW_MEMBERS, LOG_LOSS_SLACK = 10, 0.1
+LARGE_POOL, LARGE_SURVEY = 100, 4e7
+"""Past both, in members and in members² times rows, "auto" takes short cuts."""
+_QUICK_LOSSES = "brier", "accuracy", "balanced_accuracy", "fidelity"
 
 Folds = list[tuple[PredictionMatrix, PredictionMatrix]]
 
@@ -78,6 +89,18 @@ class Problem:
         return self.criterion.bind(votes, self.weights, self.seed)
 
     @property
+    def is_costly(self) -> bool:
+        """Whether a forward search through the whole pool would take too long.
+
+        Most metrics read every row for each candidate at each step, so that the time
+        would grow with the square of the members.
+        """
+        size = min(self.n_voters, self.auto_limit)
+        is_large = size > LARGE_POOL and size**2 * self.votes.n_rows > LARGE_SURVEY
+        is_quick = self.criterion.sized_by in _QUICK_LOSSES
+        return is_large and not is_quick and type(self.search) is Forward
+
+    @property
     def n_voters(self) -> int:
         """The number of members that have a weight."""
         return int(np.count_nonzero(self.weights))
@@ -92,7 +115,7 @@ class Sized:
     blend: Blend
     columns: dict[str, Array] = field(default_factory=dict)
     """What decided the size, for the selection's path."""
-    tolerance: ToleranceResult | None = None
+    tolerance: Verdict | None = None
 
 
 class Sizing(ABC):
@@ -136,19 +159,24 @@ class CrossValidatedSize(Sizing):
 
     loss: Loss
     absolute_slack: float = 0.0
+    splits: list[Split] | None = None
+    """The user's own folds, if there are any."""
 
     def solve(self, problem: Problem) -> Sized:
         losses = self._held_out_losses(problem)
-        # The path shows the sizes that were passed over, too.
-        objective, search = problem.objective(), problem.search
-        trace = search.survey(objective, len(losses), problem.replace)
         size = self._smallest_good(losses, problem.votes)
+        # The path shows the sizes that were passed over, too.
+        objective = problem.objective()
+        shown = size + FEW_MEMBERS if problem.is_costly else len(losses)
+        trace = problem.search.survey(
+            objective, min(shown, len(losses)), problem.replace
+        )
         if size <= FEW_MEMBERS and problem.criterion.sized_by == "brier":
             unfit = _overconfident(problem, trace.subsets[:FEW_MEMBERS])
             if unfit[size - 1]:
                 others = np.where(unfit, np.inf, losses[: len(unfit)])
                 size = self._smallest_good(others, problem.votes)
-        search.refine(objective, trace, size, problem.replace)
+        problem.search.refine(objective, trace, size, problem.replace)
         is_capped = len(losses) == problem.auto_limit < problem.n_voters
         if is_capped and losses.argmin() >= 0.8 * len(losses):
             warn(
@@ -161,21 +189,24 @@ class CrossValidatedSize(Sizing):
 
     def _held_out_losses(self, problem: Problem) -> Array:
         """Select on some rows and measure every size on the others, for each fold."""
-        least = MIN_PICKS_WITH_REPLACEMENT if problem.replace else 1
-        largest = min(max(problem.n_voters, least), problem.auto_limit)
         curves, fold_weights = [], []
-        folds = problem.votes.derived(_folds)
-        if needs_every_class(problem.criterion.sized_by):
-            folds = _share_lone_rows(problem.votes, folds)
-        for train, test in folds:
-            trace = problem.search.survey(
-                problem.objective(train), largest, problem.replace
-            )
-            curves.append(self.loss(test, trace.subsets, problem.weights))
+        for train, test in self._usable_folds(problem):
+            curves.append(self.loss(test, _survey(problem, train), problem.weights))
             fold_weights.append(test.total_weight)
         n_sizes = min(map(len, curves))
         losses = np.ma.masked_invalid([curve[:n_sizes] for curve in curves])
         return np.ma.filled(np.ma.average(losses, axis=0, weights=fold_weights), np.inf)
+
+    def _usable_folds(self, problem: Problem) -> Folds:
+        votes = problem.votes
+        if self.splits is None:
+            folds = votes.derived(_folds)
+        else:
+            folds = [(votes.take(a), votes.take(b)) for a, b in self.splits]
+        if not needs_every_class(problem.criterion.sized_by):
+            return folds
+        folds = _share_lone_rows(votes, folds)
+        return folds if self.splits is None else _with_every_class(votes, folds)
 
     def _smallest_good(self, losses: Array, votes: PredictionMatrix) -> int:
         # Out of bag, only about a third of a subset votes on each row. That makes the
@@ -193,7 +224,7 @@ class CrossValidatedSize(Sizing):
 class ToleratedSize(Sizing):
     """The smallest size that is shown to lose no more than a `Tolerance` allows."""
 
-    tolerance: Tolerance
+    tolerance: Tolerances
 
     def solve(self, problem: Problem) -> Sized:
         ladder = MemberLadder(problem)
@@ -208,8 +239,8 @@ class MemberLadder:
         self._problem, self._judge = problem, problem.judge
 
     def judge(
-        self, tolerance: Tolerance, first: Mapping[Kept, Iterable[tuple[int, Array]]]
-    ) -> ToleranceResult:
+        self, tolerance: Tolerances, first: Mapping[Kept, Iterable[tuple[int, Array]]]
+    ) -> Verdict:
         """Go down the ladders that come `first`, and then, if need be, this one."""
         judge = self._judge
         return smallest_passing(
@@ -222,17 +253,18 @@ class MemberLadder:
             leak=judge.leak,
         )
 
-    def sized(self, verdict: ToleranceResult) -> Sized:
+    def sized(self, verdict: Verdict) -> Sized:
         """Return the members that passed, or else the whole pool with its own vote."""
         subsets, whole = self._trace.subsets, self._judge.whole_weights
-        if verdict.kept == "members":
-            blend = self._problem.blend(subsets[verdict.size - 1])
+        result = results_in(verdict)[0]
+        if result.kept == "members":
+            blend = self._problem.blend(subsets[result.size - 1])
         else:
             ranked = np.array(list(dict.fromkeys([*subsets[-1], *range(len(whole))])))
             voters = ranked[whole[ranked] > 0]
             rule = self._judge.whole_votes.rule
             blend = Blend(voters, whole[voters] / whole.sum(), rule)
-        return Sized(self._trace, verdict.size, blend, tolerance=verdict)
+        return Sized(self._trace, result.size, blend, tolerance=verdict)
 
     @cached_property
     def _trace(self) -> Trace:
@@ -255,16 +287,28 @@ def get_sizing(n_estimators: object, criterion: Criterion) -> Sizing:
     """Turn ``n_estimators`` into the object that carries it out."""
     if is_fraction(n_estimators) or (is_count(n_estimators) and n_estimators >= 1):
         return FixedSize(n_estimators)
-    if isinstance(n_estimators, Tolerance):
-        return ToleratedSize(n_estimators)
+    if tolerances := Tolerances.given_as("n_estimators", n_estimators):
+        return ToleratedSize(tolerances)
     if not (isinstance(n_estimators, str) and n_estimators == "auto"):
         raise ValueError(
             "n_estimators must be a count of at least 1, a fraction in (0, 1], "
-            f"'auto' or a Tolerance, but is {n_estimators!r}."
+            f"'auto', a Tolerance or a list of them, but is {n_estimators!r}."
         )
     # The best infidelity is zero, so a share of it would keep every member.
     slack = 0.01 if criterion.sized_by == "fidelity" else 0.0
     return CrossValidatedSize(get_loss(criterion.sized_by), absolute_slack=slack)
+
+
+def _survey(problem: Problem, train: PredictionMatrix) -> list[Array]:
+    """Return a subset of each size that "auto" tries, chosen on some of the rows."""
+    least = MIN_PICKS_WITH_REPLACEMENT if problem.replace else 1
+    largest = min(max(problem.n_voters, least), problem.auto_limit)
+    objective = problem.objective(train)
+    if problem.is_costly and not problem.replace:
+        return forward_in_batches(objective, largest)
+    if problem.is_costly:  # Further picks would only refine the weights.
+        largest = LARGE_POOL
+    return problem.search.survey(objective, largest, problem.replace).subsets
 
 
 def _overconfident(problem: Problem, subsets: list[Array]) -> Array:
@@ -289,6 +333,23 @@ def _folds(votes: PredictionMatrix) -> Folds:
     if n_folds < 2:
         return [(votes, votes)]
     return votes.split(stratified_folds(strata, n_folds))
+
+
+def _with_every_class(votes: PredictionMatrix, folds: Folds) -> Folds:
+    """Pass over the folds on which a score such as the AUC is undefined."""
+    n_classes = len(votes.task.classes_in(votes.y))
+    whole = [
+        fold
+        for fold in folds
+        if all(len(votes.task.classes_in(part.y)) == n_classes for part in fold)
+    ]
+    if not whole:
+        raise ValueError(
+            "No split of cv has every class on both sides, which this criterion needs "
+            "to compare sizes. Pass fewer folds, a number as n_estimators, or a "
+            "criterion such as 'log_loss'."
+        )
+    return whole
 
 
 def _share_lone_rows(votes: PredictionMatrix, folds: Folds) -> Folds:

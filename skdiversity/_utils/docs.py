@@ -49,14 +49,14 @@ predictions : data frame, dict or array-like of shape (n_samples, n_members)
 X : array-like, data frame, sparse matrix or list
     As in ``fit``.""",
     "n_estimators": """\
-n_estimators : int, float, "auto" or Tolerance, default="auto"
+n_estimators : int, float, "auto", Tolerance or list of Tolerance, default="auto"
     The number of picks, or a fraction of the pool (1.0 keeps all). "auto" repeats
     the selection on folds of the predictions and takes the smallest size within
     1% of the best held-out loss, or 0.25% for regression. Out of bag it allows 2%, or
     3% for regression, and keeps at least the square root of the pool's size.
     Members without weight are never kept.""",
     "max_nodes": """\
-max_nodes : int, float, Tolerance or None, default=None
+max_nodes : int, float, Tolerance, list of Tolerance or None, default=None
     For a pool of trees: cut the chosen trees to this many nodes in all, or to this
     fraction of the pool's nodes, and refit their leaves together. Trees that are not
     needed are dropped. A :class:`~skdiversity.Tolerance` takes the fewest nodes that
@@ -115,9 +115,9 @@ shrunk_ : bool
     ``feature_importances_`` describe the new trees. The diagnostics, which are
     ``diversity_``, ``member_report_``, ``selection_path_`` and any margins or
     correlations, describe the same trees as they were before.
-tolerance_ : ToleranceResult or None
+tolerance_ : ToleranceResult, list of ToleranceResult or None
     If a :class:`~skdiversity.Tolerance` chose the size: the loss that was measured,
-    its bound, and the rows that judged it.
+    its bound, and the rows that judged it. A list of tolerances gives a list.
 member_report_ : dict of str to ndarray
     One entry per member of the pool, ready for ``pandas.DataFrame``: its ``name``; its
     own Brier or squared ``loss``; its ``order`` of selection, from 1, or NaN; its

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._predictions.rules import HARD, SOFT
 from ..._selection.plan import Plan
+from ..._selection.rows import Split, overlap
 from ..._utils.checks import is_fraction
 from ..._utils.typing import Folds
 from ..leaks.evidence import (
@@ -21,7 +22,7 @@ from ..members.unpack import Pool
 from .bag_checks import bag_flaw
 from .predicted import PoolPredictions
 from .skipping import ask_pool
-from .splits import Split, counted_rows, make_splits, overlap, warn_if_starved
+from .splits import counted_rows, make_splits, warn_if_starved
 from .train import Trainer
 
 _SPLITS_GROUPS = "its bags split the groups, so members saw relatives of every row"

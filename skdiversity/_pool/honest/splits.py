@@ -4,10 +4,16 @@ from collections.abc import Iterable
 from heapq import nlargest
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.model_selection import StratifiedGroupKFold, check_cv
+from sklearn.model_selection import check_cv
 
-from ..._selection.rows import N_FOLDS, Split, count_groups, hold_out, stratified_folds
+from ..._selection.rows import (
+    N_FOLDS,
+    Split,
+    as_positions,
+    group_folds,
+    hold_out,
+    stratified_folds,
+)
 from ..._utils.checks import check_option, is_count, is_fraction, show, warn
 from ..._utils.typing import Array, Folds
 from ..members.copies import seeded_splitter
@@ -40,9 +46,8 @@ def make_splits(cv: Folds, data: Dataset, folds: bool, seed: int) -> list[Split]
         splits = _folds(cv, strata, groups)
     else:
         splitter = check_cv(seeded_splitter(cv, seed), y, classifier=True)
-        splits = (
-            (_positions(a), _positions(b)) for a, b in splitter.split(data.X, y, groups)
-        )
+        given = splitter.split(data.X, y, groups)
+        splits = ((as_positions(a), as_positions(b)) for a, b in given)
     usable = ((train, test) for train, test in splits if len(test))
 
     def richness(split: Split) -> tuple[int, int]:
@@ -82,16 +87,6 @@ def warn_if_starved(split: Split, data: Dataset) -> None:
         )
 
 
-def overlap(splits: list[Split], n_rows: int) -> str | None:
-    """Describe the first split that tests on its own training rows, if one does."""
-    for train, test in splits:
-        trains = np.zeros(n_rows, dtype=bool)
-        trains[train] = True
-        if shared := np.count_nonzero(trains[test]):
-            return f"a split of cv trains on {shared} of its {len(test)} test rows"
-    return None
-
-
 def counted_rows(data: Dataset) -> Array:
     """Mark the rows that have some weight."""
     weight = data.sample_weight
@@ -123,17 +118,10 @@ def _fair_hold_out(share: float, data: Dataset, seed: int) -> Split:
     return hold_out(share, strata, data.groups, seed)
 
 
-def _positions(rows: ArrayLike) -> Array:
-    array = np.asarray(rows)
-    return np.flatnonzero(array) if array.dtype == bool else array
-
-
 def _folds(cv: Folds, y: Array, groups: Array | None) -> list[Split]:
     _, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
     if groups is not None:
-        n_groups = count_groups(groups)
-        n_folds = min(N_FOLDS, n_groups) if isinstance(cv, str) else cv
-        return list(StratifiedGroupKFold(n_folds).split(codes, codes, groups))
+        return group_folds(codes, groups, cv if is_count(cv) else None)
     if isinstance(cv, str):
         fold_of = stratified_folds(codes, N_FOLDS)
     else:
