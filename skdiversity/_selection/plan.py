@@ -69,6 +69,11 @@ class Plan:
         limits_size = self.max_nodes is not None or self.tolerance is not None
         return limits_size or self.measures_costs or self.shares_predictions
 
+    @property
+    def reads_proba(self) -> bool:
+        """Whether the criterion needs probabilities even under a hard vote."""
+        return self.criterion.reads == "probabilities"
+
     def weighs_by(self, *names: str) -> bool:
         """Tell whether the weights in selection are one of some named kinds."""
         return isinstance(self.weights, str) and self.weights in names
@@ -101,14 +106,17 @@ class Plan:
             return MEAN
         criterion, asks = self.criterion, f"voting={self.voting!r}"
         if self.voting == "auto":
-            hard = criterion.on_votes or parent_is_hard or lacks_proba is not None
+            on_votes = criterion.on_votes and not self.reads_proba
+            hard = on_votes or parent_is_hard or lacks_proba is not None
             rule = HARD if hard and HARD.name in criterion.voting_rules else SOFT
             asks = f"criterion={describe(criterion)!r}"
             if self.weight_fitter and HARD.name not in self.weight_fitter.voting_rules:
                 rule, asks = SOFT, _name_weights(self)
         else:
             rule = VOTE_RULES[self.voting]
-        if lacks_proba is not None and not rule.reads_labels:
+        if self.reads_proba:
+            asks = f"criterion={describe(criterion)!r}"
+        if lacks_proba is not None and (self.reads_proba or not rule.reads_labels):
             raise ValueError(
                 f"{asks} needs probabilities, but {lacks_proba}. Provide them, or use "
                 "a criterion that works with voting='hard'."

@@ -78,7 +78,10 @@ class Problem:
     @property
     def auto_limit(self) -> int:
         """The largest size that is tried when none is given."""
-        is_slow = self.criterion.is_slow or self.votes.abstains
+        # On a forest of the usual size, a user's criterion competes with the built-in
+        # ones on equal terms. The second half of a search adds a third to its cost.
+        is_spared = self.criterion.reads and self.n_voters <= 2 * SLOW_AUTO_LIMIT
+        is_slow = (self.criterion.is_slow and not is_spared) or self.votes.abstains
         return SLOW_AUTO_LIMIT if is_slow else AUTO_LIMIT
 
     def objective(self, votes: PredictionMatrix | None = None) -> Objective:

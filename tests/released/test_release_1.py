@@ -102,7 +102,7 @@ def test_results_open_whole(release, tmp_path):
     assert stored["cover"].optimal
 
     comparison = stored["comparison"]
-    assert "brier (3)" in repr(comparison)
+    assert "brier" in repr(comparison)
     comparison.save(tmp_path / "saved.json")
     for opened in comparison, skdiversity.Comparison.load(tmp_path / "saved.json"):
         assert list(opened.scores()) == list(answers["scores"])

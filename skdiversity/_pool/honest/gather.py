@@ -33,7 +33,7 @@ def new_answers(pool: Pool, n_rows: int, plan: Plan | None) -> Answers:
     if plan is None or plan.needs_whole_pool:
         return Answers(pool.members, n_rows, True, proba=pool.lacks_proba is None)
     labels = pool.rule(plan).reads_labels
-    return Answers(pool.members, n_rows, labels, proba=not labels)
+    return Answers(pool.members, n_rows, labels, proba=plan.reads_proba or not labels)
 
 
 def predict_rows(

@@ -47,7 +47,7 @@ class PoolPredictions:
             classes=classes,
             rule=rule,
             stored_labels=answers.labels if has_labels else None,
-            stored_proba=None if rule.reads_labels else answers.proba,
+            stored_proba=answers.proba,
             stored_mask=self.mask,
             sample_weight=relative_row_weights(weights),
             repeats_per_weight=repeats_per_weight(weights),
