@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import VoteRule
-from .._predictions.tally import tally
+from .._predictions.rules import VoteRule, level_ties, summable_weights
+from .._predictions.tally import add_member, tally
 from .._scores.features import TakeRows
 from .._scores.rows import ScoredRows
 from .._utils.typing import Array
@@ -49,7 +49,9 @@ class Judge:
 
     def vote(self, weights: Array, rule: VoteRule) -> Array:
         """Return the vote of the members that have a weight."""
-        return _vote(replace(self.votes, rule=rule), weights)
+        exact = np.zeros(len(weights))
+        exact[weights > 0] = summable_weights(weights[weights > 0])
+        return _vote(replace(self.votes, rule=rule), exact)
 
 
 def divide_rows(votes: PredictionMatrix, groups: Array | None, seed: int) -> Split:
@@ -71,6 +73,8 @@ def _vote(votes: PredictionMatrix, weights: Array) -> Array:
     A guess such as the commonest class can beat a single member, and would make the
     smallest sizes look better than they are.
     """
+    if not votes.masked:
+        return _as_predicted(votes, weights)
     shares, voted = tally(votes, weights)
     silent = np.flatnonzero(~voted)
     for member in range(votes.n_members):
@@ -81,3 +85,12 @@ def _vote(votes: PredictionMatrix, weights: Array) -> Array:
         shares[:, silent[answered]] = own[:, answered]
         silent = silent[~answered]
     return shares
+
+
+def _as_predicted(votes: PredictionMatrix, weights: Array) -> Array:
+    """Add up in the order of ``predict``, since rounding decides the ties of an AUC."""
+    totals, voters = np.zeros((votes.width, votes.n_rows)), np.flatnonzero(weights)
+    for member in voters.tolist():
+        add_member(totals, votes, member, weights[member])
+    shares = votes.rule.shares(totals, weights[voters].sum(), axis=0)
+    return level_ties(shares.T).T
