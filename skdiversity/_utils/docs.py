@@ -55,6 +55,13 @@ n_estimators : int, float, "auto", Tolerance or list of Tolerance, default="auto
     1% of the best held-out loss, or 0.25% for regression. Out of bag it allows 2%, or
     3% for regression, and keeps at least the square root of the pool's size.
     Members without weight are never kept.""",
+    "table_folds": """\
+cv : int, splitter, list of (train, test) or None, default=None
+    The folds on which "auto" compares sizes; five by default. For rows in order of
+    time, pass ``TimeSeriesSplit()``. A :class:`Tolerance` judges on the test rows of a
+    splitter's split that trains on most, and otherwise on half of the rows.
+groups : array-like of shape (n_samples,), default=None
+    Rows of one group stay in one fold, and count as one for a tolerance's bound.""",
     "max_nodes": """\
 max_nodes : int, float, Tolerance, list of Tolerance or None, default=None
     For a pool of trees: cut the chosen trees to this many nodes in all, or to this
