@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import product
-from math import isfinite
+from math import isfinite, isnan, nan
 from numbers import Real
 from typing import Any
 
@@ -39,13 +39,14 @@ def observation_unit(records: list[Record]) -> str:
     return "split" if len({r["dataset"] for r in records}) == 1 else "data set"
 
 
-def check_records(records: list[Record], metrics: Sequence[str]) -> None:
-    """Refuse records that are incomplete, or that do not pair up."""
+def checked_records(records: list[Record], metrics: Sequence[str]) -> list[Record]:
+    """Return clean copies, and refuse records that are incomplete or unpaired."""
     if not metrics or not all(isinstance(name, str) for name in metrics):
         raise ValueError(f"scoring must be a name or a list of names, not {metrics!r}")
     if not isinstance(records, list | tuple) or not records:
         raise ValueError("there are no records")
     keys = list(score_keys(metrics).values())
+    records = [_restored(r, metrics) if isinstance(r, dict) else r for r in records]
     for at, record in enumerate(records):
         if problem := _problem(record, keys):
             raise ValueError(f"record {at} {problem}")
@@ -56,6 +57,24 @@ def check_records(records: list[Record], metrics: Sequence[str]) -> None:
             raise ValueError(
                 f"{label!r} has {found[label, place]} records for {place}, not 1"
             )
+    return records
+
+
+def _restored(record: Record, metrics: Sequence[str]) -> Record:
+    """Undo what a data frame does: None turns into NaN, and counts into floats."""
+    clean = {key: None if _is_missing(v) else v for key, v in record.items()}
+    if len(metrics) > 1 and (first := f"test_{metrics[0]}") in clean:
+        clean["score"] = clean.pop(first)  # A frame's score may be any of the metrics.
+    for key in ("split", "n_estimators", "n_members", "n_nodes"):
+        value = clean.get(key)
+        is_fraction = (key, value) == ("n_estimators", 1.0)
+        if isinstance(value, float) and value.is_integer() and not is_fraction:
+            clean[key] = int(value)
+    return clean
+
+
+def _is_missing(value: object) -> bool:
+    return isnan(value) if isinstance(value, float) else repr(value) == "<NA>"
 
 
 def _problem(record: Record, keys: list[str]) -> str | None:
@@ -68,7 +87,8 @@ def _problem(record: Record, keys: list[str]) -> str | None:
         numbers += keys
     for name in numbers:
         if not is_number(record[name]):
-            return f"has {name}={record[name]!r}, not a number"
+            value = nan if record[name] is None else record[name]
+            return f"has {name}={value!r}, not a number"
     if isinstance(size := record["n_estimators"], float) and size > 1:
         return f"has n_estimators={size}, not a count or a fraction"
     return None

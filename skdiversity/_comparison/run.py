@@ -1,6 +1,7 @@
 """Compare criteria on the same pools and splits."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
@@ -9,6 +10,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
 from .._pool.honest.cache import in_one_layout, without_speed_settings
@@ -17,13 +19,14 @@ from .._pool.members.inputs import Dataset, as_rows, check_lengths
 from .._pool.members.pairwise import check_square
 from .._pool.members.structure import check_task
 from .._predictions.tasks import REGRESSION, Task
-from .._utils.checks import draw_seed, is_count, warn
+from .._utils.checks import HeldWarnings, draw_seed, holding_warnings, is_count, warn
 from .._utils.fingerprint import fingerprint
 from .._utils.parallel import Progress, run_tasks
 from .._utils.typing import Array, Data, Folds, Model, RandomState
 from .checkpoint import read_outcomes, split_file, write_outcomes
 from .methods import Criteria, Size, pruning_methods, with_baselines
 from .mixed_votes import warn_of_mixed_votes
+from .names import says_loss
 from .pools import (
     as_used,
     can_grow,
@@ -161,11 +164,14 @@ def compare_criteria(
     settings = ComparisonSettings(methods, metrics, voting, selection_cv)
     data_sets = {name: _checked(task, *parts) for name, parts in given.items()}
 
-    seed, jobs = draw_seed(random_state), []
+    seed, jobs, ratios = draw_seed(random_state), [], {}
     for name, data in data_sets.items():
         _check_models(settings, pools[name], data, name)
         key = None if checkpoint is None else _key(settings, pools[name], data)
-        for number, (train, test) in enumerate(_splits(cv, data, seed)):
+        splits = _splits(cv, data, seed)
+        n_train, n_test = (sum(map(len, part)) for part in zip(*splits, strict=True))
+        ratios[name] = n_test / max(n_train, 1)
+        for number, (train, test) in enumerate(splits):
             job = _Job(name, number, pools[name], data, train, test, seed)
             if checkpoint is not None and key is not None:
                 job.file = split_file(Path(checkpoint), key, train, test, job.seed)
@@ -175,7 +181,12 @@ def compare_criteria(
 
     records = [record for job in jobs for record in job.records(settings)]
     names = list(metrics)
-    result = Comparison(records, names if len(names) > 1 else names[0])
+    result = Comparison(
+        records,
+        names if len(names) > 1 else names[0],
+        losses=[name for name in names if says_loss(repr(get_scorer(metrics[name])))],
+        test_ratios=ratios,
+    )
     _report_failures(result)
     warn_of_mixed_votes(records, metrics, jobs[0].data)
     return result
@@ -210,15 +221,20 @@ def _finish(
     settings: ComparisonSettings, jobs: list[_Job], n_jobs: int | None, verbose: int
 ) -> None:
     is_parallel = joblib.effective_n_jobs(n_jobs) > 1
-    run = partial(_without_workers, run_split) if is_parallel else run_split
+    run = partial(_run_holding_warnings, is_parallel)
     tasks = [
         (settings, job.pool, job.data, job.train, job.test, job.seed) for job in jobs
     ]
     progress = Progress("splits", len(jobs), verbose)
-    for job, outcomes in zip(jobs, run_tasks(run, tasks, n_jobs), strict=True):
+    said: HeldWarnings = []
+    for job, (outcomes, held) in zip(jobs, run_tasks(run, tasks, n_jobs), strict=True):
         job.outcomes = outcomes
         if job.file is not None and not _may_go_better(settings, outcomes):
             write_outcomes(job.file, outcomes)
+        for warning in held:
+            if warning not in said:
+                said.append(warning)
+                warn(*warning)
         progress.advance()
 
 
@@ -230,12 +246,14 @@ def _may_go_better(settings: ComparisonSettings, outcomes: list[Record]) -> bool
     return not has_pool or any("MemoryError" in error for error in errors)
 
 
-def _without_workers(
-    work: Callable[..., list[Record]], *arguments: object
-) -> list[Record]:
-    """Keep a split from starting workers, since the splits already fill them."""
-    with joblib.parallel_config("sequential"):
-        return work(*arguments)
+def _run_holding_warnings(
+    is_parallel: bool, *arguments: Model
+) -> tuple[list[Record], HeldWarnings]:
+    """Run a split, and return its warnings, which a worker could not show the user."""
+    # Parallel splits already fill the workers, so they must not start more.
+    backend = joblib.parallel_config("sequential") if is_parallel else nullcontext()
+    with backend, holding_warnings() as held:
+        return run_split(*arguments), held
 
 
 def _named_data(

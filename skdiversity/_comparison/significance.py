@@ -44,10 +44,6 @@ def wilcoxon_tests(scores: Scores, control: str | None) -> list[Record]:
     """Test all pairs, or `control` against each other method, and correct by Holm."""
     pairs: Iterable[tuple[str, str]] = combinations(scores, 2)
     if control is not None:
-        if control not in scores:
-            raise ValueError(
-                f"control must be one of {list(scores)}, but is {control!r}."
-            )
         pairs = [(control, other) for other in scores if other != control]
     tests: list[Record] = []
     for first, second in pairs:
@@ -68,6 +64,20 @@ def wilcoxon_tests(scores: Scores, control: str | None) -> list[Record]:
 def _signed_rank_pvalue(gaps: Array) -> float:
     gaps = gaps[gaps != 0]  # As Wilcoxon does. SciPy's exact test needs it done first.
     return float(stats.wilcoxon(gaps).pvalue) if len(gaps) > 1 else 1.0
+
+
+def corrected_t_pvalue(first: Array, second: Array, test_ratio: float | None) -> float:
+    """Test scores on the same splits, whose training rows overlap.
+
+    This is Nadeau and Bengio's (2003) corrected resampled t-test. `test_ratio` is the
+    number of test rows per training row; None stands for that of k folds.
+    """
+    gaps = without_rounding_error(first - second, np.array([first, second]))
+    count = len(gaps)
+    variance = gaps.var(ddof=1) * (1 / count + (test_ratio or 1 / (count - 1)))
+    if not variance:
+        return float(not gaps.any())
+    return float(2 * stats.t.sf(abs(gaps.mean()) / np.sqrt(variance), count - 1))
 
 
 def floor_note(

@@ -2,13 +2,32 @@
 
 import html
 import re
+import textwrap
+import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
+BETTER, WORSE = "\N{WHITE CIRCLE}", "\N{BLACK CIRCLE}"
+
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho "
+    "sigma tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon "
+    "Phi Psi Omega"
+)
+# Characters that pdfLaTeX has only in math.
+_SYMBOLS = {
+    unicodedata.lookup(
+        f"GREEK {'CAPITAL' if name.istitle() else 'SMALL'} LETTER "
+        + name.upper().replace("LAMBDA", "LAMDA")
+    ): name
+    for name in _GREEK.split()
+} | {BETTER: "circ", WORSE: "bullet", "≤": "leq", "≥": "geq", "≈": "approx"}
 _LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     # At the start of a row, these would become arguments of the line break before it.
     | {character: f"{{{character}}}" for character in "[]*"}
+    | {character: f"$\\{name}$" for character, name in _SYMBOLS.items()}
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
@@ -16,6 +35,7 @@ _LATEX_ESCAPES = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        "\N{MINUS SIGN}": "$-$",
     }
 )
 
@@ -27,6 +47,9 @@ class Number:
     value: str
     spread: str | None = None
     is_best: bool = False
+    exponent: int = 0
+    """The power of ten by which both are multiplied."""
+    mark: str = ""
 
 
 Cell = str | Number
@@ -41,6 +64,8 @@ class Table:
     body: list[list[Cell]]
     footer: list[list[Cell]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    title: str = ""
+    """What the numbers are, for the formats that show no caption."""
 
     def to_text(self) -> str:
         """Return the caption, the aligned columns and the notes."""
@@ -58,25 +83,40 @@ class Table:
             + notes
         )
 
-    def to_markdown(self) -> str:
-        """Return a pipe table."""
-        header, *body = _aligned(self._written(_markdown))
+    def to_markdown(self, math: bool) -> str:
+        """Return a pipe table with the title in its corner, followed by the notes."""
+        write = partial(_markdown, math=math)
+        corner = f"{self.header[0]} / {self.title}"
+        titled = replace(self, header=[corner, *self.header[1:]])
+        header, *body = _aligned(titled._written(write))
         rule = ["-" * max(len(name) - 1, 1) + ":" for name in header]
         rule[0] = rule[0][::-1]
-        return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body])
+        table = "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body])
+        return "\n\n".join([table, *map(write, self.notes)])
 
-    def to_latex(self) -> str:
+    def to_latex(self, math: bool) -> str:
         """Return a tabular environment with the rules of the booktabs package."""
+        write, n_columns = partial(_latex, math=math), len(self.header)
         header, *rows = [
-            " & ".join(row) + r" \\" for row in _aligned(self._written(_latex))
+            " & ".join(row) + r" \\" for row in _aligned(self._written(write))
         ]
         if self.footer:
             rows.insert(len(self.body), r"\midrule")
+        span = rf"\multicolumn{{{n_columns}}}"
+        # Notes, in their smaller type, must not stretch the table.
+        width = len("  ".join(_aligned(self._written(_plain))[0])) * 5 // 4
+        notes = [
+            rf"{span}{{l}}{{\footnotesize {write(line)}}} \\"
+            for note in self.notes
+            for line in _wrapped(note, width)
+        ]
         return "\n".join(
             [
                 "% " + _one_line(self.caption) + r" Needs \usepackage{booktabs}.",
-                rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}",
-                *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+                rf"\begin{{tabular}}{{l{'r' * (n_columns - 1)}}}",
+                r"\toprule",
+                rf"{span}{{c}}{{{write(self.title)}}} \\",
+                *(header, r"\midrule", *rows, r"\bottomrule", *notes),
                 r"\end{tabular}",
             ]
         )
@@ -99,22 +139,50 @@ def _one_line(text: str) -> str:
     return " ".join(text.splitlines())
 
 
-def _plain(cell: Cell) -> str:
+def _wrapped(text: str, width: int) -> list[str]:
+    """Break a text into lines, but never between two dollar signs."""
+    glued = re.sub(r"\$[^$]+\$", lambda span: span[0].replace(" ", "\0"), text)
+    lines = textwrap.wrap(glued, width, break_long_words=False, break_on_hyphens=False)
+    return [line.replace("\0", " ") for line in lines]
+
+
+def _text_and_math(text: str, math: bool) -> list[str]:
+    """Split a name into pieces, of which every second one is math."""
+    return re.split(r"(\$[^$]+\$)", _one_line(text)) if math else [_one_line(text)]
+
+
+def _plain(cell: Cell, bold: str = "") -> str:
     if isinstance(cell, str):
         return _one_line(cell)
-    return cell.value if cell.spread is None else f"{cell.value} ± {cell.spread}"
+    power, bold = f"e{cell.exponent:+03}" * bool(cell.exponent), bold * cell.is_best
+    spread = "" if cell.spread is None else f" ± {cell.spread}{power}"
+    return f"{bold}{cell.value}{power}{bold}{spread} {cell.mark}".rstrip()
 
 
-def _markdown(cell: Cell) -> str:
+def _markdown(cell: Cell, math: bool) -> str:
+    if isinstance(cell, Number):
+        return _plain(cell, bold="**")
+    return "".join(
+        re.sub(r"(\|)" if at % 2 else r"([\\`*_\[\]<>|&~$])", r"\\\1", piece)
+        for at, piece in enumerate(_text_and_math(cell, math))
+    )
+
+
+def _latex(cell: Cell, math: bool) -> str:
     if isinstance(cell, str):
-        return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", _one_line(cell))
-    value = f"**{cell.value}**" if cell.is_best else cell.value
-    return _plain(Number(value, cell.spread))
-
-
-def _latex(cell: Cell) -> str:
-    if isinstance(cell, str):
-        return _one_line(cell).translate(_LATEX_ESCAPES)
-    value = cell.value.replace("-", "$-$")
-    value = rf"\textbf{{{value}}}" if cell.is_best else value
-    return value if cell.spread is None else rf"{value} $\pm$ {cell.spread}"
+        return "".join(
+            # Two hyphens would become one dash.
+            piece
+            if at % 2
+            else re.sub("-(?=-)", "-{}", piece.translate(_LATEX_ESCAPES))
+            for at, piece in enumerate(_text_and_math(cell, math))
+        )
+    text = cell.value.replace("-", "$-$")
+    text = rf"\textbf{{{text}}}" if cell.is_best else text
+    if cell.spread is not None:
+        text = rf"{text} $\pm$ {cell.spread}"
+        text = f"({text})" if cell.exponent else text
+    if cell.exponent:
+        text += rf"$\times 10^{{{cell.exponent}}}$"
+    # A mark takes no width, so that the numbers of a column stay aligned.
+    return text + (rf"\rlap{{{_latex(cell.mark, math)}}}" if cell.mark else "")

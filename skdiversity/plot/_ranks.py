@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import dataclass
 from itertools import combinations
 from typing import TYPE_CHECKING, Self
@@ -9,15 +10,25 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from scipy.stats import studentized_range
 
-from .._comparison.records import observation_unit
-from .._comparison.result import Comparison
-from .._comparison.significance import counted, floor_note, wilcoxon_tests
+from .._comparison.result import Comparison, sheet_of
+from .._comparison.significance import (
+    average_ranks,
+    counted,
+    floor_note,
+    wilcoxon_tests,
+)
 from .._utils.checks import check_option, check_share
 from .._utils.typing import Params
-from ._style import CHOSEN, POOL, new_axes
+from ._style import CHOSEN, POOL, keep_literal, new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_TESTS = {
+    "nemenyi": "Nemenyi test",
+    "wilcoxon": "Wilcoxon tests with Holm's correction",
+}
+_HEADROOM, _LINE = 3.0, 0.7  # In rows of labels.
 
 
 @dataclass(eq=False, repr=False)
@@ -35,6 +46,14 @@ class CriticalDifferenceDisplay:
     note : str, default=None
         A further line under the diagram. It says when there are too few data sets for
         the test to tell any methods apart.
+    metric, test : str, default=None
+        What ranks the methods, and which test at which level joins them.
+    labels : dict of str to str, default=None
+        The names to draw for the keys of `ranks`.
+    failed : list of str, default=None
+        The methods that have no rank, which are named under the diagram.
+    math : bool, default=False
+        Whether to draw what stands between two dollar signs in a name as math.
 
     Examples
     --------
@@ -52,6 +71,11 @@ class CriticalDifferenceDisplay:
     groups: list[tuple[int, int]]
     critical_difference: float | None = None
     note: str | None = None
+    metric: str | None = None
+    test: str | None = None
+    labels: dict[str, str] | None = None
+    failed: list[str] | None = None
+    math: bool = False
 
     @classmethod
     def from_comparison(
@@ -61,6 +85,7 @@ class CriticalDifferenceDisplay:
         scoring: str | None = None,
         test: str = "nemenyi",
         alpha: float = 0.05,
+        math: bool = False,
         ax: Axes | None = None,
     ) -> Self:
         """Draw the result of :func:`~skdiversity.compare_criteria`.
@@ -68,13 +93,15 @@ class CriticalDifferenceDisplay:
         Parameters
         ----------
         comparison : Comparison
-            Its methods without failures are drawn.
+            Its methods without failures are ranked, and the others are named.
         scoring : str, default=None
             The metric that ranks them. By default, the comparison's first.
         test : {"nemenyi", "wilcoxon"}, default="nemenyi"
             Nemenyi's test on ranks, or Holm-corrected Wilcoxon tests of all pairs.
         alpha : float, default=0.05
             The significance level.
+        math : bool, default=False
+            Whether to draw what stands between two dollar signs in a name as math.
         ax : matplotlib Axes, default=None
             Where to draw. By default, a new figure.
 
@@ -83,13 +110,14 @@ class CriticalDifferenceDisplay:
         display
             With the numbers, ``ax_`` and ``figure_``.
         """
-        check_option("test", test, ("nemenyi", "wilcoxon"))
+        check_option("test", test, _TESTS)
         check_share("alpha", alpha)
-        scores, ranks = comparison.scores(scoring), comparison.ranks(scoring)
+        sheet = sheet_of(comparison, scoring)
+        scores, ranks = sheet.scores, average_ranks(sheet.scores)
         names, count, gap, note = list(ranks), len(ranks), None, None
         if count < 2:
             raise ValueError("The diagram needs two methods without failures.")
-        unit, n_observed = observation_unit(comparison.records), len(scores[names[0]])
+        unit, n_observed = sheet.unit, len(scores[names[0]])
         if test == "nemenyi":
             error = np.sqrt(count * (count + 1) / (12 * n_observed))
             gap = float(studentized_range.ppf(1 - alpha, count, np.inf) * error)
@@ -105,53 +133,84 @@ class CriticalDifferenceDisplay:
             tests = wilcoxon_tests(scores, None)
             pairs = [(t["first"], t["second"]) for t in tests if t["holm"] < alpha]
             note = floor_note(scores, len(tests), unit, alpha)
-        return cls(ranks, _alike_runs(names, pairs), gap, note).plot(ax)
+        return cls(
+            ranks,
+            _alike_runs(names, pairs),
+            gap,
+            note,
+            metric=sheet.metric_name,
+            test=f"{_TESTS[test]} at the {alpha:g} level, {counted(n_observed, unit)}",
+            labels=sheet.labels,
+            failed=[name for key, name in sheet.labels.items() if key not in ranks],
+            math=math,
+        ).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on an Axes, or on a new figure."""
-        count, values = len(self.ranks), list(self.ranks.values())
-        on_left, first_label = (count + 1) // 2, 1 + 0.5 * len(self.groups)
-        depth = first_label + on_left + (0.8 if self.note is None else 1.6)
-        ax = new_axes(ax, figsize=(9, 1 + 0.27 * depth))
-        ax.set(xlim=(1, count), ylim=(depth, 0), yticks=[], xticks=range(1, count + 1))
+        count, notes = len(self.ranks), self._notes()
+        first_label = 1 + 0.5 * len(self.groups)
+        last_label = first_label + (count - 1) // 2
+        depth = last_label + 1 + _LINE * len(notes)
+        top = _HEADROOM if self.critical_difference else _HEADROOM / 2
+        longest = max(len(self._name(key)) for key in self.ranks)
+        width = max(7, 4.5 + 0.16 * longest)
+        ax = new_axes(ax, figsize=(width, 0.4 + 0.25 * (top + depth)))
+        right = max(count, 1 + (self.critical_difference or 0))
+        ax.set(xlim=(1, right), ylim=(depth, -top), yticks=[])
+        ax.set_xticks(range(1, count + 1, 1 + count // 16))
         ax.xaxis.tick_top()
-        ax.set_xlabel("Average rank (lower is better)")
-        ax.xaxis.set_label_position("top")
         ax.spines[["left", "right", "bottom"]].set_visible(False)
-        for at, (name, rank) in enumerate(self.ranks.items()):
-            is_left = at < on_left
-            row, edge = (
-                first_label + (at if is_left else count - 1 - at),
-                1 if is_left else count,
-            )
-            ax.plot(
-                [rank, rank, edge],
-                [0, row, row],
-                color=POOL,
-                linewidth=1,
-                clip_on=False,
-            )
-            text = f"{name}  {rank:.2f} " if is_left else f" {rank:.2f}  {name}"
-            side = "right" if is_left else "left"
-            ax.text(edge, row, text, ha=side, va="center", parse_math=False)
-        for at, (first, last) in enumerate(self.groups):
-            bar: Params = {
-                "color": CHOSEN,
-                "linewidth": 4,
-                "solid_capstyle": "round",
-                "clip_on": False,
-            }
-            ax.plot([values[first], values[last]], [0.5 + 0.5 * at] * 2, **bar)
-        note = "Bars join methods that do not differ significantly"
-        if self.critical_difference is not None:
-            note += f" (critical difference {self.critical_difference:.2f})"
-        if self.note is not None:
-            note += f"\n{self.note}"
-        ax.text(
-            (1 + count) / 2, depth, note, ha="center", va="bottom", fontsize="small"
-        )
+        ax.spines["top"].set_position(("data", 0))
+        ax.spines["top"].set_bounds(1, count)
+        by_metric = f" by {self.metric}" if self.metric else ""
+        ax.xaxis.set_label_position("top")
+        heading = ax.set_xlabel(f"Average rank{by_metric} (1 is best)")
+        ax.xaxis.set_label_coords(0.5, 1)
+        self._draw_methods(ax, first_label)
+        self._draw_bars(ax)
+        note = ax.text((1 + right) / 2, last_label + 1, "\n".join(notes), ha="center")
+        note.set(va="top", fontsize="small")
+        keep_literal([heading, note], self.math)
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+    def _name(self, key: str) -> str:
+        return str((self.labels or {}).get(key, key))
+
+    def _notes(self) -> list[str]:
+        sentences = ["Bars join methods that do not differ significantly."]
+        sentences += [f"{self.test}."] if self.test else []
+        sentences += [self.note] if self.note else []
+        lines = [line for text in sentences for line in textwrap.wrap(text, 80)]
+        return lines + [f"Failed, so not ranked: {name}" for name in self.failed or []]
+
+    def _draw_methods(self, ax: Axes, first_label: float) -> None:
+        count = len(self.ranks)
+        for at, (key, rank) in enumerate(self.ranks.items()):
+            is_left, name = at < count / 2, self._name(key)
+            row = first_label + (at if is_left else count - 1 - at)
+            edge = 1 if is_left else count
+            ax.plot([rank, rank, edge], [0, row, row], c=POOL, lw=1, clip_on=False)
+            text = f"{name}  {rank:.2f} " if is_left else f" {rank:.2f}  {name}"
+            side = "right" if is_left else "left"
+            keep_literal([ax.text(edge, row, text, ha=side, va="center")], self.math)
+
+    def _draw_bars(self, ax: Axes) -> None:
+        """Join the groups, and draw a ruler as long as the critical difference."""
+        values = list(self.ranks.values())
+        bar: Params = {
+            "c": CHOSEN,
+            "lw": 4,
+            "solid_capstyle": "round",
+            "clip_on": False,
+        }
+        for at, (first, last) in enumerate(self.groups):
+            ax.plot([values[first], values[last]], [0.5 + 0.5 * at] * 2, **bar)
+        if gap := self.critical_difference:
+            height = 1.3 - _HEADROOM
+            ax.plot([1, 1 + gap], [height] * 2, "|-", c="black", lw=1, clip_on=False)
+            label = f"Critical difference {gap:.2f}"
+            ax.text(1, height - 0.25, label, va="bottom", fontsize="small")
 
 
 def _alike_runs(

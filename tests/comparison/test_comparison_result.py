@@ -175,7 +175,7 @@ def test_a_released_pickle_gains_the_tables():
     result = stored["comparison"]
     expected = {method: np.mean(scores) for method, scores in answers["scores"].items()}
     assert result.table().mean().to_dict() == pytest.approx(expected)
-    assert "brier (3)" in result.subset(["brier (3)"]).to_latex()
+    assert " brier " in result.subset(["brier (3)"]).to_latex()
 
 
 def test_ranks_and_tests_equal_scipy():
