@@ -1,13 +1,12 @@
 """The metrics of a comparison, and how they are applied to a pruned ensemble."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from functools import cached_property
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn import config_context
 from sklearn.metrics import get_scorer
-from sklearn.utils import Tags, get_tags
 
 from .._pool.members.ensemble import FittedEnsemble
 from .._pool.members.inputs import Dataset
@@ -16,7 +15,8 @@ from .._predictions.labels import encode
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import HARD, MEAN
 from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
-from .._scores.scoring import score_outputs
+from .._scores.answers import Answers
+from .._scores.stand_in import stand_in
 from .._utils.typing import Array, Data, Model, Scoring
 from ..criteria import Scorer
 from ..criteria._registry import tasks_of
@@ -76,12 +76,11 @@ class Tested:
 
     def score(self, metric: Scoring) -> float:
         """Apply a scorer as if to the fitted estimator: its X holds the features."""
-
-        def on_features(stored: Model, _: Array, y: Array) -> float:
-            model = _FromFeatures(stored, self._vote_on)
-            return float(get_scorer(metric)(model, self._rows.data.X, y))
-
-        return score_outputs(on_features, self._y, self._classes, self._test_vote.T)
+        data = self._rows.data
+        model = stand_in(self._answers_on, self._classes, self._test_answers)
+        y = data.task.decode(self._y, self._classes)
+        with config_context(enable_metadata_routing=False):
+            return float(get_scorer(metric)(model, data.X, y))
 
     def diversity(self) -> dict[str, float]:
         """Return the measures of diversity that suit the task."""
@@ -100,38 +99,14 @@ class Tested:
         return {name: stats.measure(name) for name in DIVERSITY[CLASSIFICATION]}
 
     @cached_property
-    def _test_vote(self) -> Array:
-        return self._vote(self._rows.poll)
+    def _test_answers(self) -> Answers:
+        return self._answers(self._rows.poll)
 
-    def _vote_on(self, X: Data) -> Array:
-        return self._test_vote if X is self._rows.data.X else self._vote(Poll(X))
+    def _answers_on(self, X: Data) -> Answers:
+        return self._test_answers if X is self._rows.data.X else self._answers(Poll(X))
 
-    def _vote(self, poll: Poll) -> Array:
+    def _answers(self, poll: Poll) -> Answers:
         vote = self._ensemble.vote(poll)
         widened = np.zeros((len(vote), len(self._classes) or 1))
         widened[:, self._columns] = vote
-        return widened
-
-
-class _FromFeatures(BaseEstimator):
-    """Turns a model that reads votes into one that reads features."""
-
-    def __init__(self, stored: Model, vote_on: Callable[[Data], Array]) -> None:
-        self.stored = stored
-        self.vote_on = vote_on
-
-    def __sklearn_tags__(self) -> Tags:
-        return get_tags(self.stored)
-
-    @property
-    def classes_(self) -> Array:
-        return self.stored.classes_
-
-    def predict(self, X: Data) -> Array:
-        return self.stored.predict(self.vote_on(X))
-
-    def predict_proba(self, X: Data) -> Array:
-        return self.stored.predict_proba(self.vote_on(X))
-
-    def score(self, X: Data, y: Array, sample_weight: Array | None = None) -> float:
-        return self.stored.score(self.vote_on(X), y, sample_weight)
+        return Answers.of_vote(widened.T, self._classes)

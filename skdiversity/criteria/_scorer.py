@@ -6,12 +6,13 @@ import numpy as np
 from sklearn.metrics import get_scorer
 
 from .._predictions.matrix import PredictionMatrix
+from .._scores.answers import Answers
 from .._scores.areas import AreaMetric
 from .._scores.confusion import ConfusionMetric
 from .._scores.known_scorers import recognise
 from .._scores.paired import check_scoring
 from .._scores.ranks import DECIMALS
-from .._scores.scoring import score_outputs
+from .._scores.stand_in import score_answers
 from .._utils.typing import Array, Scoring
 from ._area_objective import area_objective
 from ._base import Criterion
@@ -35,8 +36,8 @@ class Scorer(Criterion):
     Parameters
     ----------
     scoring : str or callable
-        A scorer's name, or ``scorer(estimator, X, y)``. Its `X` holds the vote's class
-        shares, not features.
+        A scorer's name, or ``scorer(estimator, X, y)``. It may pass `X` to the
+        estimator, but reading `X` is an error, since selection has no features.
 
     Examples
     --------
@@ -92,4 +93,5 @@ def score_vote(
     """Apply a scorer to a vote of shape (classes, rows)."""
     # Rounding must not split tied rows, which would change a ranking score.
     shares = shares.round(DECIMALS) if votes.n_classes else shares
-    return score_outputs(scorer, votes.y, votes.classes, shares, votes.sample_weight)
+    answers = Answers.of_vote(shares, votes.classes)
+    return score_answers(scorer, votes.y, votes.classes, answers, votes.sample_weight)
