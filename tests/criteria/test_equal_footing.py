@@ -11,6 +11,7 @@ from twins import MEASURES, classification_twins, regression_twins
 from skdiversity import (
     DiversityPruningClassifier,
     DiversityPruningRegressor,
+    compare_criteria,
     metrics,
     select_members,
 )
@@ -182,3 +183,51 @@ def test_a_reading_that_cannot_be_given_is_refused():
         pruner("oob", criterion=FunctionCriterion(on_labels, "proba")).fit(*CLASSES)
     with pytest.raises(ValueError, match="is for classification"):
         pruner("oob", regression=True, criterion=DoubleFault()).fit(*NUMBERS)
+
+
+def soft_brier(y_true, proba):
+    return -np.sum((proba.mean(axis=1) - np.eye(3)[y_true]) ** 2) / len(y_true)
+
+
+@pytest.mark.parametrize("voting", ["auto", "hard"])
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_function_of_probabilities_gets_them_under_any_vote(source, voting):
+    criterion = FunctionCriterion(soft_brier, "probabilities")
+    mine = pruner(source, criterion=criterion, voting=voting).fit(*CLASSES)
+    built_in = pruner(source, voting="soft").fit(*CLASSES)
+    assert mine.voting_ == ("soft" if voting == "auto" else voting)
+    assert_same_path(mine.selection_path_, built_in.selection_path_, source)
+
+
+@pytest.mark.parametrize("voting", ["auto", "hard"])
+def test_a_function_of_probabilities_refuses_labels(voting):
+    criterion = FunctionCriterion(soft_brier, "probabilities")
+    with pytest.raises(ValueError, match="'soft_brier' needs probabilities, but"):
+        select_members([0, 2], [[0, 1], [2, 2]], criterion=criterion, voting=voting)
+
+
+def test_twins_tie_in_a_comparison_that_chooses_their_size():
+    mine = FunctionCriterion(soft_brier, "probabilities")
+    result = compare_criteria(
+        *CLASSES,
+        pool=RandomForestClassifier(64, min_samples_leaf=6),
+        criteria={"mine": mine, "built in": "brier"},
+        builtin_baselines=False,
+        scoring="neg_log_loss",
+        cv=[(np.arange(100), np.arange(100, 150))],
+    )
+    first, second = ((r["score"], r["n_members"]) for r in result.records)
+    assert first == second
+
+
+def test_a_comparison_repeats_the_warning_of_its_splits_once():
+    with pytest.warns(UserWarning, match="cannot be compared") as seen:
+        compare_criteria(
+            *CLASSES,
+            pool=RandomForestClassifier(8),
+            criteria=[on_labels],
+            n_estimators=2,
+            builtin_baselines=False,
+            cv=2,
+        )
+    assert [warning.filename for warning in seen] == [__file__]
