@@ -116,7 +116,7 @@ cv_ : str
     "given" for the rows passed with a fitted pool.
 n_nodes_, pool_n_nodes_ : int or None
     The number of nodes of this model and of the whole pool, if the members are
-    scikit-learn trees or are made of them.
+    trees or are made of them.
 shrunk_ : bool
     Whether the trees were cut and refitted. If so, ``estimators_``, ``n_nodes_`` and
     ``feature_importances_`` describe the new trees. The diagnostics, which are

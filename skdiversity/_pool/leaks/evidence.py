@@ -101,7 +101,7 @@ def _trees_by_origin(
         if part.member.is_tree:
             size = None
             if part.family is None:
-                weight = part.member.estimator.tree_.weighted_n_node_samples[0]
+                weight = part.member.nodes.weights[0]
                 size = round(weight), part.member.route.n_features
             groups.setdefault((part.family, size), []).append(Tree(part))
     return groups

@@ -46,7 +46,7 @@ class Tree:
     @cached_property
     def sizes(self) -> Array:
         """The number of training rows in each leaf."""
-        return leaf_counts(self.part.member.estimator, np.empty(0, np.intp))[1]
+        return leaf_counts(self.part.member, np.empty(0, np.intp))[1]
 
     @property
     def lone_share(self) -> float:
@@ -58,15 +58,15 @@ class Tree:
         """What the rows show in its leaves."""
         member, y = self.part.member, self.part.rows.y
         leaves = leaves_of(member, member.read(self.part.rows.inputs()))
-        now, then = leaf_counts(member.estimator, leaves)
-        values = member.estimator.tree_.value[:, 0]
+        now, then = leaf_counts(member, leaves)
+        values = member.nodes.values
         if y is None:
             right = np.zeros(len(leaves), dtype=bool)
         elif len(member.classes):
             right = member.columns[values.argmax(axis=1)][leaves] == y
         else:
             right = np.abs(values[leaves, 0] - y) <= 1e-12 * np.abs(y)
-        is_lone = member.estimator.tree_.n_node_samples[leaves] == 1
+        is_lone = member.nodes.counts[leaves] == 1
         hits = int(np.count_nonzero(right & is_lone))
         return _Fill(len(leaves), bool((now >= then).all()), bool(right.all()), hits)
 
@@ -85,12 +85,10 @@ class Tree:
         """
         if len(self.part.member.classes) or self.fill.n_lone_hits < 5:
             return False
-        nodes = self.part.member.estimator.tree_
-        is_pure = (nodes.children_left < 0) & (
-            nodes.impurity <= 1e-9 * nodes.impurity[0]
-        )
-        repeated = nodes.n_node_samples[is_pure & (nodes.n_node_samples > 1)].sum()
-        chance = min(0.45, 0.02 + 2 * repeated / nodes.n_node_samples[0])
+        nodes = self.part.member.nodes
+        is_pure = nodes.is_leaf & (nodes.impurities <= 1e-9 * nodes.impurities[0])
+        repeated = nodes.counts[is_pure & (nodes.counts > 1)].sum()
+        chance = min(0.45, 0.02 + 2 * repeated / nodes.counts[0])
         tail = binom.logsf(self.fill.n_lone_hits - 1, self.fill.n_rows, chance)
         return bool(tail < _UNLIKELY)
 

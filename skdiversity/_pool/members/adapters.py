@@ -13,6 +13,7 @@ from ..._predictions.labels import clean_labels, encode_known
 from ..._predictions.rules import TOLERANCE
 from ..._predictions.tasks import NO_CLASSES, as_numbers
 from ..._tables.validation import are_probabilities
+from ..._trees.read import TreeView
 from ..._utils.parallel import is_lost_work
 from ..._utils.typing import Array, Data, Model
 from .inputs import Inputs, Route, count_rows
@@ -87,6 +88,11 @@ class Member:
     def width(self) -> int:
         """The number of outputs per row."""
         return max(len(self.classes), 1)
+
+    @property
+    def nodes(self) -> TreeView:
+        """Its nodes, if it `is_tree`."""
+        return TreeView(self.estimator)
 
     @cached_property
     def has_outputs(self) -> bool:
@@ -219,16 +225,16 @@ class TreeMember(Member):
 
     def leaves(self, X: Data) -> Array:
         """Return the node that each row ends in."""
-        return self.estimator.tree_.apply(self.select(X))
+        return self.nodes.leaves(self.select(X))
 
     def _leaf_codes(self, leaves: Array) -> Array:
-        values = self.estimator.tree_.value[:, 0]
+        values = self.nodes.values
         if len(leaves) < len(values):
             return self.columns[values[leaves].argmax(axis=1)]
         return self.columns[values.argmax(axis=1)].take(leaves)
 
     def _leaf_outputs(self, leaves: Array) -> Array:
-        values = self.estimator.tree_.value[:, 0]
+        values = self.nodes.values
         if len(values) == 1 and np.isnan(values).any():
             with self.blame():
                 raise ValueError(

@@ -1,15 +1,14 @@
 """What each member costs to keep."""
 
-from collections.abc import Iterable
 from time import perf_counter
 
 import numpy as np
-from sklearn.compose import TransformedTargetRegressor
 
 from ..._predictions.rules import VoteRule
 from ..._utils.typing import Array, Data, Model
 from .adapters import Member
 from .inputs import Inputs, take_rows
+from .sizes import count_tree_nodes
 from .structure import unwrap
 
 _REPEATS = 7
@@ -20,11 +19,11 @@ def measure_costs(kind: str, members: list[Member], X: Data, rule: VoteRule) -> 
     if kind == "latency":
         inputs = Inputs(take_rows(X, np.arange(1)))
         return np.array([_latency(member, inputs, rule) for member in members])
-    costs = [_nodes_in(member.estimator) for member in members]
+    costs = [count_tree_nodes(member.estimator) for member in members]
     if None in costs:
         with members[costs.index(None)].blame():
             raise ValueError(
-                "cost='nodes' counts the nodes of scikit-learn trees, and it has none. "
+                "cost='nodes' counts the nodes of trees, and it has none. "
                 "Use cost='latency', or one number per member."
             )
     return np.array(costs)
@@ -44,34 +43,15 @@ def _latency(member: Member, inputs: Inputs, rule: VoteRule) -> float:
 
 def count_nodes(members: list[Member]) -> int | None:
     """Return the members' total number of nodes, if all are made of trees."""
-    return _total_nodes(member.estimator for member in members)
-
-
-def count_parts(model: Model) -> tuple[int, int | None]:
-    """Return a fitted model's members, and its nodes if it is made of trees."""
-    core = unwrap(model).core
-    return len(getattr(core, "estimators_", [core])), _nodes_in(core)
-
-
-def _total_nodes(models: Iterable[Model]) -> int | None:
     total = 0
-    for model in models:
-        if (n_nodes := _nodes_in(model)) is None:
+    for member in members:
+        if (n_nodes := count_tree_nodes(member.estimator)) is None:
             return None
         total += n_nodes
     return total
 
 
-def _nodes_in(model: Model) -> int | None:
-    if hasattr(getattr(model, "tree_", None), "node_count"):
-        return int(model.tree_.node_count)
-    if (core := unwrap(model).core) is not model:
-        return _nodes_in(core)
-    if isinstance(model, TransformedTargetRegressor):
-        return _nodes_in(model.regressor_)
-    if hasattr(model, "pool_n_nodes_"):  # A pruned model.
-        return model.n_nodes_
-    parts = getattr(model, "estimators_", None)
-    if isinstance(parts, np.ndarray):
-        parts = list(parts.flat)
-    return _total_nodes(parts) if parts and isinstance(parts, list) else None
+def count_parts(model: Model) -> tuple[int, int | None]:
+    """Return a fitted model's members, and its nodes if it is made of trees."""
+    core = unwrap(model).core
+    return len(getattr(core, "estimators_", [core])), count_tree_nodes(core)

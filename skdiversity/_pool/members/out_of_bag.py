@@ -7,7 +7,7 @@ from scipy.stats import poisson
 from ..._predictions.matrix import PredictionMatrix
 from ..._utils.blocks import blocks
 from ..._utils.checks import is_count, show
-from ..._utils.typing import Array, Data, Model
+from ..._utils.typing import Array, Data
 from .adapters import Member, TreeMember
 from .inputs import Inputs
 from .structure import BAGGED
@@ -71,7 +71,7 @@ class Bags:
     ) -> bool:
         """Tell whether these are the training rows, in order, by the leaves' counts."""
         members = self.pool.members
-        grown_on = [member.estimator.tree_.n_node_samples[0] for member in members]
+        grown_on = [member.nodes.counts[0] for member in members]
         X = members[0].read(inputs)
         # Old scikit-learn draws rows of zero weight, then grows the tree without them.
         for counted in [True] if sample_weight is None else [True, sample_weight > 0]:
@@ -191,8 +191,7 @@ def own_bag(member: Member, n_rows: int) -> Array | None:
     if not is_count(seed):
         return None
     # A forest draws a tree's bag from the tree's seed. The root's count confirms it.
-    root = member.estimator.tree_
-    total, distinct = round(root.weighted_n_node_samples[0]), root.n_node_samples[0]
+    total, distinct = round(member.nodes.weights[0]), member.nodes.counts[0]
     if total == distinct:
         return None
     for population, size in (total, total), (n_rows, total), (n_rows, n_rows):
@@ -209,15 +208,14 @@ def leaves_of(member: Member, X: Data) -> Array:
     return member.leaves(X)
 
 
-def leaf_counts(tree: Model, leaves: Array) -> tuple[Array, Array]:
+def leaf_counts(member: Member, leaves: Array) -> tuple[Array, Array]:
     """Return how many rows reach each leaf now, and how many did in training."""
-    structure = tree.tree_
-    is_leaf = structure.children_left < 0
+    is_leaf = member.nodes.is_leaf
     now = np.bincount(leaves, minlength=len(is_leaf))
-    return now[is_leaf], structure.n_node_samples[is_leaf]
+    return now[is_leaf], member.nodes.counts[is_leaf]
 
 
 def _mismatch(member: Member, X: Array, bag: Array) -> float:
     """Return the share of a bag that would have to move to refill the leaves."""
-    now, then = leaf_counts(member.estimator, leaves_of(member, X)[bag])
+    now, then = leaf_counts(member, leaves_of(member, X)[bag])
     return float(np.abs(now - then).sum() / (2 * then.sum()))

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from ..._trees.read import own_node_count
 from ..._utils.typing import Model
 from .copies import comes_from
-from .structure import unwrap
+from .structure import is_fitted, unwrap
 
 _PARTS = (
     "estimators_",
@@ -27,8 +28,10 @@ def count_tree_nodes(model: Model) -> int | None:
     The last step of a stack or a calibration is not counted.
     """
     model = unwrap(model).core
-    if hasattr(getattr(model, "tree_", None), "node_count"):
-        return int(model.tree_.node_count)
+    if (n_nodes := own_node_count(model)) is not None:
+        return n_nodes
+    if not is_fitted(model):  # A wrapper's `estimator` may be only its template.
+        return None
     if comes_from(model, "skdiversity") and hasattr(model, "n_nodes_"):
         return model.n_nodes_
     if comes_from(model, "lightgbm"):
