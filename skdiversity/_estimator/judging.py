@@ -17,7 +17,6 @@ from .._pool.leaks.evidence import training_evidence
 from .._pool.leaks.sketch import holds_sketched_rows, sketch_rows
 from .._pool.members.inputs import (
     Dataset,
-    Inputs,
     count_rows,
     take_rows,
 )
@@ -215,7 +214,7 @@ def find_judge(
             judged = replace(
                 judged, y=plan.task.decode(judged.y.astype(np.intp), pool.classes)
             )
-        answered = predict_rows(pool, judged, Inputs(judged.X), None, n_jobs)
+        answered = predict_rows(pool, judged, judged.inputs, None, n_jobs)
         matrices = answered.matrix(rule), answered.matrix(whole_rule)
         if (
             origin == "check"

@@ -12,7 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 from ..._utils.typing import Array, Data, Model
 from ..members.adapters import Member
 from ..members.copies import Seeder, unfitted_copy
-from ..members.inputs import Dataset, Inputs, take_rows
+from ..members.inputs import Dataset, take_rows
 from ..members.unpack import Pool
 from .routing import routing_is_on
 
@@ -20,13 +20,13 @@ _SAMPLE_SIZE = 200
 _LEAST_PER_CLASS = 20
 
 
-def bag_flaw(pool: Pool, data: Dataset, inputs: Inputs) -> str | None:
+def bag_flaw(pool: Pool, data: Dataset) -> str | None:
     """Say how the rows outside a member's bag reached it all the same, if they did."""
     member = pool.members[0]
     steps = () if pool.parent is None else tuple(pool.parent.steps)
     if steps and _read_targets(steps, data):
         return "its preprocessing learns from the targets of all rows"
-    if _is_bagged_by_weight(member) and _ignores_weights(member, data, inputs):
+    if _is_bagged_by_weight(member) and _ignores_weights(member, data):
         return "its members ignore the row weights through which bagging samples"
     return None
 
@@ -58,13 +58,13 @@ def _is_bagged_by_weight(member: Member) -> bool:
     return bool(has_fit_parameter(member.estimator, "sample_weight"))
 
 
-def _ignores_weights(member: Member, data: Dataset, inputs: Inputs) -> bool:
+def _ignores_weights(member: Member, data: Dataset) -> bool:
     """Tell whether a member changes when rows of no weight swap their features.
 
     Statistics of X alone and of y alone stay as they were, so they raise no alarm.
     """
     rows = _sample(data)
-    X, y = member.select(take_rows(member.read(inputs), rows)), data.y[rows]
+    X, y = member.select(take_rows(member.read(data.inputs), rows)), data.y[rows]
     y = data.task.encode(y, data.task.classes_in(y), "y", "y")
     order, weight = np.arange(len(y)), np.ones(len(y))
     left_out = np.argsort(y, kind="stable")[1::3]

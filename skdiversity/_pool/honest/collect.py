@@ -14,7 +14,7 @@ from ..._selection.plan import Plan
 from ..._utils.checks import check_weights
 from ..._utils.typing import Array, ClassWeight, Data, Folds, Model, Params
 from ..members.agreement import check_not_positions, check_parent, check_vote
-from ..members.inputs import Dataset, Inputs, check_lengths, count_rows
+from ..members.inputs import Dataset, check_lengths, count_rows
 from ..members.structure import check_task, is_kept, models_of
 from ..members.unpack import unpack
 from .cache import gather_with_memory
@@ -81,7 +81,7 @@ def collect(
         plan.check_rows(source.least_rows(), template.size)
     predicted = gather_with_memory(source, settings.memory, plan, settings.is_seeded)
     predicted = without_failed(predicted)
-    check_vote(predicted.pool, plan, Inputs(X))
+    check_vote(predicted.pool, plan, data.inputs)
     return source.vet(predicted)
 
 
@@ -117,7 +117,7 @@ def _collect_from_fitted(
     data = checked_rows(settings, X, target, sample_weight, groups)
     data = replace(data, has_labels=y is not None)
     plan.check_rows(int(counted_rows(data).sum()), len(pool.members))
-    inputs = Inputs(X)
+    inputs = data.inputs
     pool = tolerant(pool, inputs, settings.on_error)
     predicted = without_failed(
         predict_rows(pool, data, inputs, plan, settings.n_jobs, settings.verbose)

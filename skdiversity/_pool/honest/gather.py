@@ -66,7 +66,7 @@ def gather_from_fitted(
         predicted = replace(predicted, source="oob", mask=~bags.in_bag)
         flaw = _SPLITS_GROUPS if data.groups is not None else None
         return predicted.leaking(
-            flaw or bag_flaw(pool, data, inputs) or frozen_step_evidence(pool, data),
+            flaw or bag_flaw(pool, data) or frozen_step_evidence(pool, data),
             "The pool was trained on these rows, and its out-of-bag rows are not "
             "honest: {}. Pass rows that the pool never saw, or an unfitted pool.",
         )
@@ -105,9 +105,7 @@ class PredictionSource:
         """
         trainer, cv = self.trainer, self.cv if self.splits is None else None
         if cv == "train":
-            predicted = self._predict_own_rows(
-                trainer.fit(), Inputs(trainer.data.X), plan
-            )
+            predicted = self._predict_own_rows(trainer.fit(), plan)
             return replace(predicted, source="train")
         if cv is not None:
             found = self._out_of_bag(plan)
@@ -138,7 +136,7 @@ class PredictionSource:
             )
         elif self.cv == "oob":
             predicted = predicted.leaking(
-                bag_flaw(predicted.pool, data, Inputs(data.X)),
+                bag_flaw(predicted.pool, data),
                 "The pool's out-of-bag rows are not honest: {}. Use cv='auto', which "
                 "holds rows out instead.",
             )
@@ -168,12 +166,15 @@ class PredictionSource:
     def _split(self) -> list[Split]:
         return make_splits(self.cv, self.trainer.data, self.has_folds, self.seed)
 
-    def _predict_own_rows(
-        self, pool: Pool, inputs: Inputs, plan: Plan | None
-    ) -> PoolPredictions:
+    def _predict_own_rows(self, pool: Pool, plan: Plan | None) -> PoolPredictions:
         trainer = self.trainer
         return predict_rows(
-            pool, trainer.data, inputs, plan, trainer.n_jobs, trainer.verbose
+            pool,
+            trainer.data,
+            trainer.data.inputs,
+            plan,
+            trainer.n_jobs,
+            trainer.verbose,
         )
 
     def _lacks_bags(self) -> str | None:
@@ -203,11 +204,11 @@ class PredictionSource:
             return reason
         trainer, inner = self.trainer, self.trainer.template.inner
         assert inner is not None
-        pool, inputs = trainer.fit(), Inputs(trainer.data.X)
+        pool, inputs = trainer.fit(), trainer.data.inputs
         bags = Bags(pool, len(trainer.data.y))
         if shortage := bags.shortage(trainer.data.y, trainer.data.sample_weight):
             return shortage
-        if self.cv == "auto" and (flaw := bag_flaw(pool, trainer.data, inputs)):
+        if self.cv == "auto" and (flaw := bag_flaw(pool, trainer.data)):
             return flaw
         checkable = inner.steps and bags.leaves_count_rows
         if not bags.complete or (
@@ -215,7 +216,7 @@ class PredictionSource:
         ):
             return "its preprocessing treats the training rows differently in fit"
         return replace(
-            self._predict_own_rows(pool, inputs, plan), source="oob", mask=~bags.in_bag
+            self._predict_own_rows(pool, plan), source="oob", mask=~bags.in_bag
         )
 
     def _held_out(self, splits: list[Split], plan: Plan | None) -> PoolPredictions:

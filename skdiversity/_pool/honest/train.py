@@ -17,7 +17,7 @@ from ..members.adapters import Member, blaming
 from ..members.agreement import check_parent, overrides_answers
 from ..members.copies import Seeder, comes_from, parts_of, unfitted_copy
 from ..members.failures import Failures, Result, attempt
-from ..members.inputs import Dataset, Inputs
+from ..members.inputs import Dataset
 from ..members.member import MemberWrapper
 from ..members.pairwise import check_square, cut_columns
 from ..members.structure import (
@@ -201,7 +201,7 @@ class Trainer:
         params = self._params_of("pool", rows)
         model = retrying(lambda: self._fit_ensemble(X, data.y, params, entries))
         pool = unpack(Pipeline([("cut", *steps), ("pool", model)]) if steps else model)
-        check_parent(pool, Inputs(data.X))
+        check_parent(pool, data.inputs)
         return pool.with_classes(self.classes)
 
     def _fit_skipping(
@@ -233,7 +233,7 @@ class Trainer:
                 pool = self._fit_parent(working(), data, rows)
         names = [name for name, _ in entries]
         members = pool.with_classes(self.classes).members
-        pool.members = failures.screened(members, Inputs(data.X))
+        pool.members = failures.screened(members, data.inputs)
         return pool.padded(names, self.classes, failures)
 
     def _params_of(self, name: str, rows: Array | None) -> Params:

@@ -32,7 +32,7 @@ def training_evidence(pool: Model, data: Dataset) -> str | None:
 
     The pool may be fitted as a whole, or hold fitted models that training will keep.
     """
-    classes, inputs = data.task.classes_in(data.y), Inputs(data.X)
+    classes, inputs = data.task.classes_in(data.y), data.inputs
     y = data.task.encode(data.y, classes, "y", "y")
     parts = Parts()
     parts.add(pool, SeenRows(lambda: inputs, _signed(y), classes))

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -52,8 +53,15 @@ class Dataset:
     positions: Array | None = None
     """Where the rows stand in the user's X, if they are only some of them."""
 
+    @cached_property
+    def inputs(self) -> "Inputs":
+        """X as the members take it, prepared once for every step of a fit."""
+        return Inputs(self.X)
+
     def take(self, rows: Array | None) -> "Dataset":
         """Return some rows; None stands for all of them."""
+        if rows is None:
+            return self
         parts = self.X, self.y, self.sample_weight, self.groups
         X, y, weight, groups = (take_rows(part, rows) for part in parts)
         positions = rows if self.positions is None else take_rows(self.positions, rows)
@@ -75,6 +83,8 @@ class Inputs:
         self.X = X
         self._checked: set[tuple[str, ...]] = set()
         self._ready: dict[object, Data] = {}
+        self._steps: list[Model] = []
+        """The steps whose ``id`` is in a key. While they live, no other can get it."""
 
     def along(self, route: Route) -> Data:
         """Return X as the members on a route take it."""
@@ -89,6 +99,7 @@ class Inputs:
             for step in route.steps:
                 X = step.transform(X)
             self._ready[steps] = X
+            self._steps += route.steps
         key = steps, route.form, route.n_features
         if key not in self._ready:
             self._ready[key] = _convert(self._ready[steps], route)
@@ -98,7 +109,7 @@ class Inputs:
         """Return the `spread_rows`, without checking or transforming them again."""
         rows = spread_rows(count_rows(self.X), count)
         sample = Inputs(take_rows(as_rows(self.X), rows))
-        sample._checked = self._checked
+        sample._checked, sample._steps = self._checked, self._steps
         for key, X in self._ready.items():
             if getattr(X, "shape", ())[:1] == (count_rows(self.X),):
                 sample._ready[key] = take_rows(as_rows(X), rows)
