@@ -93,6 +93,22 @@ def test_workers_return_estimators_with_their_pool():
         assert isinstance(reloaded(fitted.best_estimator_).pool, str)
 
 
+def test_estimators_with_equal_fitted_pools_hash_alike():
+    def hashed(n_trees):
+        parent = forest(n_estimators=n_trees).fit(X, y)
+        return joblib.hash(DiversityPruningClassifier(parent))
+
+    assert hashed(3) == hashed(3) != hashed(4)
+
+
+def test_a_pool_that_joblib_cannot_hash_still_comes_back():
+    cloudpickle = pytest.importorskip("cloudpickle")
+    parent = forest(n_estimators=3).fit(X, y)
+    parent.note = lambda: None
+    sent = pickle.loads(cloudpickle.dumps(DiversityPruningClassifier(parent)))
+    assert reloaded(sent.fit(X_new, y_new)).pool is parent
+
+
 def test_tokens_keep_no_pool_alive_and_no_pickle_large():
     parent = forest(n_estimators=30).fit(X, y)
     sent = reloaded(DiversityPruningClassifier(parent, n_estimators=2))
