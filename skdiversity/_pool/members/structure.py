@@ -209,24 +209,46 @@ def check_ensemble(model: Model) -> None:
         raise TypeError(
             f"pool must be an ensemble, or a list or dict of models, but is {core!r}."
         )
+    shrunk = f"Shrunk{(declared_task(core) or CLASSIFICATION).estimator_type.title()}"
     inner = unwrap(getattr(core, "estimator", getattr(core, "regressor", None))).core
-    if isinstance(inner, (*GROWN, *LISTED)):
+    if isinstance(inner, (*GROWN, *LISTED)) and not _is_boosted(core):
         raise ValueError(
             f"{kind} has no voting members to choose from: it changes the answers of "
             f"its {type(inner).__name__} after the vote. Prune that ensemble instead, "
-            f"and wrap the pruning estimator in {kind}."
-        )
-    reason = "it is a single voter"
-    if isinstance(core, ensemble.AdaBoostRegressor):
-        reason = "it predicts their weighted median, which no weighted mean reproduces"
-    elif any(word in kind for word in ("Boost", "XGB", "LGBM")):
-        reason = (
-            "its trees are corrections that add up to one score, and mean nothing alone"
+            f"and wrap the pruning estimator in {kind}. Or pass it as it is to "
+            f"{shrunk}, which makes a small model of any estimator."
         )
     raise ValueError(
-        f"{kind} has no voting members to choose from: {reason}. Put it in a list with "
-        "other models, or list variants of it with make_pool(estimator, param_grid)."
+        f"{kind} has no voting members to choose from: {_why_no_members(core)}. Put it "
+        "in a list with other models, or list variants of it with make_pool(estimator, "
+        f"param_grid). To make this one model small, pass it to {shrunk}."
     )
+
+
+def _is_boosted(model: Model) -> bool:
+    is_own = comes_from(model, "sklearn") and "Boost" in type(model).__name__
+    return is_own or comes_from(model, "lightgbm", "xgboost", "catboost")
+
+
+def _why_no_members(model: Model) -> str:
+    if isinstance(model, ensemble.AdaBoostRegressor):
+        return "it predicts their weighted median, which no weighted mean reproduces"
+    if _is_boosted(model):
+        given = model.get_params() if hasattr(model, "get_params") else {}
+        kinds = {given.get(name) for name in ("boosting_type", "boosting", "booster")}
+        if kinds & {"rf", "random_forest"} or type(model).__name__.startswith("XGBRF"):
+            return "its library keeps the forest's trees in one model, and not apart"
+        if "gblinear" in kinds:
+            return "it is one linear model"
+        return (
+            "its trees are corrections that add up to one score, and mean nothing alone"
+        )
+    if hasattr(model, "n_estimators") or hasattr(model, "estimators"):
+        return (
+            "only scikit-learn's forests, bagging, AdaBoost, voting and stacking "
+            "ensembles can be taken apart"
+        )
+    return "it is a single voter"
 
 
 def is_fitted(model: Model) -> bool:
