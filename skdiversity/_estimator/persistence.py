@@ -20,7 +20,7 @@ from .._predictions.rules import (
     named_rule,
     summable_weights,
 )
-from .._predictions.tasks import NO_CLASSES
+from .._predictions.tasks import NO_CLASSES, task_of
 from .._selection.result import Selection
 from .._selection.tolerance import verdict_from_plain, verdict_to_plain
 from .._utils.typing import Array, Params
@@ -104,10 +104,9 @@ def from_plain(stored: Params) -> Params:
         members, weights, rule, state["selected_indices_"]
     )
     state.setdefault("n_nodes_", count_nodes(members))
+    report = DiversityReport if task_of(classes).has_classes else RegressionReport
     for name in _REPORTS:
-        state[name] = (DiversityReport if len(classes) else RegressionReport)(
-            *state[name]
-        )
+        state[name] = report(*state[name])
     path = state["selection_path_"]
     state["selection_path_"] = path | {"members": _from_changes(path["members"])}
     state["tolerance_"] = verdict_from_plain(state["tolerance_"])

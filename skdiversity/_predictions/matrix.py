@@ -155,7 +155,7 @@ class PredictionMatrix:
         return {
             "y_true": self.task.decode(self.y, self.classes),
             "predictions": predictions,
-            "classes": self.classes if self.n_classes else None,
+            "classes": self.classes if self.task.has_classes else None,
             "mask": self.usable().T if self.masked else None,
             "sample_weight": self.sample_weight,
         }
@@ -279,7 +279,7 @@ class PredictionMatrix:
         def squares(block: slice) -> Array:
             if self.rule.reads_labels:
                 return 2 * self.wrong(block)
-            if self.rule != SOFT or not self.n_classes:
+            if self.rule != SOFT:
                 residuals = self.usable_residuals(block)
                 return np.einsum("mkr,mkr->mr", residuals, residuals)
             # Expanding the square spares a copy of the probabilities.
@@ -293,11 +293,12 @@ class PredictionMatrix:
     @property
     def merits(self) -> Array:
         """How good each member is alone: its accuracy, or its negated squared error."""
-        merits = self.accuracies if self.n_classes else -self.member_losses
+        has_classes = self.task.has_classes
+        merits = self.accuracies if has_classes else -self.member_losses
         if not self.abstains:
             return merits
         answered = self.usable() @ self.row_weight / self.total_weight
-        lost = 0.0 if self.n_classes else np.mean((self.forfeit - self.y) ** 2)
+        lost = 0.0 if has_classes else np.mean((self.forfeit - self.y) ** 2)
         return answered * merits - (1 - answered) * lost
 
     @cached_property
@@ -305,7 +306,7 @@ class PredictionMatrix:
         """A vote that is worse than any answer, (classes, rows)."""
         if self.parent is not None:
             return self.parent.forfeit.take(self.stored_rows, axis=1)
-        if self.n_classes:
+        if self.task.has_classes:
             return ~self.ideal() / max(self.n_classes - 1, 1)
         parts = blocks(self.n_rows, self.n_members)
         worst = [np.abs(self.usable_residuals(part)).max(axis=0) for part in parts]
@@ -327,7 +328,7 @@ class PredictionMatrix:
         if self.parent is not None:
             return self.parent._mean_support.take(self.stored_rows, axis=1)
         mean = np.empty((self.width, self.n_rows))
-        if self.abstains and self.n_classes:
+        if self.abstains and self.task.has_classes:
             return self.rule.support(np.full_like(mean, 1 / self.n_classes))
         if self.abstains:
             return np.full_like(mean, np.average(self.y, weights=self.row_weight))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._utils.typing import Array
 from .labels import clean_target, encode_known, one_per_row
-from .rules import winners
+from .rules import MEAN, SOFT, VOTE_RULES, VoteRule, winners
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,11 @@ class Task(ABC):
     default_criterion: ClassVar[str]
     unit: ClassVar[float]
     """The natural size of a score, for telling ties; 0 if it depends on the target."""
+    has_classes: ClassVar[bool]
+    averaging: ClassVar[VoteRule]
+    """The rule that takes the mean of the members' outputs."""
+    rule_names: ClassVar[tuple[str, ...]]
+    """The rules that ``voting`` may name."""
 
     @abstractmethod
     def clean(self, y: ArrayLike, name: str = "y", known: Array | None = None) -> Array:
@@ -47,6 +52,10 @@ class Task(ABC):
     def decide(self, shares: Array) -> Array:
         """Return the encoded prediction of a vote of shape (width, rows)."""
 
+    @abstractmethod
+    def errors(self, predicted: Array, y: Array) -> Array:
+        """Return how each encoded prediction misses: whether, or by how much."""
+
     def samples_first(self, outputs: Array) -> Array:
         """Turn outputs of shape (members, width, rows) into what users pass."""
         return outputs.transpose(2, 0, 1)
@@ -61,6 +70,7 @@ class Classification(Task):
 
     name, estimator_type = "classification", "classifier"
     default_criterion, unit = "brier", 1.0
+    has_classes, averaging, rule_names = True, SOFT, tuple(VOTE_RULES)
 
     def clean(self, y: ArrayLike, name: str = "y", known: Array | None = None) -> Array:
         return clean_target(y, name, known)
@@ -80,6 +90,9 @@ class Classification(Task):
     def decide(self, shares: Array) -> Array:
         return winners(shares)
 
+    def errors(self, predicted: Array, y: Array) -> Array:
+        return predicted != y
+
     def strata(self, y: Array) -> Array:
         return np.unique(y, return_inverse=True)[1]
 
@@ -89,6 +102,7 @@ class Regression(Task):
 
     name, estimator_type = "regression", "regressor"
     default_criterion, unit = "squared_error", 0.0
+    has_classes, averaging, rule_names = False, MEAN, (MEAN.name,)
 
     def clean(self, y: ArrayLike, name: str = "y", known: Array | None = None) -> Array:
         numbers = as_numbers(one_per_row(y, name), name)
@@ -113,6 +127,9 @@ class Regression(Task):
 
     def decide(self, shares: Array) -> Array:
         return shares[0]
+
+    def errors(self, predicted: Array, y: Array) -> Array:
+        return predicted - y
 
     def samples_first(self, outputs: Array) -> Array:
         return outputs[:, 0].T

@@ -43,7 +43,7 @@ def _log_losses(votes: PredictionMatrix, subsets: Subsets, weights: Array) -> Ar
 
 def _infidelities(votes: PredictionMatrix, subsets: Subsets, weights: Array) -> Array:
     judged = against_pool_vote(votes, weights)
-    if votes.n_classes:
+    if votes.task.has_classes:
         return staged_errors(judged, subsets, weights)
     variance = np.cov(judged.y, aweights=judged.row_weight, bias=True)
     return staged_brier(judged, subsets, weights) / (variance or 1.0)

@@ -7,7 +7,7 @@ from functools import cached_property
 from numpy.typing import ArrayLike
 
 from .._predictions.rules import HARD, MEAN, SOFT, VOTE_RULES, VoteRule
-from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
+from .._predictions.tasks import CLASSIFICATION, Task
 from .._scores.paired import check_scoring
 from .._utils.checks import check_option, check_weights, is_count, is_fraction
 from .._utils.solvers import check_program_size
@@ -102,8 +102,8 @@ class Plan:
 
     def rule(self, lacks_proba: str | None, parent_is_hard: bool = False) -> VoteRule:
         """Resolve ``voting``. `lacks_proba` says why there are no probabilities."""
-        if self.task == REGRESSION:
-            return MEAN
+        if not self.task.has_classes:
+            return self.task.averaging
         criterion, asks = self.criterion, f"voting={self.voting!r}"
         if self.voting == "auto":
             on_votes = criterion.on_votes and not self.reads_proba
@@ -151,9 +151,7 @@ def make_plan(
     sizing = get_sizing(n_estimators, found)
     if replace not in (True, False):
         raise ValueError(f"replace must be True or False, but is {replace!r}.")
-    check_option(
-        "voting", voting, ("auto", *([MEAN.name] if task == REGRESSION else VOTE_RULES))
-    )
+    check_option("voting", voting, ("auto", *task.rule_names))
     if not isinstance(search, Search):
         check_option("search", search, SEARCHES, ", or a search object")
         search = SEARCHES[search]()
@@ -195,7 +193,7 @@ def _check_combinations(plan: Plan) -> None:
     is_exact = isinstance(search, Exact)
     is_product = not VOTE_RULES.get(plan.voting, SOFT).is_linear
     not_linear = "it needs a vote that is linear in the weights. Use 'hard' or 'soft'"
-    is_regression = plan.task == REGRESSION
+    is_regression = not plan.task.has_classes
     weighs_by_class = plan.weighs_by(*ESTIMATED_WEIGHTS) or not isinstance(
         plan.weight_fitter, LeastSquares | None
     )

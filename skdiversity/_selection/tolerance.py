@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from .._predictions.tasks import task_of
 from .._scores.answers import Outputs
 from .._scores.paired import (
     PairedScores,
@@ -90,7 +91,8 @@ class Tolerance(BaseEstimator):
         """Refuse a scoring that does not suit these classes; regression has none."""
         self.check()
         scoring = self.scoring_for(classes)
-        if len(classes) and isinstance(scoring, str) and scores_numbers(scoring):
+        is_numeric = isinstance(scoring, str) and scores_numbers(scoring)
+        if is_numeric and task_of(classes).has_classes:
             raise ValueError(
                 f"scoring={scoring!r} cannot score classes: it is for regression. Use "
                 "one such as 'accuracy', or make_scorer if the labels are quantities."

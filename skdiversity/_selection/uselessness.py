@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.metrics import r2_score, roc_auc_score
 
-from .._predictions.tasks import REGRESSION, task_of
+from .._predictions.tasks import task_of
 from .._scores.answers import Answers, Outputs
 from .._scores.paired import PairedScores
 from .._scores.rows import ScoredRows
@@ -21,7 +21,7 @@ def warn_if_useless(
 ) -> None:
     """Warn if a model has all but lost a class, or half of its parent's skill."""
     parent, kept = rows.align(whole), rows.align(small)
-    if task_of(rows.classes) == REGRESSION:
+    if not task_of(rows.classes).has_classes:
         before, after = (
             r2_score(rows.y, answers.decisions, sample_weight=rows.shares)
             for answers in (parent, kept)

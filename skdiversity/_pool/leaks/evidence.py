@@ -9,8 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 from ..._predictions.matrix import PredictionMatrix
-from ..._predictions.rules import HARD, MEAN, SOFT
-from ..._predictions.tasks import task_of
+from ..._predictions.rules import HARD
 from ..._utils.typing import Array, Model
 from ..members.adapters import Member
 from ..members.copies import parts_of, unfitted_copy
@@ -53,7 +52,7 @@ def evidence_in_predictions(
     """Do the same for an unpacked pool, without asking its members again."""
 
     def errors(at: int) -> Array:
-        if votes.n_classes:
+        if votes.task.has_classes:
             return votes.wrong(members=np.array([at]))[0]
         return votes.usable_residuals(members=np.array([at]))[0, 0]
 
@@ -154,10 +153,10 @@ def _first_votes(pool: Pool, rows: SeenRows) -> PredictionMatrix:
     assert rows.y is not None
     y, inputs, classes = rows.y[:_MOST_BAGGED_ROWS], rows.inputs(), pool.classes
     asked = ((m, take_rows(m.read(inputs), np.arange(len(y)))) for m in pool.members)
-    y, task = np.maximum(y, 0) if len(classes) else y, task_of(classes)
+    task = pool.task
+    y = np.maximum(y, 0) if task.has_classes else y
     if pool.lacks_proba:
         codes = np.stack([member.codes(X) for member, X in asked])
         return PredictionMatrix(y, classes, HARD, stored_labels=codes)
     outputs = np.stack([member.outputs(X).T for member, X in asked])
-    rule = SOFT if len(classes) else MEAN
-    return PredictionMatrix(y, classes, rule, stored_proba=outputs, task=task)
+    return PredictionMatrix(y, classes, task.averaging, stored_proba=outputs, task=task)

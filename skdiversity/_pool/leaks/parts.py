@@ -12,6 +12,7 @@ from functools import cache
 import numpy as np
 from sklearn import ensemble
 
+from ..._predictions.tasks import task_of
 from ..._utils.typing import Array, Data, Model
 from ..members.adapters import Member, encodes_categories
 from ..members.copies import unfitted_copy
@@ -50,7 +51,7 @@ class SeenRows:
 
     def inside(self, member: Member) -> "SeenRows":
         """Return the rows as a member's own model takes them."""
-        own = member.own_classes if len(self.classes) else None
+        own = member.own_classes if task_of(self.classes).has_classes else None
         rows = self if own is None else self.among(np.unique(own))
         return replace(
             rows, inputs=lambda: Inputs(member.select(member.read(self.inputs())))
@@ -223,7 +224,7 @@ def _can_predict(model: Model) -> bool:
 
 def _with_own_classes(member: Member, rows: SeenRows) -> Member:
     """Give a member its classes. One that declares none shares those of the rows."""
-    if len(member.classes):
+    if member.task.has_classes:
         return member
     own = member.own_classes
     if own is not None:

@@ -80,7 +80,7 @@ class _Trial:
     """One model on a sample of the rows."""
 
     def __init__(self, part: Part) -> None:
-        self.part, self.is_classifier = part, len(part.member.classes) > 0
+        self.part, self.task = part, part.member.task
 
     def own_loss(self) -> float:
         """Draw the sample, and return the model's loss on it."""
@@ -97,7 +97,7 @@ class _Trial:
         """Tell whether every attempt to match the model's loss falls far short."""
         # The nearer to perfect a model is, the less of a gap is telling.
         least = _LEAST_GAP
-        if self.is_classifier:
+        if self.task.has_classes:
             least = max(2 * least, _FEWEST_MISSES / self._misses_of_constant())
         bar = max(least, min(_FAR, least + 20 * loss), _LEAST_RATIO * loss)
         X, best = self._sample(), np.inf
@@ -120,17 +120,16 @@ class _Trial:
 
     def _ask(self, X: Data) -> Array:
         member = self.part.member
-        return member.codes(X) if self.is_classifier else member.outputs(X)[:, 0]
+        return member.codes(X) if self.task.has_classes else member.outputs(X)[:, 0]
 
     def _misses_of_constant(self) -> int:
         return len(self.y) - int(np.unique(self.y, return_counts=True)[1].max())
 
     def _loss(self, answers: Array) -> float:
-        is_wrong = answers != self.y
-        return self._relative(is_wrong if self.is_classifier else answers - self.y)
+        return self._relative(self.task.errors(answers, self.y))
 
     def _relative(self, errors: Array) -> float:
-        if self.is_classifier:
+        if self.task.has_classes:
             return int(np.count_nonzero(errors)) / self._misses_of_constant()
         # Like 1 - R², but a few huge targets do not decide it.
         spread = float(np.abs(self.y - np.median(self.y)).sum())
@@ -148,7 +147,7 @@ class _Trial:
         picks = rng.integers(len(table), size=(_MADE_UP_ROWS, table.shape[1]))
         made_up, told = np.take_along_axis(table, picks, 0), self._ask(_mixed(X, picks))
         options = {"max_bins": 64, "max_leaf_nodes": 16, "early_stopping": False}
-        if self.is_classifier:
+        if self.task.has_classes:
             linear = LogisticRegression()
             trees = HistGradientBoostingClassifier(learning_rate=0.3, max_iter=60)
         else:
@@ -163,7 +162,7 @@ class _Trial:
 
     def _regress(self, learn: Callable[[Array], Array], y: Array) -> Array:
         """Let a regressor without an intercept learn numbers or classes."""
-        if not self.is_classifier:
+        if not self.task.has_classes:
             return y.mean() + learn(y - y.mean())
         classes = np.unique(y)
         target = y[:, None] == classes

@@ -62,7 +62,7 @@ class Tree:
         values = member.nodes.values
         if y is None:
             right = np.zeros(len(leaves), dtype=bool)
-        elif len(member.classes):
+        elif member.task.has_classes:
             right = member.columns[values.argmax(axis=1)][leaves] == y
         else:
             right = np.abs(values[leaves, 0] - y) <= 1e-12 * np.abs(y)
@@ -83,7 +83,7 @@ class Tree:
 
         Targets or rows that repeat would also have made pure leaves of several rows.
         """
-        if len(self.part.member.classes) or self.fill.n_lone_hits < 5:
+        if self.part.member.task.has_classes or self.fill.n_lone_hits < 5:
             return False
         nodes = self.part.member.nodes
         is_pure = nodes.is_leaf & (nodes.impurities <= 1e-9 * nodes.impurities[0])

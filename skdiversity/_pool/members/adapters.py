@@ -11,7 +11,7 @@ from sklearn import tree
 
 from ..._predictions.labels import clean_labels, encode_known
 from ..._predictions.rules import TOLERANCE
-from ..._predictions.tasks import NO_CLASSES, as_numbers
+from ..._predictions.tasks import NO_CLASSES, Task, as_numbers, task_of
 from ..._tables.validation import are_probabilities
 from ..._trees.read import TreeView
 from ..._utils.parallel import is_lost_work
@@ -85,6 +85,11 @@ class Member:
         return Member.of(**self.parts() | changes)
 
     @property
+    def task(self) -> Task:
+        """The kind of target that it predicts."""
+        return task_of(self.classes)
+
+    @property
     def width(self) -> int:
         """The number of outputs per row."""
         return max(len(self.classes), 1)
@@ -97,7 +102,7 @@ class Member:
     @cached_property
     def has_outputs(self) -> bool:
         """Whether it gives numbers, or probabilities of classes that it names."""
-        if not len(self.classes):
+        if not self.task.has_classes:
             return True
         return hasattr(self.estimator, "predict_proba") and self.own_classes is not None
 
@@ -105,7 +110,7 @@ class Member:
     def votes_likeliest(self) -> bool:
         """Whether its label is its likeliest class, which is how bagging reads it."""
         is_bagged = self.features is not None and self.has_outputs
-        return self.is_tree or is_bagged or not len(self.classes)
+        return self.is_tree or is_bagged or not self.task.has_classes
 
     @property
     def own_classes(self) -> Array | None:
@@ -116,7 +121,7 @@ class Member:
     @cached_property
     def columns(self) -> Array:
         """The pool's code for each of the member's probability columns."""
-        if not len(self.classes):
+        if not self.task.has_classes:
             return np.zeros(1, np.uint8)
         own = self.own_classes
         assert own is not None
@@ -152,7 +157,7 @@ class Member:
     def outputs(self, X: Data) -> Array:
         """Return its probabilities or its numbers, of shape (rows, width)."""
         with self.blame():
-            if not len(self.classes):
+            if not self.task.has_classes:
                 return self._numbers(X)
             proba = np.asarray(self.estimator.predict_proba(self.select(X)), np.float64)
             expected = count_rows(X), len(self.columns)

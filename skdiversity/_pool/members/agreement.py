@@ -131,7 +131,7 @@ def _as_stock_stack(pool: Pool, stack: Model, X: Data) -> Array:
     if hasattr(stock, "predict_proba"):
         return _aligned(_ask(stock, "predict_proba", X), pool)
     answers = _ask(stock, "predict", X).reshape(-1, 1)
-    return 1.0 * (answers == pool.classes) if len(pool.classes) else answers
+    return 1.0 * (answers == pool.classes) if pool.task.has_classes else answers
 
 
 def _ask(model: Model, method: str, X: Data) -> Array:
@@ -161,7 +161,7 @@ def _mismatch(pool: Pool, method: str, answers: Array, vote: Array) -> Array:
         rounded = min(np.abs(sums - 1).max(), 0.01)
         gap = np.abs(_aligned(answers / sums, pool) - vote).max(axis=1)
         return ~(gap <= _ROUNDING + 2 * rounded)
-    if not len(pool.classes):
+    if not pool.task.has_classes:
         return ~(np.abs(answers.ravel() - vote[:, 0]) <= _ROUNDING * np.abs(vote).max())
     # The parent may break a tie in any way.
     codes = encode(answers.ravel(), pool.classes)

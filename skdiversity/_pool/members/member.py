@@ -127,7 +127,7 @@ class PoolRegressor(RegressorMixin, MemberWrapper):
 
 def wrap(member: Member) -> MemberWrapper:
     """Return the public wrapper of a member."""
-    return (PoolMember if len(member.classes) else PoolRegressor)(**member.parts())
+    return (PoolMember if member.task.has_classes else PoolRegressor)(**member.parts())
 
 
 def as_estimator(member: Member) -> Model:

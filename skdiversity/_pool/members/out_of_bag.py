@@ -113,7 +113,7 @@ class Bags:
         a row, wherever it now stands, all lack one and the same training row. For a
         fresh row, that gets unlikely fast as more trees miss it.
         """
-        if len(self._drew) != votes.n_members or not votes.n_classes:
+        if len(self._drew) != votes.n_members or not votes.task.has_classes:
             return False
         left_out = 1 - self._drew.mean(axis=0)
         # A row that was never drawn would explain anything.
@@ -139,7 +139,7 @@ class Bags:
             return "its members each saw every row"
         if not unseen.any(axis=1).all():
             return "some of its members saw every row"
-        if not len(self.pool.classes):
+        if not self.pool.task.has_classes:
             return (
                 "its members saw nearly every row"
                 if unseen.mean() < _LEAST_SHARE
@@ -155,7 +155,7 @@ class Bags:
 
 def _closeness(votes: PredictionMatrix, rows: slice, members: Array) -> Array:
     """Return how near each member comes to each row's target, (members, rows)."""
-    if votes.n_classes:
+    if votes.task.has_classes:
         return votes.true_support(rows, members)
     return -np.abs(votes.usable_residuals(rows, members)[:, 0]) / (votes.y.std() or 1.0)
 

@@ -35,7 +35,7 @@ class Answers:
             m.votes_likeliest for m in members
         )
         self.labels = np.empty((n_members, n_rows), code_dtype(n_classes))
-        shape, exact = (n_members, n_classes, n_rows), not len(members[0].classes)
+        shape, exact = (n_members, n_classes, n_rows), not members[0].task.has_classes
         self.proba = _allocate(shape, exact) if proba else None
 
     def collect(

@@ -14,7 +14,7 @@ from sklearn.utils import get_tags
 
 from ..._predictions.labels import encode, is_text, look_unrelated
 from ..._predictions.rules import VoteRule
-from ..._predictions.tasks import CLASSIFICATION, NO_CLASSES, REGRESSION, Task
+from ..._predictions.tasks import CLASSIFICATION, NO_CLASSES, Task, task_of
 from ..._selection.plan import Plan
 from ..._utils.checks import show
 from ..._utils.typing import Array, Model
@@ -51,6 +51,11 @@ class Pool:
     def classes(self) -> Array:
         """The labels, sorted."""
         return self.members[0].classes
+
+    @property
+    def task(self) -> Task:
+        """The kind of target that the members predict."""
+        return self.members[0].task
 
     @property
     def whole_weights(self) -> Array:
@@ -135,7 +140,7 @@ def unpack(pool: Model, y: Array | None = None, task: Task = CLASSIFICATION) -> 
     adapter = TreeMember if all(map(is_plain_tree, estimators)) else Member
     if adapter is TreeMember:
         route = replace(route, form=_tree_form(estimators[0]))
-    labels = None if is_boosted or not len(classes) else classes
+    labels = classes if task_of(classes).has_classes and not is_boosted else None
     members = [
         adapter(estimator, f"member_{at}", route, features[at], labels, classes)
         for at, estimator in enumerate(estimators)
@@ -147,7 +152,7 @@ def unpack(pool: Model, y: Array | None = None, task: Task = CLASSIFICATION) -> 
 
 def pool_of(members: list[Member], y: Array | None, task: Task) -> Pool:
     """Give members that were trained apart one list of classes."""
-    classes = NO_CLASSES if task == REGRESSION else _common_classes(members, y)
+    classes = _common_classes(members, y) if task.has_classes else NO_CLASSES
     return Pool(members).with_classes(classes)
 
 
@@ -187,20 +192,20 @@ def _unpack_listed(parent: Unwrapped, classes: Array) -> Pool:
             f"The pool lists {len(names)} members, but was fitted with "
             f"{len(core.estimators_)}. Fit it again after dropping or adding members."
         )
-    members = []
+    members, has_classes = [], task_of(classes).has_classes
     for name, model in zip(names, core.estimators_, strict=True):
         if name == TIE_BREAKER:
             continue
         member = as_member(name, model, tuple(parent.steps))
         if parent.steps:
             member.route = replace(member.route, columns=_leading_columns(parent))
-        if len(classes) and _answers_in_codes(member, model, core):
+        if has_classes and _answers_in_codes(member, model, core):
             member.labels = classes
         members.append(member)
     weights = getattr(core, "weights", None)
     weights = None if weights is None else np.array(weights, dtype=np.float64)[kept]
     pool = Pool(members, weights, getattr(core, "voting", None) == "hard", parent)
-    if not len(classes):
+    if not has_classes:
         return pool
     return pool.with_classes(_common_classes(members, classes, add_y=True))
 
