@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.ensemble import AdaBoostClassifier
 from sklearn.model_selection import PredefinedSplit
 
 from .._pool.honest.collect import PoolSettings, checked_rows, collect
@@ -23,12 +24,13 @@ from .._pool.members.inputs import (
 from .._pool.members.structure import is_kept, unwrap
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.tally import tally
+from .._scores.known_scorers import recognise
 from .._selection.judge import Judge, divide_rows
 from .._selection.plan import Plan
 from .._selection.rows import Split, overlap
-from .._selection.tolerance import JudgedOn
+from .._selection.tolerance import JudgedOn, Tolerances
 from .._utils.checks import is_count, is_fraction, warn
-from .._utils.typing import Array, Data, Folds, Params
+from .._utils.typing import Array, Data, Folds, Model, Params
 from ..exceptions import LeakageWarning
 
 
@@ -113,12 +115,8 @@ def collect_beside_check(
     has_check: bool,
 ) -> tuple[PoolPredictions, Array, CheckRows | None]:
     """Collect predictions, by `collect_hiding_rows` if a `Tolerance` needs rows."""
-    if plan.tolerance and hasattr(unwrap(settings.pool).core, "final_estimator"):
-        warn(
-            "The Tolerance is measured against the vote of the stack's members, since "
-            "pruning never uses its final estimator. To see the loss against the stack "
-            "itself, use pruning_report."
-        )
+    if plan.tolerance is not None:
+        _warn_if_not_its_vote(unwrap(settings.pool).core, plan.tolerance)
     if (
         y is None
         or plan.tolerance is None
@@ -128,6 +126,21 @@ def collect_beside_check(
         predicted = collect(settings, plan, X, y, sample_weight, params)
         return predicted, np.arange(count_rows(X)), None
     return collect_hiding_rows(settings, plan, X, y, sample_weight, params)
+
+
+def _warn_if_not_its_vote(parent: Model, tolerances: Tolerances) -> None:
+    scorers = [recognise(t.scoring) for t in tolerances.each if t.scoring is not None]
+    reads_labels = all(known and not known.reads_shares for known in scorers)
+    if hasattr(parent, "final_estimator"):
+        kind, reason = "stack", "pruning never uses its final estimator"
+    elif isinstance(parent, AdaBoostClassifier) and not reads_labels:
+        kind, reason = "booster", "its predict_proba rescales that vote"
+    else:
+        return
+    warn(
+        f"The Tolerance is measured against the vote of the {kind}'s members, since "
+        f"{reason}. To see the loss against the {kind} itself, use pruning_report."
+    )
 
 
 def collect_hiding_rows(

@@ -3,7 +3,7 @@ import pickle
 import pytest
 from sklearn.base import clone
 from sklearn.datasets import make_classification
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 from sklearn.metrics import get_scorer
 
 from skdiversity import DiversityPruningClassifier, Tolerance, select_members
@@ -36,6 +36,13 @@ def test_a_table_takes_a_list_too():
     assert [result.scoring for result in found.tolerance] == ["recall", "roc_auc"]
     with pytest.raises(ValueError, match="'r2' cannot score"):
         select_members(y[400:], table, n_estimators=[*BOTH, Tolerance(0.1, "r2")])
+
+
+def test_adaboost_is_judged_by_its_vote_and_says_so():
+    booster = AdaBoostClassifier(n_estimators=3).fit(X[:400], y[:400])
+    model = DiversityPruningClassifier(booster, n_estimators=BOTH)
+    with pytest.warns(UserWarning, match="vote of the booster's members"):
+        model.fit(X[400:], y[400:])
 
 
 def test_a_scorer_gets_the_features_of_the_judging_rows():

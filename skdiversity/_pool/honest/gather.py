@@ -167,14 +167,9 @@ class PredictionSource:
         return make_splits(self.cv, self.trainer.data, self.has_folds, self.seed)
 
     def _predict_own_rows(self, pool: Pool, plan: Plan | None) -> PoolPredictions:
-        trainer = self.trainer
+        trainer, data = self.trainer, self.trainer.data
         return predict_rows(
-            pool,
-            trainer.data,
-            trainer.data.inputs,
-            plan,
-            trainer.n_jobs,
-            trainer.verbose,
+            pool, data, data.inputs, plan, trainer.n_jobs, trainer.verbose
         )
 
     def _lacks_bags(self) -> str | None:
