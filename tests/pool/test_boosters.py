@@ -120,3 +120,18 @@ def test_xgboost_validates_in_the_users_labels(labels):
     assert_allclose(model.predict_proba(X), expected.predict_proba(X), 1e-6)
     with pytest.raises(ValueError, match="eval_set has the labels"):
         model.fit(X, labels[y], eval_set=[(X_new, y_new)], verbose=False)
+
+
+@pytest.mark.parametrize(
+    ("library", "name", "options", "reason"),
+    [
+        ("lightgbm", "LGBMRegressor", {"boosting_type": "rf"}, "forest's trees"),
+        ("lightgbm", "LGBMRegressor", {}, "corrections"),
+        ("xgboost", "XGBRFRegressor", {}, "forest's trees"),
+        ("xgboost", "XGBRegressor", {"booster": "gblinear"}, "one linear model"),
+    ],
+)
+def test_a_lone_booster_is_refused_for_its_true_reason(library, name, options, reason):
+    pool = getattr(pytest.importorskip(library), name)(**options)
+    with pytest.raises(ValueError, match=f"{reason}.*ShrunkRegressor"):
+        DiversityPruningRegressor(pool).fit(X, y)
