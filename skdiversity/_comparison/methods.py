@@ -20,7 +20,7 @@ FRESH = "fresh ensemble"
 BUILTIN_BASELINES = (WHOLE, SINGLE, RANDOM, FRESH)
 _OPTIONS = ("criterion", "search", "replace", "voting", "weights", "max_nodes")
 
-Size = float | str | Tolerance
+Size = float | str | Tolerance | list[Tolerance]
 Entry = CriterionLike | Params
 Criteria = Entry | Sequence[Entry] | Mapping[str, Entry]
 
@@ -51,7 +51,7 @@ def pruning_methods(
         for size in shared_sizes if own is None else _sizes(own):
             settings = {"voting": voting, **options, "n_estimators": size}
             plan = make_plan(**settings, task=task)
-            stored = repr(size) if isinstance(size, Tolerance) else size
+            stored = repr(size) if isinstance(size, Tolerance | list) else size
             methods.append(Method(name, stored, plan))
     return methods
 
@@ -84,8 +84,14 @@ def with_baselines(
 
 
 def _sizes(n_estimators: Size | Sequence[Size]) -> list[Size]:
-    listed = np.atleast_1d(np.asarray(n_estimators, dtype=object))
-    sizes: list[Size] = [np.asarray(size).item() for size in listed]
+    """List the sizes to try. An inner list is one size: tolerances that all hold."""
+    listed: Model = n_estimators
+    if not isinstance(listed, list | tuple):
+        listed = np.atleast_1d(np.asarray(listed, dtype=object))
+    sizes: list[Size] = [
+        list(size) if isinstance(size, list | tuple) else np.asarray(size).item()
+        for size in listed
+    ]
     if not sizes:
         raise ValueError("n_estimators must be a size or a list of sizes, not empty.")
     return list({repr(size): size for size in sizes}.values())

@@ -18,7 +18,7 @@ from .._pool.honest.splits import check_cv_option
 from .._pool.members.inputs import Dataset, as_rows, check_lengths
 from .._pool.members.pairwise import check_square
 from .._pool.members.structure import check_task
-from .._predictions.tasks import REGRESSION, Task
+from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from .._utils.checks import HeldWarnings, draw_seed, holding_warnings, is_count, warn
 from .._utils.fingerprint import fingerprint
 from .._utils.parallel import Progress, run_tasks
@@ -47,7 +47,11 @@ class _Default(str):
 
 _ACCURACY = _Default("accuracy")
 _CRITERIA = ("brier", "accuracy", "min_margin", "double_fault", "disagreement")
-_REGRESSION_CRITERIA = ("squared_error", "absolute_error", "residual_correlation")
+_DEFAULT_CRITERIA = {
+    CLASSIFICATION: _CRITERIA,
+    REGRESSION: ("squared_error", "absolute_error", "residual_correlation"),
+}
+_DEFAULT_SCORING = {CLASSIFICATION: "accuracy", REGRESSION: "r2"}
 
 
 def compare_criteria(
@@ -94,7 +98,8 @@ def compare_criteria(
         and ``n_estimators``. For regression, the default is "squared_error",
         "absolute_error" and "residual_correlation".
     n_estimators : int, float, "auto", Tolerance or a sequence of those, default="auto"
-        The sizes to try with every method that has none of its own.
+        The sizes to try with every method that has none of its own. A list of
+        tolerances within the sequence is one size, at which they must all hold.
     voting : {"auto", "soft", "hard", "product"}, default="auto"
         The vote of the built-in baselines, and of every method that has none of its
         own. Fix it under a metric of probabilities, such as AUC or log loss: "auto"
@@ -150,10 +155,10 @@ def compare_criteria(
     given = _named_data(X, y, groups)
     pools = pools_by_name(pool, list(given)) if y is None else {"data": pool}
     task = task_of_pools(pools, [parts[1] for parts in given.values()])
-    if criteria is _CRITERIA and task == REGRESSION:
-        criteria = _REGRESSION_CRITERIA
+    if criteria is _CRITERIA:
+        criteria = _DEFAULT_CRITERIA[task]
     if scoring is None or scoring is _ACCURACY:
-        scoring = "r2" if task == REGRESSION else "accuracy"
+        scoring = _DEFAULT_SCORING[task]
     methods = with_baselines(
         pruning_methods(criteria, n_estimators, voting, task),
         builtin_baselines,

@@ -373,3 +373,10 @@ def test_tables_and_files(tmp_path):
 def test_bad_options_are_refused_at_once(options, message):
     with pytest.raises(ValueError, match=message):
         compare_criteria(**{"X": X, "y": y} | options)
+
+
+def test_an_inner_list_of_tolerances_is_one_size():
+    both = [Tolerance(0.2), Tolerance(0.3, "f1_macro")]
+    options = {"criteria": ["brier"], "builtin_baselines": False, "cv": 2}
+    result = compare_criteria(X, y, pool=library(), n_estimators=[both, 1], **options)
+    assert list(result.scores()) == [f"brier ({both})", "brier (1)"]
