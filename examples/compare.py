@@ -22,10 +22,11 @@ result = compare_criteria(
 print(result)
 
 # %%
-# The table has the data sets and the methods in the order given. Here it is in LaTeX,
-# for three of the methods.
+# Here is the table in LaTeX, for three of the methods under names fit for a paper. The
+# marks, and the wins, ties and losses, are against the default criterion.
 
-print(result.subset(["brier (11)", "disagreement (11)", "whole pool"]).to_latex())
+names = {"brier": "Brier", "disagreement": "Disagreement", "whole pool": "Forest"}
+print(result.subset(list(names)).rename(names).to_latex(control="Brier"))
 
 # %%
 # Seven data sets can separate only very different methods, as the long bars show.

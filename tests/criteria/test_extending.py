@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_wine
 
 from skdiversity import criteria, datasets, select_members
 
 PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text("utf-8")
 DOCUMENTED = {}
 exec("".join(re.findall(r"^```python\n(.*?)^```", PAGE, re.S | re.M)), DOCUMENTED)
+WINE = load_wine(return_X_y=True)
 
 
 class BatchBrier(criteria.Criterion):
@@ -52,3 +54,14 @@ def test_a_criterion_that_gives_nan_is_named_as_the_cause(search):
 
     with pytest.raises(ValueError, match="criterion gave NaN for member"):
         select_members(*datasets.make_toy_votes(), criterion=Undefined(), search=search)
+
+
+@pytest.mark.parametrize("voting", ["hard", "soft"])
+def test_the_first_documented_criterion_picks_what_double_fault_picks(voting):
+    model = DOCUMENTED["model"].set_params(voting=voting)
+    mine, built_in = (
+        model.set_params(criterion=criterion).fit(*WINE).selected_indices_
+        for criterion in (DOCUMENTED["BothWrong"](), "double_fault")
+    )
+    assert model.cv_ == "oob"
+    assert_array_equal(mine, built_in)
