@@ -1,6 +1,7 @@
 """Check class labels of any type and turn them into codes."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from numbers import Real
 
 import numpy as np
@@ -13,7 +14,7 @@ from .._utils.typing import Array
 
 def is_text(labels: Array) -> bool:
     """Tell whether labels that passed `clean_labels` are text."""
-    return labels.dtype.kind in "OUST"
+    return labels.dtype.kind in "OUS"
 
 
 def code_dtype(n_classes: int) -> np.dtype:
@@ -22,8 +23,14 @@ def code_dtype(n_classes: int) -> np.dtype:
 
 
 def as_label_array(values: ArrayLike) -> Array:
-    """Convert to an array without letting NumPy turn numbers into text."""
+    """Convert to an array, in which numbers stay numbers and hidden entries blank."""
     labels = np.asarray(values)
+    if labels.dtype.kind == "T":  # Few functions take it, and it may hold blanks.
+        labels = labels.astype(object)
+    if np.ma.is_masked(values):
+        is_numeric = labels.dtype.kind in "biuf"
+        blank = np.nan if is_numeric else np.array(None)
+        return np.where(np.ma.getmaskarray(values), blank, labels)
     if isinstance(values, list | tuple) and labels.dtype.kind == "U":
         as_objects = np.asarray(values, dtype=object)
         if not all(isinstance(value, str) for value in as_objects.flat):
@@ -41,12 +48,13 @@ def clean_labels(values: ArrayLike, name: str, known: Array | None = None) -> Ar
             raise _missing_labels(name, sorted(present, key=str), known)
         if all(isinstance(value, str) for value in distinct):
             return labels
-        if not all(isinstance(value, Real | np.bool_) for value in distinct):
+        if not all(isinstance(value, Real | np.bool_ | Decimal) for value in distinct):
             raise ValueError(
                 f"Unknown label type: {name} mixes types in "
                 f"{show(sorted(distinct, key=str))}. Use only text or only numbers."
             )
         labels = np.array(labels.tolist())
+        labels = labels.astype(np.float64) if labels.dtype.kind == "O" else labels
     if labels.dtype.kind == "f":
         finite = np.isfinite(labels)
         if not finite.all():
@@ -102,6 +110,26 @@ def encode_known(labels: Array, classes: Array, name: str, owner: str) -> Array:
             f"{show(classes)}. Use the same labels, spelling and type in both."
         )
     return codes.astype(code_dtype(len(classes)))
+
+
+def respelled(labels: Array, known: Array) -> Array:
+    """Replace text that differs from one known label only in case or outer spaces."""
+    if not is_text(labels) or not is_text(known):
+        return labels
+    distinct, codes = np.unique(labels.astype(str), return_inverse=True)
+    spellings: dict[str, list[str]] = {}
+    for label in known.astype(str).tolist():
+        spellings.setdefault(label.strip().casefold(), []).append(label)
+    mended = []
+    for label in distinct.tolist():
+        alike = spellings.setdefault(label.strip().casefold(), [label])
+        if len(alike) > 1 and label not in alike:
+            raise ValueError(
+                f"The predicted label {label!r} could be any of {show(alike)}. Spell "
+                "each label in one way."
+            )
+        mended.append(label if label in alike else alike[0])
+    return np.array(mended)[codes].reshape(labels.shape)
 
 
 def look_unrelated(first: Array, second: Array) -> bool:

@@ -12,8 +12,10 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint
 
 from .._predictions.matrix import PredictionMatrix
+from .._predictions.rules import HARD
+from .._predictions.tasks import CLASSIFICATION
+from .._tables.labelled import read_labelled
 from .._tables.read import TableLike
-from .._tables.validation import as_matrix
 from .._utils.docs import shared_docs
 from .._utils.solvers import (
     Program,
@@ -85,9 +87,20 @@ def matrix_cover(
         raise ValueError(f"excuse must be at least 0 and below 1, but is {excuse!r}.")
     check_time_limit(time_limit)
     start = monotonic()
-    votes = as_matrix(y_true, predictions, classes=classes, sample_weight=sample_weight)
+    given = read_labelled(
+        y_true,
+        predictions,
+        lambda y, table: CLASSIFICATION,
+        classes=classes,
+        sample_weight=sample_weight,
+    )
+    votes = given.votes.under(HARD)
+    if y_true is None or votes.masked:
+        raise ValueError(
+            "matrix_cover needs y_true, and every member's vote on each row."
+        )
     check_program_size(votes.n_rows, votes.n_members, "matrix_cover")
-    problem = _Cover(votes.informative(), margin, excuse)
+    problem = _Cover(votes, margin, excuse)
     problem.check_hopeless_rows()
 
     subset = problem.greedy(monotonic() + max(time_limit / 2, 1.0))
@@ -104,7 +117,12 @@ def matrix_cover(
     gap = size - ceil(np.clip(least, 1, size) - 1e-6)
     path = describe_path(problem.votes, [subset], [problem.covered(subset)], equal)
     found = subset, equal[:size] / size, path, "hard", size, equal, gap == 0, float(gap)
-    return Selection(*found, pool_names=votes.names, classes=votes.classes)
+    return Selection(
+        *found,
+        pool_names=votes.names,
+        classes=votes.classes,
+        class_headers=given.schema.class_headers,
+    )
 
 
 class _Cover:

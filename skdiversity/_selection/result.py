@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import MEAN, VoteRule, level_ties, named_rule
 from .._predictions.tally import staged_brier, tally
-from .._tables.read import TableLike, position_names
+from .._tables.read import TableLike
+from .._tables.schema import Schema
+from .._tables.table import position_names
 from .._tables.validation import check_classes
 from .._utils.checks import warn
 from .._utils.typing import Array, Values
-from .apply import as_unlabelled_matrix, read_chosen
 from .tolerance import ToleranceResult
 
 _PRINTED_MEMBERS = 20
@@ -57,6 +58,10 @@ class Selection:
     classes : ndarray of shape (n_classes,) or None
         The labels, in the order of the columns of :meth:`predict_proba`. It is empty
         for regression.
+    class_headers : dict of str to list of str, or None
+        For members that came as frames, their headers in the order of ``classes``.
+    id_column : str or None
+        The column by which rows were joined, and by which those of new tables are.
 
     Examples
     --------
@@ -84,6 +89,8 @@ class Selection:
     rule: VoteRule | None = None
     pool_names: list[str] | None = None
     classes: Array | None = None
+    class_headers: dict[str, list[str]] | None = None
+    id_column: str | None = None
 
     @property
     def vote_rule(self) -> VoteRule:
@@ -115,7 +122,8 @@ class Selection:
         predictions : data frame, dict or array-like
             In any form that :func:`select_members` takes. Members are matched by name,
             and only the chosen ones are needed. Without names, it must hold every
-            member of the pool, in the same order.
+            member of the pool, in the same order. The result follows its rows, or
+            those of the first member if each has its own ids.
         mask : array-like of bool, default=None
             False where a member gives no answer, in the shape of the table. A row that
             no chosen member answers gets equal probabilities or NaN, with a warning.
@@ -167,11 +175,15 @@ class Selection:
     def _blend(
         self, predictions: TableLike, mask: TableLike | None, classes: ArrayLike | None
     ) -> tuple[PredictionMatrix, Array]:
-        known = self.classes if classes is None else check_classes(classes)
-        table = read_chosen(
-            predictions, mask, self._names_in_pool(), self.indices, known
-        )
-        votes = as_unlabelled_matrix(table, self.vote_rule, known)
+        names, headers = self._names_in_pool(), self.class_headers or {}
+        known = self.classes
+        if classes is not None:
+            known = check_classes(classes)
+            is_same = self.classes is not None and np.array_equal(known, self.classes)
+            headers = headers if is_same else {}
+        schema = Schema(names, known, headers, self.id_column)
+        table = schema.read(predictions, self.indices, mask)
+        votes = schema.matrix(table, self.vote_rule)
         shares, voted = tally(votes, self.weights)
         if not voted.all():
             shares[:, ~voted] = 1 / votes.n_classes if votes.n_classes else np.nan

@@ -1,24 +1,26 @@
 """Choose members from a matrix of predictions."""
 
 from dataclasses import replace as changed
+from functools import partial
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import HARD, MEAN
+from .._predictions.rules import MEAN, VoteRule
 from .._predictions.tally import against_pool_vote
 from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
-from .._tables.read import Table, TableLike, read_table
-from .._tables.validation import as_matrix, guess_task
+from .._tables.labelled import read_labelled
+from .._tables.read import TableLike
+from .._tables.table import Table
+from .._tables.validation import guess_task
 from .._utils.checks import draw_seed
 from .._utils.docs import shared_docs
-from .._utils.typing import RandomState
+from .._utils.typing import Array, RandomState
 from ..criteria._registry import CriterionLike, scores_numbers, tasks_of
 from ..search import Search
 from .abstention import looks_like_abstention
-from .apply import as_unlabelled_matrix
 from .judge import Judge, divide_rows
+from .metric_checks import naming_unscorable, warn_of_harmful_weights
 from .plan import Plan, WeightsLike, make_plan
 from .result import Selection, describe_path
 from .sizing import Problem, Sized
@@ -31,7 +33,10 @@ def select(
 ) -> Selection:
     """Carry out a plan on predictions that have no uninformative row."""
     problem = pose(votes, plan, seed, judge)
-    return conclude(problem, plan.sizing.solve(problem))
+    with naming_unscorable(problem.votes, plan.criterion):
+        sized = plan.sizing.solve(problem)
+    warn_of_harmful_weights(problem, sized.trace.subsets[sized.size - 1], sized.blend)
+    return conclude(problem, sized)
 
 
 def pose(
@@ -86,6 +91,7 @@ def select_members(
     mask: TableLike | None = None,
     abstains: bool | str = "auto",
     sample_weight: ArrayLike | None = None,
+    id_column: str | None = None,
     random_state: RandomState = None,
 ) -> Selection:
     """Choose members from their predictions, without the models.
@@ -109,6 +115,10 @@ def select_members(
         is only unknown, as out of bag, so the search takes the mean of the row's usable
         ones. "auto" is True if members answer clearly unequal numbers of rows.
     $sample_weight
+    id_column : str, default=None
+        The column that identifies the rows, in the table or in each member's frame.
+        Members are joined by it, and so is ``y_true`` if it is a frame of the id and
+        the target, or a series indexed by id. The result joins new tables by it too.
     random_state : int, RandomState or None, default=None
         Seeds ``criterion="random"``, and the half of the rows that a
         :class:`Tolerance` sets aside to judge sizes.
@@ -127,26 +137,22 @@ def select_members(
     >>> select_members(y, votes, criterion="double_fault", n_estimators=3).indices
     array([0, 2, 3])
     """
-    table = read_table(y_true, predictions, classes, mask)
-    task = _infer_task(criterion, voting, y_true, table, classes)
-    plan = make_plan(criterion, n_estimators, search, replace, voting, weights, task)
-    plan.check_pool(table.n_members)
-    y = y_true
-    if y is None:
-        plan.check_labels_optional("select_members")
-        y = np.zeros(len(table.values))
-        if task == CLASSIFICATION:
-            classes = as_unlabelled_matrix(table, HARD, classes).classes
-            y = np.repeat(classes[:1], len(y))
-    # Mistakes in the table come first: percentages, say, would pass for labels.
-    reading = MEAN if task == REGRESSION else HARD
-    votes = as_matrix(
-        y, table, voting=reading.name, classes=classes, sample_weight=sample_weight
+    given = read_labelled(
+        y_true,
+        predictions,
+        partial(_infer_task, criterion, voting, classes),
+        id_column=id_column,
+        classes=classes,
+        mask=mask,
+        sample_weight=sample_weight,
     )
-    lacks_proba = "predictions holds labels" if table.holds_labels else None
-    votes = changed(
-        votes, rule=plan.rule(lacks_proba), abstains=_abstains(abstains, table)
-    ).informative()
+    votes, task = given.votes, given.votes.task
+    plan = make_plan(criterion, n_estimators, search, replace, voting, weights, task)
+    if y_true is None:
+        plan.check_labels_optional("select_members")
+    plan.check_pool(votes.n_members)
+    lacks_proba = "predictions holds labels" if votes.stored_proba is None else None
+    votes = _voting(votes, plan.rule(lacks_proba), _abstains(abstains, votes))
     if y_true is None:
         votes = label_by_pool_vote(votes, plan)
     seed, judge = draw_seed(random_state), None
@@ -157,28 +163,42 @@ def select_members(
         )
         held, votes = votes.take(judging), votes.take(selecting)
         whole = changed(held, rule=plan.for_whole_pool().rule(lacks_proba))
-        given = "uniform" if isinstance(plan.weights, str) else plan.weights
+        own = "uniform" if isinstance(plan.weights, str) else plan.weights
         origin: JudgedOn = "oob" if votes.masked else "holdout"
         judge = Judge(
-            held, whole, selection_weights(given, votes), origin, held.sample_weight
+            held, whole, selection_weights(own, votes), origin, held.sample_weight
         )
-    return select(votes, plan, seed, judge)
+    found = select(votes, plan, seed, judge)
+    return changed(
+        found,
+        class_headers=given.schema.class_headers,
+        id_column=given.schema.id_column,
+    )
 
 
-def _abstains(option: bool | str, table: Table) -> bool:
+def _voting(
+    votes: PredictionMatrix, rule: VoteRule, abstains: bool
+) -> PredictionMatrix:
+    parent = votes.parent and _voting(votes.parent, rule, abstains)
+    return changed(votes, rule=rule, abstains=abstains, parent=parent)
+
+
+def _abstains(option: bool | str, votes: PredictionMatrix) -> bool:
     if option not in (True, False, "auto"):
         raise ValueError(f"abstains must be True, False or 'auto', but is {option!r}.")
-    if table.mask is None or table.mask.all():
+    if votes.stored_mask is None:
         return False
-    return looks_like_abstention(table.mask) if option == "auto" else bool(option)
+    return (
+        looks_like_abstention(votes.stored_mask.T) if option == "auto" else bool(option)
+    )
 
 
 def _infer_task(
     criterion: CriterionLike,
     voting: str,
-    y: ArrayLike | None,
-    table: Table,
     classes: ArrayLike | None,
+    y: Array | None,
+    table: Table,
 ) -> Task:
     """Let the criterion or the vote decide, or else the numbers that were given."""
     tasks = tasks_of(criterion)

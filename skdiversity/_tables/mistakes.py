@@ -1,21 +1,20 @@
 """Recognise what is commonly wrong with a table of predictions, and say so."""
 
 import re
+from collections.abc import Iterable
+from itertools import filterfalse
 from numbers import Real
 
 import numpy as np
 
-from .._predictions.labels import encode, is_missing, is_text
-from .._predictions.matrix import PredictionMatrix
-from .._utils.blocks import blocks
-from .._utils.checks import show, warn
+from .._predictions.labels import encode, is_text
+from .._utils.checks import show
 from .._utils.typing import Array
-from .read import Table
+from .frames import as_values, find_blanks, is_number
+from .leftovers import FEW_ROWS, IDS, has_telling_name, kind_of, refuse
+from .table import Table
 
-_FEW_ROWS = 10  # With fewer, anything can be a coincidence.
-_ID_NAME = re.compile(r"^(|index|unnamed: \d+|(.*[_ ])?id|row.*)$", re.IGNORECASE)
 _FRACTION = re.compile(r"^\W*\d*[.,]\d|\d ?%$")
-_DROP_IDS = "Drop them, or make them the index, as with read_csv(..., index_col=0)."
 
 
 def check_no_blanks(table: Table, blank: Array) -> None:
@@ -23,25 +22,13 @@ def check_no_blanks(table: Table, blank: Array) -> None:
     blank = blank if table.mask is None else blank & table.mask
     if blank.any():
         members = table.show(np.flatnonzero(blank.any(axis=0)))
+        row = table.show_row(int(blank.any(axis=1).argmax()))
         raise ValueError(
             f"The predictions of the members {members} contain NaN or infinity, or "
-            f"other missing values, first in row {blank.any(axis=1).argmax()}. Remove "
+            f"other missing values, first in {row}. Remove "
             "those members, or pass a mask that is False for those entries, such as "
             "mask=table.notna()."
         )
-
-
-def find_blanks(values: Array, empty_is_label: bool = False) -> Array:
-    """Mark the entries that are None, NaN, infinite or empty text."""
-    if values.dtype.kind == "f":
-        return ~np.isfinite(values)
-    blank = np.zeros(values.shape, dtype=bool)
-    if values.dtype.kind == "O" and any(map(is_missing, set(values.flat))):
-        blank = np.fromiter(map(is_missing, values.flat), bool).reshape(values.shape)
-        values = np.where(blank, np.nan, values)
-    if values.dtype.kind in "OUT" and not empty_is_label:
-        blank |= values == ""
-    return blank
 
 
 def as_real_numbers(table: Table) -> Array:
@@ -60,8 +47,14 @@ def as_real_numbers(table: Table) -> Array:
         try:
             values[:, member].astype(np.float64)
         except (TypeError, ValueError):
-            examples[member] = next(filter(_is_no_number, values[:, member].flat))
+            examples[member] = next(filterfalse(is_number, values[:, member].flat))
     if examples:
+        unparsed = [
+            at for at, text in examples.items() if not _FRACTION.search(str(text))
+        ]
+        refuse_leftovers(
+            table, [at for at in unparsed if has_telling_name(table.names[at])]
+        )
         raise _text_columns(table, examples)
     return values.astype(np.float64)
 
@@ -71,23 +64,14 @@ def _text_columns(table: Table, examples: dict[int, str]) -> ValueError:
         f"The columns {table.show(list(examples))} hold text, such as "
         f"{next(iter(examples.values()))!r}, where numbers are needed. Drop any id or "
         "target column. If they are predictions, read them as numbers: check the "
-        "file's separator, decimal mark and header rows, and remove any % sign."
+        "file's separator, decimal mark, header rows and word for blanks, and "
+        "remove any % sign."
     )
-
-
-def _is_no_number(value: str) -> bool:
-    try:
-        float(value)
-    except (TypeError, ValueError):
-        return True
-    return False
 
 
 def not_probabilities(table: Table, values: Array, bad: Array) -> ValueError:
     """Word why the finite `values` of the `bad` members are not probabilities."""
-    ids = [at for at in bad if values.ndim == 2 and _is_id(table, values, at)]
-    if ids:
-        return _id_columns(table, ids)
+    refuse_leftovers(table, bad)
     own = values[:, bad] if table.mask is None else values[:, bad][table.mask[:, bad]]
     low, high = float(own.min()), float(own.max())
     sums = own.sum(axis=-1) if values.ndim == 3 else None
@@ -113,51 +97,54 @@ def not_probabilities(table: Table, values: Array, bad: Array) -> ValueError:
         fix += " For a numeric target, pass criterion='squared_error'."
     return ValueError(
         f"The predictions of the members {table.show(bad)} are not probabilities: "
-        f"they range from {low:.3g} to {high:.3g}. {fix}"
+        f"they range from {low:.3g} to {high:.3g}. {fix}" + table.show_headers(bad[0])
     )
 
 
-def _is_id(table: Table, values: Array, member: int) -> bool:
-    """Tell whether a column counts or names the rows."""
-    column = values[:, member]
-    if len(column) < 3 or (column[:100] % 1 != 0).any():
-        return False
-    steps = np.diff(np.sort(column))
-    if _ID_NAME.match(table.names[member]) or (steps == 1).all():
-        return bool(steps.all())
-    return len(column) >= _FEW_ROWS and bool((np.diff(column) > 0).all())
-
-
-def _id_columns(table: Table, ids: list[int]) -> ValueError:
-    return ValueError(
-        f"The columns {table.show(ids)} look like row numbers or an id, not like "
-        f"predictions. {_DROP_IDS}"
+def refuse_leftovers(table: Table, suspects: Iterable[int]) -> None:
+    """Refuse those of some columns that look like ids or folds."""
+    refuse(
+        (table.called(at), kind_of(table.names[at], as_values(table.values[:, at])))
+        for at in suspects
     )
 
 
-def check_no_id_among_numbers(table: Table, numbers: Array, y: Array) -> None:
-    """Refuse a column that counts the rows, unless it does predict the target."""
-    if len(y) < _FEW_ROWS:
+def check_names(table: Table) -> None:
+    """Refuse columns of classes or probabilities that are named as ids or folds."""
+    names = enumerate(table.names)
+    refuse_leftovers(table, [at for at, name in names if has_telling_name(name)])
+
+
+def check_no_leftover_numbers(table: Table, numbers: Array, y: Array) -> None:
+    """Refuse a column of ids or folds, unless it does predict the target."""
+    if len(y) < FEW_ROWS:
         return
-    whole = np.flatnonzero((numbers[:_FEW_ROWS] % 1 == 0).all(axis=0))
-    ids = [
-        at
-        for at in whole.tolist()
-        if _is_id(table, numbers, at)
-        and np.mean((numbers[:, at] - y) ** 2) > y.var() > 0
-    ]
-    if ids:
-        raise _id_columns(table, ids)
+    whole = np.flatnonzero((numbers[:FEW_ROWS] % 1 == 0).all(axis=0))
+    stands_out = len(whole) <= table.n_members / 2
+
+    def is_suspect(at: int) -> bool:
+        column = numbers[:, at]
+        if not np.mean((column - y) ** 2) > y.var() > 0:
+            return False
+        if has_telling_name(table.names[at]) or (np.diff(column) > 0).all():
+            return True
+        if np.ptp(column) == len(y) - 1:
+            return True
+        # A model that is only biased still follows the target.
+        follows = np.cov(column, y)[0, 1] > 4 * column.std() * y.std() / len(y) ** 0.5
+        return stands_out and not follows and len(y) >= 5 * FEW_ROWS
+
+    refuse_leftovers(table, filter(is_suspect, whole))
 
 
-def _spread(length: int, count: int) -> slice:
+def spread(length: int, count: int) -> slice:
     """Return about `count` evenly spaced positions."""
     return slice(None, None, max(1, length // count))
 
 
 def check_label_columns(table: Table, known: Array) -> None:
     """Refuse columns that are no labels like `known`, beside columns that are."""
-    rows = _spread(len(table.values), 200)
+    rows = spread(len(table.values), 200)
     sample, odd, ids, unparsed = table.values[rows], [], [], {}
     for member in range(table.n_members):
         column = sample[:, member]
@@ -167,14 +154,14 @@ def check_label_columns(table: Table, known: Array) -> None:
         texts = [v for v in unknown if isinstance(v, str) and _FRACTION.search(v)]
         if len(texts) > len(known):
             unparsed[member] = min(texts)
-        elif len(unknown) > 0.7 * len(column) and len(column) >= _FEW_ROWS:
+        elif len(unknown) > 0.7 * len(column) and len(column) >= FEW_ROWS:
             ids.append(member)
         elif any(isinstance(value, Real) == is_text(known) for value in unknown):
             odd.append(member)
     if unparsed:
         raise _text_columns(table, unparsed)
     if 0 < len(ids) <= table.n_members / 2:
-        raise _id_columns(table, ids)
+        refuse((table.called(at), IDS) for at in ids)
     if odd and len(odd) + len(ids) < table.n_members:
         raise ValueError(
             f"Unknown label type: predictions mixes types. The columns "
@@ -183,11 +170,25 @@ def check_label_columns(table: Table, known: Array) -> None:
         )
 
 
+def check_no_foreign_labels(table: Table, labels: Array, known: Array) -> None:
+    """Refuse members that have words of their own for the classes, such as "Y"."""
+    sample = labels[spread(len(labels), 200)]
+    if table.mask is not None or not is_text(sample) or len(sample) < FEW_ROWS:
+        return
+    is_foreign = (encode(sample, known) < 0).all(axis=0) & (sample != sample[0]).any(0)
+    if is_foreign.any() and not is_foreign.all():
+        raise ValueError(
+            f"The members {table.show(np.flatnonzero(is_foreign))} predict "
+            f"{show(np.unique(sample[:, is_foreign]))}, but y_true has the labels "
+            f"{show(known)}. Spell them alike, or list every label in classes=."
+        )
+
+
 def check_are_labels(y: Array, predicted: Array, usable: Array | None = None) -> None:
     """Refuse predictions, (rows, members), that only pass for labels like `y`."""
-    rows, members = _spread(len(y), 500), _spread(predicted.shape[1], 30)
+    rows, members = spread(len(y), 500), spread(predicted.shape[1], 30)
     known, predicted = np.unique(y), predicted[rows, members]
-    if len(known) < 2 or len(y) < _FEW_ROWS or is_text(y) != is_text(predicted):
+    if len(known) < 2 or len(y) < FEW_ROWS or is_text(y) != is_text(predicted):
         return
     truth = np.broadcast_to(y[rows, None], predicted.shape)
     kept = slice(None) if usable is None else usable[rows, members]
@@ -229,61 +230,7 @@ def _are_positions(
         own = predicted[truth == label]
         values, counts = np.unique(own, return_counts=True)
         is_replaced = values[counts.argmax()] not in known
-        is_common = len(own) >= max(_FEW_ROWS, 0.2 * len(truth) / len(known))
+        is_common = len(own) >= max(FEW_ROWS, 0.2 * len(truth) / len(known))
         if is_replaced and is_common and (own == label).sum() < counts.max() / 3:
             return True
     return False
-
-
-def warn_of_target_columns(table: Table, votes: PredictionMatrix) -> None:
-    """Warn of members that equal the target, where the others' errors rule out luck."""
-    if votes.n_rows < _FEW_ROWS // 2:
-        return
-    suspects = np.arange(votes.n_members)
-    for block in [slice(0, 32), *blocks(votes.n_rows, 1, 2**12)]:
-        suspects = suspects[~_differs(votes, block, suspects).any(axis=1)]
-        if not len(suspects):
-            return
-    others = np.setdiff1d(np.arange(votes.n_members), suspects)
-    if len(others) < len(suspects):
-        return
-    rows, others = _spread(votes.n_rows, 2000), others[_spread(len(others), 30)]
-    differs = _differs(votes, rows, others)
-    seen = votes.usable(rows, others).sum(axis=1) if votes.masked else differs.shape[1]
-    rate = np.median(differs.sum(axis=1) / np.maximum(seen, 1))
-    tried = votes.usable(members=suspects).sum(axis=1) if votes.masked else votes.n_rows
-    luck = np.full(len(suspects), (1 - rate) ** tried) * votes.n_members
-    if (luck < 1e-3).any():
-        warn(
-            f"The columns {table.show(suspects[luck < 1e-3])} equal the target, so "
-            "nothing can beat them. Drop the target from the table. If they are "
-            "predictions, they were probably made on the rows trained on."
-        )
-
-
-def _differs(votes: PredictionMatrix, rows: slice, members: Array) -> Array:
-    """Mark the usable entries that are not exactly the target, (members, rows)."""
-    if votes.stored_proba is None:
-        return votes.wrong(rows, members)
-    y, given = votes.y[rows], votes.proba(rows, members)
-    if votes.n_classes:
-        differs = given[:, y, np.arange(len(y))] != 1
-    else:
-        differs = ~np.isclose(given[:, 0], y, rtol=1e-14, atol=0)
-    return differs & votes.usable(rows, members) if votes.masked else differs
-
-
-def warn_if_upside_down(votes: PredictionMatrix) -> None:
-    """Warn if a table's one column per member is the other class's probability."""
-    rows, members = _spread(votes.n_rows, 1000), np.arange(votes.n_members)
-    y, members = votes.y[rows], members[_spread(len(members), 15)]
-    positive = votes.proba(rows, members)[:, 1].astype(np.float64)
-    positive -= positive.mean(axis=1, keepdims=True)
-    noise = np.sqrt((positive**2).sum(axis=1) * y.var())
-    if (positive @ y < -4 * noise).mean() > 0.5:
-        first, second = votes.classes.tolist()
-        warn(
-            f"Each column is read as the probability of {second!r}, but most are lower "
-            f"on the rows of that class. If they are the probability of {first!r}, "
-            f"pass classes={[second, first]}: the last class is the positive one."
-        )

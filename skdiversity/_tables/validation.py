@@ -10,15 +10,19 @@ from .._predictions.labels import (
     encode,
     encode_known,
     look_unrelated,
+    respelled,
 )
 from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import MEAN, VOTE_RULES
+from .._predictions.rules import HARD, MEAN, SOFT, VOTE_RULES
 from .._predictions.tasks import CLASSIFICATION, NO_CLASSES, REGRESSION, Task
 from .._utils.blocks import CACHE_SIZED, blocks
 from .._utils.checks import check_option, check_weights, show
 from .._utils.typing import Array
-from . import mistakes
-from .read import Table, TableLike, read_table
+from . import experiments, mistakes
+from .frames import find_blanks
+from .headers import padded_codes
+from .read import TableLike, read_table
+from .table import Table
 
 _ROUNDING = 1e-6  # How far single precision can leave a probability, or their sum.
 
@@ -62,12 +66,38 @@ def as_matrix(
     task = REGRESSION if voting == MEAN.name else CLASSIFICATION
     y = task.clean(y_true, "y_true")
     table = read_table(y_true, predictions, classes, mask)
+    check_lengths(y, table)
+    votes = encode_table(y, table, task, classes, sample_weight)
+    rule = VOTE_RULES.get(voting, MEAN)
+    if votes.stored_proba is None and not rule.reads_labels:
+        raise ValueError(
+            f"voting={voting!r} needs probabilities, but predictions holds labels. "
+            "Pass probabilities, or use voting='hard'."
+        )
+    experiments.warn_of_target_columns(table, votes)
+    if experiments.has_one_of_two_columns(votes):
+        experiments.warn_of_class_order(table, votes)
+    return votes.under(rule)
+
+
+def check_lengths(y: Array, table: Table) -> None:
+    """Refuse a target and a table with different numbers of rows."""
     if len(y) != len(table.values):
         raise ValueError(
             f"y_true and predictions have inconsistent lengths: {len(y)} and "
             f"{len(table.values)} rows. Put samples on the first axis and members on "
             "the second."
         )
+
+
+def encode_table(
+    y: Array,
+    table: Table,
+    task: Task,
+    classes: ArrayLike | None,
+    sample_weight: ArrayLike | None,
+) -> PredictionMatrix:
+    """Check a table against a clean target. Its vote is the mean of what it holds."""
     classes = None if classes is None else check_classes(classes)
     if sample_weight is not None:
         sample_weight = check_weights(sample_weight, "sample_weight", len(y), "row")
@@ -76,23 +106,20 @@ def as_matrix(
     labels, proba, offset, is_rounded = None, None, 0, False
     if task == REGRESSION:
         numbers = check_numbers(table)
-        mistakes.check_no_id_among_numbers(table, numbers, y)
-        classes, proba = NO_CLASSES, numbers.T[:, None]
+        mistakes.check_no_leftover_numbers(table, numbers, y)
+        rule, classes, proba = MEAN, NO_CLASSES, numbers.T[:, None]
     elif not table.holds_labels:
-        classes = _probability_classes(y, classes, table)
+        mistakes.check_names(table)
+        rule, classes = SOFT, _probability_classes(y, classes, table)
         proba, is_rounded = check_probabilities(table)
     else:
+        mistakes.check_names(table)
         classes, codes, offset = _encode_predictions(y, table, classes)
-        labels = codes.T
-        if not VOTE_RULES[voting].reads_labels:
-            raise ValueError(
-                f"voting={voting!r} needs probabilities, but predictions holds labels. "
-                "Pass probabilities, or use voting='hard'."
-            )
-    votes = PredictionMatrix(
+        rule, labels = HARD, codes.T
+    return PredictionMatrix(
         y=task.encode(y, classes, "y_true", "classes"),
         classes=classes,
-        rule=VOTE_RULES.get(voting, MEAN),
+        rule=rule,
         stored_labels=labels,
         stored_proba=proba,
         stored_mask=None if usable is None else usable.T,
@@ -103,10 +130,6 @@ def as_matrix(
         is_rounded=is_rounded,
         repeats_per_weight=repeats_per_weight(sample_weight),
     )
-    mistakes.warn_of_target_columns(table, votes)
-    if proba is not None and proba.shape[1] < votes.n_classes:
-        mistakes.warn_if_upside_down(votes)
-    return votes
 
 
 def guess_task(
@@ -158,6 +181,7 @@ def check_numbers(table: Table) -> Array:
         raise ValueError(
             "Regression takes one number per row and member, but predictions has shape "
             f"{shape}. For probabilities, use a criterion such as 'brier'."
+            + table.show_headers()
         )
     numbers = mistakes.as_real_numbers(table).reshape(shape[:2])
     with np.errstate(invalid="ignore"):
@@ -214,10 +238,7 @@ def _probability_classes(y: Array, classes: Array | None, table: Table) -> Array
     is_flat = table.values.ndim == 2
     n_columns = 2 if is_flat else table.values.shape[2]
     if classes is None:
-        classes = np.unique(y)
-        is_codes = classes.dtype.kind in "iu" and classes[0] == 0
-        if is_codes and classes[-1] < n_columns:
-            classes = np.arange(n_columns)
+        classes = padded_codes(np.unique(y), n_columns)
     if is_flat and len(classes) > 2:
         raise ValueError(
             "predictions is continuous, with one number per row and member, but there "
@@ -231,7 +252,7 @@ def _probability_classes(y: Array, classes: Array | None, table: Table) -> Array
         raise ValueError(
             f"predictions has {'two classes' if is_flat else columns}, but the labels "
             f"are {show(classes)}. Pass classes= with every label, in the order of the "
-            "columns or with the positive one last."
+            "columns or with the positive one last." + table.show_headers()
         )
     return classes
 
@@ -241,7 +262,7 @@ def check_labels(table: Table, known: Array | None) -> Array:
     labels, mask = table.values, table.mask
     empty_is_label = known is not None and "" in known.tolist()
     if labels.dtype.kind not in "biu":
-        mistakes.check_no_blanks(table, mistakes.find_blanks(labels, empty_is_label))
+        mistakes.check_no_blanks(table, find_blanks(labels, empty_is_label))
     if mask is not None and mask.any():  # Placeholders such as -1 are no classes.
         labels = np.where(mask, labels, labels[divmod(mask.argmax(), table.n_members)])
     if labels.dtype.kind == "O" and known is not None:
@@ -255,20 +276,32 @@ def _encode_predictions(
     """Return the classes, the codes plus an offset, and that offset."""
     known = np.unique(y) if classes is None else classes
     labels = check_labels(table, known)
-    needs_no_copy = _are_consecutive(known, labels)  # That matters for large tables.
-    if classes is None:
-        classes, row_blocks = known, [] if needs_no_copy else blocks(*labels.shape)
-        if any((encode(labels[block], known) < 0).any() for block in row_blocks):
-            mistakes.check_label_columns(table, known)
-            classes = _all_classes(known, np.unique(labels))
-        if not needs_no_copy or known[0] != 0:  # From 0 on, positions are the labels.
+    if _are_consecutive(known, labels):  # No copy, which matters for large tables.
+        if classes is None and known[0] != 0:  # From 0 on, positions are the labels.
             mistakes.check_are_labels(y, labels, table.mask)
-    if needs_no_copy:
-        return classes, labels, int(classes[0])
-    codes = np.empty(labels.shape, code_dtype(len(classes)))
+        return known, labels, int(known[0])
+    if (codes := _codes_if_known(labels, known)) is None:
+        labels = respelled(labels, known)
+        if classes is None:
+            mistakes.check_label_columns(table, known)
+            mistakes.check_no_foreign_labels(table, labels, known)
+            known = _all_classes(known, np.unique(labels))
+    if classes is None:
+        mistakes.check_are_labels(y, labels, table.mask)
+    if codes is None:
+        codes = np.empty(labels.shape, code_dtype(len(known)))
+        for block in blocks(*labels.shape):
+            codes[block] = encode_known(labels[block], known, "predictions", "classes")
+    return known, codes, 0
+
+
+def _codes_if_known(labels: Array, known: Array) -> Array | None:
+    codes = np.empty(labels.shape, code_dtype(len(known)))
     for block in blocks(*labels.shape):
-        codes[block] = encode_known(labels[block], classes, "predictions", "classes")
-    return classes, codes, 0
+        if (found := encode(labels[block], known)).min() < 0:
+            return None
+        codes[block] = found
+    return codes
 
 
 def _are_consecutive(known: Array, labels: Array) -> bool:

@@ -11,7 +11,8 @@ from .._predictions.gram import check_pairwise_size
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import winners
 from .._predictions.tally import tally
-from .._tables.read import Table, TableLike
+from .._tables.read import TableLike
+from .._tables.table import Table
 from .._tables.validation import as_matrix
 from .._utils.blocks import CACHE_SIZED, blocks
 from .._utils.checks import check_option, check_weights

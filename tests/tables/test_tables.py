@@ -271,15 +271,6 @@ def test_a_column_equal_to_the_target_gets_a_warning(y, table, criterion):
         select_members(y, table.assign(truth=y), criterion=criterion)
 
 
-def test_rows_in_another_order_get_a_warning_and_match_by_position():
-    shuffled = pd.Series(Y, index=ROWS[::-1])
-    for table in FRAME, dict(FRAME.items()):
-        with pytest.warns(UserWarning, match="same index in different orders"):
-            found = select_members(shuffled, table)
-        assert found.names == select_members(Y, FRAME).names
-    assert select_members(pd.Series(Y, index=ROWS + 7), FRAME).names == found.names
-
-
 def test_the_other_classs_probabilities_get_a_warning_with_the_fix():
     y = np.array(["ok", "fraud"])[Y]
     with pytest.warns(UserWarning, match=r"classes=\['ok', 'fraud'\]"):

@@ -1,46 +1,84 @@
-"""Read the chosen members' answers from a table of new predictions."""
+"""What was decided about one table of predictions, applied to another."""
+
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._predictions.labels import encode, encode_known
+from .._predictions.labels import code_dtype, encode, encode_known, respelled
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import MEAN, VoteRule
 from .._predictions.tasks import NO_CLASSES, REGRESSION
-from .._tables.read import Columns, Table, TableLike, are_names, check_row_order
-from .._tables.validation import check_labels, check_numbers, check_probabilities
 from .._utils.checks import show
-from .._utils.typing import Array
+from .._utils.typing import Array, Params
+from .headers import ClassColumns, Headers
+from .ids import Join
+from .members import Members
+from .read import TableLike, check_have_ids, read_members
+from .table import Table, are_names
+from .validation import check_labels, check_numbers, check_probabilities
 
 
-def read_chosen(
-    predictions: TableLike,
-    mask: TableLike | None,
-    pool_names: list[str],
-    chosen: Array,
-    classes: Array | None,
-) -> Table:
-    """Read only the chosen members, by name if both sides have names."""
-    columns = Columns(predictions, n_members=len(pool_names))
-    names = [pool_names[at] for at in chosen]
-    positions = _find(columns, pool_names, names)
-    positions = chosen if positions is None else positions
-    values = columns.read(classes, positions)
-    check_row_order(columns.indexed() | {"mask": mask})
-    usable = None if mask is None else columns.read_mask(mask, len(values), positions)
-    return Table(values, names, usable)
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """The members, the class columns and the ids of a table."""
+
+    members: list[str]
+    classes: Array | None
+    """Empty for numbers. None if a selection was saved without them."""
+    class_headers: Headers = field(default_factory=dict)
+    id_column: str | None = None
+
+    def to_values(self) -> Params:
+        """Return plain values, for a pickle."""
+        return asdict(self)
+
+    @classmethod
+    def from_values(cls, values: Params) -> "Schema":
+        """Undo `to_values`."""
+        return cls(**values)
+
+    def read(
+        self, predictions: TableLike, members: Array, mask: TableLike | None = None
+    ) -> Table:
+        """Read some of the members from a new table, in that table's row order."""
+        given = Members(predictions, self.id_column, n_members=len(self.members))
+        names = [self.members[at] for at in members]
+        chosen = _find(given, self.members, names) or members.tolist()
+        sources = list(dict.fromkeys(map(given.source, chosen)))
+        # The first member sets the order, so that it does not depend on the choice.
+        first = given.source(0)
+        if self.id_column is not None and any(s.ids is not None for s in sources):
+            check_have_ids(sources, self.id_column)
+            sources = sources if first.ids is None else [first, *sources]
+        elif first.ids is None and first.index is not None:
+            sources = [first, *sources]
+        earlier = {
+            given.names[at]: self.class_headers[name]
+            for at, name in zip(chosen, names, strict=True)
+            if name in self.class_headers
+        }
+        classes = ClassColumns(self.classes, earlier)
+        table = read_members(given, chosen, Join(sources), classes, mask)
+        return replace(table, names=names)
+
+    def matrix(self, table: Table, rule: VoteRule) -> PredictionMatrix:
+        """Check what `read` returned. The targets of the result mean nothing."""
+        return as_unlabelled_matrix(table, rule, self.classes)
 
 
-def _find(columns: Columns, pool_names: list[str], names: list[str]) -> Array | None:
+def _find(
+    members: Members, pool_names: list[str], names: list[str]
+) -> list[int] | None:
     """Return where the `names` are, or None if the pool's positions apply."""
-    given = columns.names
+    given = members.names
     missing = [name for name in names if name not in given]
-    if columns.has_headers and not missing:
+    if members.has_headers and not missing:
         if repeated := [name for name in names if given.count(name) > 1]:
             raise ValueError(
                 f"predictions repeats the names {show(repeated)}. Keep one of each."
             )
-        return np.array([given.index(name) for name in names])
+        return [given.index(name) for name in names]
     if are_names(given) and are_names(pool_names):
         raise ValueError(
             f"predictions lacks the chosen members {show(missing)}. It has "
@@ -75,8 +113,13 @@ def as_unlabelled_matrix(
             )
         labels = check_labels(table, known)
         known = np.unique(labels) if known is None else known
-        codes = encode_known(labels, known, "predictions", "the selection")
-        return PredictionMatrix(y, known, rule, codes.T, None, mask)
+        codes = encode(labels, known)
+        if codes.min() < 0:
+            labels = respelled(labels, known)
+            codes = encode_known(labels, known, "predictions", "the selection")
+        return PredictionMatrix(
+            y, known, rule, codes.astype(code_dtype(len(known))).T, None, mask
+        )
 
     proba, is_rounded = check_probabilities(table)
     n_classes = 2 if table.values.ndim == 2 else proba.shape[1]
