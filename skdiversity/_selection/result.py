@@ -14,7 +14,7 @@ from .._tables.table import position_names
 from .._tables.validation import check_classes
 from .._utils.checks import warn
 from .._utils.typing import Array, Values
-from .tolerance import ToleranceResult
+from .tolerance import Verdict
 
 _PRINTED_MEMBERS = 20
 
@@ -49,7 +49,7 @@ class Selection:
     gap : float or None
         For an exact method, how far the optimum could be: in margin for
         ``search="exact"``, in members for :func:`matrix_cover`.
-    tolerance : ToleranceResult or None
+    tolerance : ToleranceResult, list of ToleranceResult or None
         If a :class:`Tolerance` chose the size, the evidence for it.
     rule : object or None
         The rule that ``voting`` names, with any parameters that were fitted.
@@ -85,7 +85,7 @@ class Selection:
     pool_weights: Array
     optimal: bool | None = None
     gap: float | None = None
-    tolerance: ToleranceResult | None = None
+    tolerance: Verdict | None = None
     rule: VoteRule | None = None
     pool_names: list[str] | None = None
     classes: Array | None = None

@@ -15,16 +15,17 @@ from .._tables.table import Table
 from .._tables.validation import guess_task
 from .._utils.checks import draw_seed
 from .._utils.docs import shared_docs
-from .._utils.typing import Array, RandomState
+from .._utils.typing import Array, Folds, RandomState
 from ..criteria._registry import CriterionLike, scores_numbers, tasks_of
 from ..search import Search
 from .abstention import looks_like_abstention
-from .judge import Judge, divide_rows
+from .apportion import apportion_rows
+from .judge import Judge
 from .metric_checks import naming_unscorable, warn_of_harmful_weights
 from .plan import Plan, WeightsLike, make_plan
 from .result import Selection, describe_path
 from .sizing import Problem, Sized
-from .tolerance import JudgedOn, Tolerance
+from .tolerance import ToleranceLike
 from .weights import selection_weights
 
 
@@ -82,7 +83,7 @@ def select_members(
     predictions: TableLike,
     *,
     criterion: CriterionLike = "brier",
-    n_estimators: int | float | str | Tolerance = "auto",
+    n_estimators: int | float | str | ToleranceLike = "auto",
     search: str | Search = "forward",
     replace: bool = False,
     voting: str = "auto",
@@ -92,6 +93,8 @@ def select_members(
     abstains: bool | str = "auto",
     sample_weight: ArrayLike | None = None,
     id_column: str | None = None,
+    cv: Folds | None = None,
+    groups: ArrayLike | None = None,
     random_state: RandomState = None,
 ) -> Selection:
     """Choose members from their predictions, without the models.
@@ -119,6 +122,7 @@ def select_members(
         The column that identifies the rows, in the table or in each member's frame.
         Members are joined by it, and so is ``y_true`` if it is a frame of the id and
         the target, or a series indexed by id. The result joins new tables by it too.
+    $table_folds
     random_state : int, RandomState or None, default=None
         Seeds ``criterion="random"``, and the half of the rows that a
         :class:`Tolerance` sets aside to judge sizes.
@@ -145,6 +149,7 @@ def select_members(
         classes=classes,
         mask=mask,
         sample_weight=sample_weight,
+        groups=groups,
     )
     votes, task = given.votes, given.votes.task
     plan = make_plan(criterion, n_estimators, search, replace, voting, weights, task)
@@ -155,19 +160,11 @@ def select_members(
     votes = _voting(votes, plan.rule(lacks_proba), _abstains(abstains, votes))
     if y_true is None:
         votes = label_by_pool_vote(votes, plan)
-    seed, judge = draw_seed(random_state), None
-    if plan.tolerance is not None:
-        plan.tolerance.check_task(votes.classes)
-        selecting, judging = divide_rows(
-            votes, None, 0 if random_state is None else seed
-        )
-        held, votes = votes.take(judging), votes.take(selecting)
-        whole = changed(held, rule=plan.for_whole_pool().rule(lacks_proba))
-        own = "uniform" if isinstance(plan.weights, str) else plan.weights
-        origin: JudgedOn = "oob" if votes.masked else "holdout"
-        judge = Judge(
-            held, whole, selection_weights(own, votes), origin, held.sample_weight
-        )
+    seed = draw_seed(random_state)
+    split_seed = 0 if random_state is None else seed
+    votes, plan, judge = apportion_rows(
+        votes, plan, given.stored_cv(cv), given.stored_groups, split_seed, lacks_proba
+    )
     found = select(votes, plan, seed, judge)
     return changed(
         found,
@@ -188,9 +185,9 @@ def _abstains(option: bool | str, votes: PredictionMatrix) -> bool:
         raise ValueError(f"abstains must be True, False or 'auto', but is {option!r}.")
     if votes.stored_mask is None:
         return False
-    return (
-        looks_like_abstention(votes.stored_mask.T) if option == "auto" else bool(option)
-    )
+    if option == "auto":
+        return looks_like_abstention(votes.stored_mask.T)
+    return bool(option)
 
 
 def _infer_task(

@@ -1,17 +1,18 @@
 """Read a table with its target, ready to choose members from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.model_selection import PredefinedSplit
 
 from .._predictions.labels import as_label_array
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import HARD
 from .._predictions.tasks import CLASSIFICATION, Task
 from .._utils.checks import check_weights
-from .._utils.typing import Array
+from .._utils.typing import Array, Folds
 from . import experiments
 from .frames import find_blanks
 from .ids import Join, as_source, one_column, take
@@ -28,10 +29,40 @@ class Labelled:
     votes: PredictionMatrix
     """Under the soft vote if there are probabilities, else the hard one or the mean."""
     schema: Schema
-    rows: Array
-    """The position of each row among the `n_given` of the target."""
     n_given: int
-    groups: Array | None
+    """The number of rows of the target."""
+    positions: Array
+    """Where each stored row is among those. `votes` may skip some stored rows."""
+    stored_groups: Array | None
+
+    @property
+    def rows(self) -> Array:
+        """The position in the target of each row of `votes`."""
+        return self.positions[self.votes.stored_rows]
+
+    @property
+    def groups(self) -> Array | None:
+        """The group of each row of `votes`."""
+        groups = self.stored_groups
+        return None if groups is None else groups[self.votes.stored_rows]
+
+    def stored_cv(self, cv: Folds | None) -> Folds | None:
+        """Renumber splits that list rows of the target. A splitter needs no change."""
+        splits = cv.split() if isinstance(cv, PredefinedSplit) else cv
+        is_whole = len(self.positions) == self.n_given
+        if is_whole or isinstance(splits, str) or not isinstance(splits, Iterable):
+            return cv
+        return [(self._stored(train), self._stored(test)) for train, test in splits]
+
+    def _stored(self, rows: ArrayLike) -> Array:
+        marked = np.zeros(self.n_given, bool)
+        try:
+            marked[np.asarray(rows, None if np.size(rows) else np.intp)] = True
+        except IndexError as error:
+            raise ValueError(
+                f"cv must list positions among the {self.n_given} rows: {error}"
+            ) from error
+        return np.flatnonzero(marked[self.positions])
 
 
 def read_labelled(
@@ -77,19 +108,14 @@ def read_labelled(
         if not experiments.warn_of_class_order(table, votes):
             experiments.warn_of_no_skill(votes)
 
-    rows = votes.stored_rows
-    if group_of is not None and find_blanks(group_of := group_of[rows]).any():
-        row = table.show_row(rows[find_blanks(group_of).argmax()])
-        raise ValueError(f"groups is blank in {row}. Give every row a group.")
-    rows = rows if kept is None else kept[rows]
+    if group_of is not None and (blank := find_blanks(group_of)).any():
+        row = table.show_row(int(blank.argmax()))
+        raise ValueError(f"groups has missing values, first in {row}. Fill them in.")
+    schema = Schema(table.names, votes.classes, table.headers, id_column)
     filled = join.order_of(join.first)
-    return Labelled(
-        votes,
-        Schema(table.names, votes.classes, table.headers, id_column),
-        rows if filled is None else filled[rows],
-        n_rows if filled is None else len(join.first.data),
-        group_of,
-    )
+    n_given = n_rows if filled is None else len(join.first.data)
+    positions = take(take(np.arange(n_given), filled), kept)
+    return Labelled(votes, schema, n_given, positions, group_of)
 
 
 def _per_row(
@@ -101,12 +127,12 @@ def _per_row(
     source = as_source(name, given, id_column)
     values = as_label_array(one_column(source))
     values = take(values, join.order_of(source)) if values.ndim else values
-    if values.shape != (n_rows,):
+    if values.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"{name} has shape {values.shape}, but there are {n_rows} rows. Pass one "
             "value per row."
         )
-    return values
+    return values.ravel()
 
 
 def _rows_to_keep(table: Table, y: Array | None) -> Array | None:

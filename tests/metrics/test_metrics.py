@@ -226,7 +226,7 @@ def test_a_masked_report_reads_only_usable_entries_and_estimates_the_whole():
         ([0, 1], [0, 1], {}, r"shape \(n_samples, n_members\)"),
         ([0.5, 1.2], [[0], [1]], {}, "regression target"),
         ([0, 1, 2], [[0.2], [0.9], [0.5]], {}, "continuous"),
-        (["Yes", "No"], [["yes"], ["No"]], {}, r"\['No', 'Yes'\].*\['No', 'yes'\]"),
+        (["Yes", "No"], [["Y"], ["N"]], {}, r"\['No', 'Yes'\].*\['N', 'Y'\]"),
         (["0", "1"], [[0], [1]], {}, r"\['0', '1'\].*\[0, 1\]"),
         ([1, 2, 3], [[0], [1], [2]], {}, "positions in its classes_"),
         ([0, None], [[0], [1]], {}, "missing labels"),
