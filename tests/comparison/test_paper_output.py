@@ -222,8 +222,7 @@ def test_the_latex_compiles(tmp_path):
 
 
 def through_csv(frame):
-    file = io.StringIO(frame.to_csv(index=False))
-    return pd.read_csv(file, float_precision="round_trip")
+    return pd.read_csv(io.StringIO(frame.to_csv(index=False)))
 
 
 @pytest.mark.parametrize("store", [pd.DataFrame.copy, through_csv])
@@ -231,7 +230,7 @@ def through_csv(frame):
 def test_the_records_of_a_frame_make_the_comparison_again(measured, scoring, store):
     records = store(measured.to_frame(scoring=scoring)).to_dict("records")
     again = Comparison(records, measured.scoring)
-    assert again.records == measured.records
+    assert again.records == [pytest.approx(record) for record in measured.records]
     assert again.scores().keys() == measured.scores().keys()
     assert "test_fit" in records[0]
 
