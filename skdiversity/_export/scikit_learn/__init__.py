@@ -9,9 +9,10 @@ from ..._utils.checks import warn
 from ..._utils.typing import Data, Model
 from .check import check_exportable, check_same_answers, invent_rows, rows_for_checking
 from .containers import after
+from .shrunk import small_to_sklearn
 from .votes import plain_vote
 
-__all__ = ["export", "rows_for_checking"]
+__all__ = ["export", "rows_for_checking", "small_to_sklearn"]
 
 
 def export(fitted: FittedEnsemble, X: Data = None) -> Model:

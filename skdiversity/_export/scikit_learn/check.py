@@ -1,7 +1,7 @@
 """Refuse what has no exact export, and compare an export with its model."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -10,7 +10,7 @@ from ..._pool.members.adapters import Member
 from ..._pool.members.ensemble import FittedEnsemble
 from ..._pool.members.inputs import count_rows, take_rows
 from ..._pool.members.predict import Poll
-from ..._predictions.rules import RefinedVote
+from ..._predictions.rules import ProductVote
 from ..._utils.fingerprint import referenced_code
 from ..._utils.typing import Array, Data, Model
 
@@ -21,7 +21,7 @@ _SINGLE_PRECISION = 1e-6
 
 def check_exportable(fitted: FittedEnsemble) -> None:
     """Refuse a rule or a member that plain scikit-learn cannot hold."""
-    if not (fitted.rule.is_linear or isinstance(fitted.rule, RefinedVote)):
+    if isinstance(fitted.rule, ProductVote):
         raise _no_export(
             "scikit-learn has no product rule", "Use voting='soft' or 'hard'"
         )
@@ -74,7 +74,7 @@ def invent_rows(fitted: FittedEnsemble) -> Data:
     for rows in spread, random.integers(2, size=shape):
         # Members that read texts or categories refuse numbers in ways of their own.
         with suppress(Exception), quietly():
-            X = _with_names(rows, names)
+            X = with_names(rows, names)
             fitted.vote(Poll(X))
             return X
     return None
@@ -124,7 +124,8 @@ def _how_much_is_known(declared: tuple[int, list[str]]) -> tuple[int, int]:
     return declared[0], len(declared[1])
 
 
-def _with_names(rows: Array, names: list[str]) -> Data:
+def with_names(rows: Array, names: Sequence[str]) -> Data:
+    """Return the rows as a data frame, if there are names and pandas is installed."""
     if names:
         with suppress(ImportError):
             from pandas import DataFrame

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
+from scipy.special import expit, logit
 from sklearn import ensemble
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import LabelEncoder
@@ -13,6 +16,7 @@ from sklearn.utils import Bunch
 
 from ..._pool.members.adapters import Member
 from ..._pool.members.inputs import Route
+from ..._trees.links import Link
 from ..._utils.typing import Array, Model, Params
 
 _EXTRA_TREES = ExtraTreeClassifier, ExtraTreeRegressor
@@ -117,8 +121,21 @@ def stacking(name: str, trees: Model, final: Model) -> Model:
         [(name, trees)], final_estimator=LogisticRegression(), cv="prefit"
     ).set_output(transform="default")
     stack.fit(np.zeros((len(labels), trees.n_features_in_)), labels)
-    stack.final_estimator_ = final
+    stack.final_estimator_, stack.cv = final, None  # A clone's forest is not fitted.
     return stack
+
+
+def through_link(trees: Model, link: Link) -> Model:
+    """Return a regressor whose predictions are the scores of `trees` under a link."""
+    if link == "identity":
+        return trees
+    forward, back = {"log": (np.log, np.exp), "logit": (logit, expit)}[link]
+    model = TransformedTargetRegressor(
+        DummyRegressor(), func=forward, inverse_func=back
+    )
+    model.fit([[0]], [0.5])  # Only fitting gives it its transformer.
+    model.regressor = model.regressor_ = trees
+    return model
 
 
 def _new(classifier: type, regressor: type, classes: Array, **params: int) -> Model:

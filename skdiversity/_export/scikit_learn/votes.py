@@ -6,10 +6,11 @@ import numpy as np
 
 from ..._pool.members.adapters import Member
 from ..._pool.members.ensemble import FittedEnsemble
-from ..._pool.members.structure import SHRUNK_TREES, TIE_BREAKER
-from ..._predictions.rules import HARD, SOFT, RefinedVote, VoteRule
+from ..._pool.members.structure import TIE_BREAKER
+from ..._predictions.rules import HARD, SOFT, LinkedMean, RefinedVote, VoteRule
 from ..._utils.typing import Data, Model
 from . import containers, ties, voters
+from .shrunk import shrunk_classifier, shrunk_regressor
 
 
 def plain_vote(fitted: FittedEnsemble, rows: Data) -> Model:
@@ -17,7 +18,11 @@ def plain_vote(fitted: FittedEnsemble, rows: Data) -> Model:
     rule, weights, classes = fitted.rule, fitted.weights, fitted.members[0].classes
     members = list(map(_copy, fitted.members))  # Leaves and labels are edited below.
     if isinstance(rule, RefinedVote):
-        return _refined_forest(members, rule.scale)
+        trees = [member.estimator for member in members]
+        return shrunk_classifier(trees, classes, rule.scale, members[0].route)
+    if isinstance(rule, LinkedMean):
+        trees = [member.estimator for member in members]
+        return shrunk_regressor(trees, rule.link, members[0].route)
     breaks_ties = False
     if len(classes) and all(member.is_tree for member in members):
         if rule == HARD:
@@ -29,8 +34,8 @@ def plain_vote(fitted: FittedEnsemble, rows: Data) -> Model:
 
     if np.ptp(weights) == 0 and not breaks_ties and _read_alike(members):
         if all(map(_fits_a_forest, members)):
-            trees = containers.forest([m.estimator for m in members], classes)
-            return containers.declare_inputs(trees, members[0].route)
+            forest = containers.forest([m.estimator for m in members], classes)
+            return containers.declare_inputs(forest, members[0].route)
         if all(_fits_bagging(member, rule, rows) for member in members):
             return containers.bagging(members, classes)
 
@@ -45,22 +50,6 @@ def plain_vote(fitted: FittedEnsemble, rows: Data) -> Model:
 def _copy(member: Member) -> Member:
     estimator, route = copy.deepcopy((member.estimator, member.route))
     return member.changed(estimator=estimator, route=route)
-
-
-def _refined_forest(members: list[Member], scale: float) -> Model:
-    """Return a stack whose last step turns the forest's mean leaf into a softmax."""
-    classes, route = members[0].classes, members[0].route
-    trees = containers.forest([member.estimator for member in members], classes)
-    if len(classes) == 1:
-        return containers.declare_inputs(trees, route)
-    coef = scale * np.eye(len(classes))
-    intercept = -ties.lean(len(classes)) * np.arange(len(classes))
-    if len(classes) == 2:  # A stack passes on only the second share, p, and not 1 - p.
-        coef, intercept = coef[:, 1:] - coef[:, :1], intercept + coef[:, 0]
-    final = containers.softmax(coef, intercept)
-    stack = containers.stacking(SHRUNK_TREES, trees, final)
-    containers.declare_inputs(trees, route)
-    return containers.declare_inputs(stack, route)
 
 
 def _harden_leaves(trees: list[Member]) -> None:
