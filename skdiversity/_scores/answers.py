@@ -56,6 +56,15 @@ class Answers:
     def __len__(self) -> int:
         return len(self.decisions)
 
+    def probabilities(self) -> Array:
+        """Return the shares, unless they only stand in for probabilities."""
+        if not self.has_proba:
+            raise ValueError(
+                "The scoring needs probabilities, but one of the models has no "
+                "predict_proba. Use a scoring of labels, such as 'accuracy'."
+            )
+        return self.shares
+
     def take(self, rows: Rows) -> Self:
         """Return the answers on some rows."""
         margins = None if self.margins is None else self.margins[rows]

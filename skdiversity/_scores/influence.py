@@ -58,7 +58,7 @@ class BrierLoss(MeanLoss):
     """The squared error of the class shares, halved for two classes."""
 
     def losses(self, answers: Answers) -> Array:
-        shares = _probabilities(answers).astype(np.float64)
+        shares = answers.probabilities().astype(np.float64)
         true_share = shares[self.rows.y, np.arange(len(self.rows))]
         return ((shares**2).sum(axis=0) - 2 * true_share + 1) * self._scale
 
@@ -85,7 +85,7 @@ class LogLoss(MeanLoss):
         return float(max(under_any_label.max(), np.log1p(len(self.rows))))
 
     def _surprise(self, answers: Answers) -> Array:
-        shares = _probabilities(answers).copy()
+        shares = answers.probabilities().copy()
         if len(shares) == 2:  # scikit-learn reads the greater label's share alone.
             lesser, greater = np.argsort(self.rows.classes)
             shares[lesser] = 1 - shares[greater]
@@ -95,15 +95,6 @@ class LogLoss(MeanLoss):
 def _floor(answers: Answers) -> float:
     """Return what scikit-learn puts for a probability of zero, in this precision."""
     return float(np.finfo(answers.shares.dtype).eps)
-
-
-def _probabilities(answers: Answers) -> Array:
-    if not answers.has_proba:
-        raise ValueError(
-            "The scoring needs probabilities, but one of the models has no "
-            "predict_proba. Use a scoring of labels, such as 'accuracy'."
-        )
-    return answers.shares
 
 
 class SquaredError(MeanLoss):
@@ -192,7 +183,7 @@ class AreaUnderCurve(Influence):
         """Return the AUC of each row, were it inside the class and were it outside."""
         ranking = answers.margins
         if ranking is None or not self._reads_margins:
-            ranking = _probabilities(answers)[code]
+            ranking = answers.probabilities()[code]
         level = np.unique(ranking, return_inverse=True)[1]
 
         def share_below(shares: Array) -> Array:

@@ -35,7 +35,12 @@ class Jackknife(Influence):
         self._telling_rows: dict[int, int] = {}
 
     def score(self, answers: Answers) -> float:
-        return self._call(self._all, self.rows.y, answers, self.rows.sample_weight)
+        try:
+            return self._call(self._all, self.rows.y, answers, self.rows.sample_weight)
+        except AttributeError as error:
+            if "predict_proba" in str(error):
+                answers.probabilities()  # It explains better.
+            raise
 
     def effects(self, answers: Answers) -> Array:
         y, weight = self.rows.y, self.rows.sample_weight

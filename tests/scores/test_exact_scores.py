@@ -59,8 +59,9 @@ def test_margins_rank_but_are_no_probabilities():
     assert paired.reference_score == get_scorer("average_precision")(model, X, Y)
     gain = paired.difference(GaussianNB().fit(X, Y).predict_proba(X).T, 0.9)
     assert -1 < gain.low < gain.estimate < gain.high < 1
-    with pytest.raises(ValueError, match="no predict_proba"):
-        paired_with(model, "neg_log_loss", X)
+    for scoring in "neg_log_loss", confident_hits:
+        with pytest.raises(ValueError, match="no predict_proba"):
+            paired_with(model, scoring, X)
 
 
 def first_column(X):
