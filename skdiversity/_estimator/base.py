@@ -14,6 +14,7 @@ from sklearn.utils import Bunch, Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._export import NativeExports, as_small_model
 from .._export.scikit_learn import export, rows_for_checking
 from .._pool.honest.collect import PoolSettings
 from .._pool.honest.predicted import PoolPredictions
@@ -31,6 +32,7 @@ from .._selection.plan import Plan, make_plan
 from .._selection.renumber import padded_report, renumbered
 from .._selection.result import Selection
 from .._selection.tolerance import results_in
+from .._trees.small_model import SmallModel
 from .._utils.checks import check_option, draw_seed, is_count, show
 from .._utils.parameters import Parameterized
 from .._utils.typing import Array, Data, Model, Params
@@ -69,7 +71,7 @@ _PRIVATE_STATE = {
 }
 
 
-class BasePruner(Parameterized, ABC):
+class BasePruner(NativeExports, Parameterized, ABC):
     """Fits, stores and exports a pruned pool. Subclasses add their kind of target."""
 
     _task: ClassVar[Task]
@@ -290,6 +292,7 @@ class BasePruner(Parameterized, ABC):
         -------
         estimator
             A forest, bagging, voting or stacking ensemble, in a pipeline if needed.
+            A shrunk regressor with a link is a ``TransformedTargetRegressor``.
 
         Raises
         ------
@@ -404,6 +407,10 @@ class BasePruner(Parameterized, ABC):
             route=partial(route, self),
             on_error=self.on_error,
         )
+
+    def _small_model(self) -> SmallModel:
+        check_is_fitted(self)
+        return as_small_model(self._ensemble)
 
     def _poll(self, X: Data) -> Poll:
         return Poll(self._check_input(X), self.n_jobs)
