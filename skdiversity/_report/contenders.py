@@ -1,9 +1,8 @@
-"""A pruned model and its parent, ready to be scored on the same rows."""
+"""Find a small model and its parent in the user's arguments."""
 
 import copy
 import warnings
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,51 +11,21 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from .._estimator.base import BasePruner
+from .._pool.leaks.evidence import training_evidence
+from .._pool.members.copies import comes_from
 from .._pool.members.ensemble import FittedEnsemble, whole_ensemble
-from .._pool.members.inputs import check_lengths, take_rows
+from .._pool.members.inputs import Dataset
 from .._pool.members.predict import Poll
-from .._pool.members.structure import declared_task, is_fitted, is_kept, is_list, unwrap
+from .._pool.members.structure import is_fitted, is_kept, is_list, unwrap
 from .._pool.members.unpack import unpack
-from .._predictions.tasks import NO_CLASSES, task_of
-from .._scores.answers import Answers
-from .._scores.rows import ScoredRows
+from .._predictions.tasks import NO_CLASSES, REGRESSION, Task, task_of
 from .._selection.plan import make_plan
-from .._selection.tolerance import Tolerance
-from .._utils.checks import check_weights, show
+from .._selection.tolerance import Tolerance, Tolerances
+from .._utils.checks import show
 from .._utils.typing import Array, Data, Model
 from ..exceptions import LeakageWarning
-
-
-@dataclass(eq=False)
-class Contender:
-    """A fitted model behind the transformers that feed it."""
-
-    model: Model
-    steps: list[Model]
-
-    @property
-    def classes(self) -> Array:
-        """The model's labels; empty for regression."""
-        return np.asarray(getattr(self.model, "classes_", NO_CLASSES))
-
-    @property
-    def has_proba(self) -> bool:
-        """Whether the model gives probabilities."""
-        return hasattr(self.model, "predict_proba")
-
-    def transform(self, X: Data) -> Data:
-        """Return X as the model takes it."""
-        for step in self.steps:
-            X = step.transform(X)
-        return X
-
-    def predict(self, X: Data) -> Array:
-        """Return labels or numbers."""
-        return np.ravel(self.model.predict(self.transform(X)))
-
-    def answers(self, X: Data, classes: Array) -> Answers:
-        """Return all that a scorer may ask about some rows."""
-        return Answers.of_model(self.model, self.transform(X), classes)
+from .base import Contender
+from .native import kind_of_contender
 
 
 @dataclass(eq=False)
@@ -83,6 +52,29 @@ class _VotingLabels(_VotingNumbers):
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
 
+def is_ours(model: Model) -> bool:
+    """Tell whether a model is one of the estimators that prune or shrink."""
+    return comes_from(model, "skdiversity") and hasattr(type(model), "has_seen")
+
+
+def as_contender(model: Model, name: str) -> Contender:
+    """Check that an argument is a fitted model, and take off its pipeline or search."""
+    inner = unwrap(model)
+    kind = kind_of_contender(inner.core)
+    if kind is not Contender:
+        return kind(inner.core, inner.steps)
+    if isinstance(model, type) or not hasattr(inner.core, "predict"):
+        raise TypeError(
+            f"{name} must be a fitted model with a predict method, a booster or a "
+            f"loaded ONNX model, not {model!r:.80}."
+        )
+    if not is_fitted(inner.core):
+        raise NotFittedError(
+            f"{name} is not fitted. Fit it on the training rows first."
+        )
+    return Contender(inner.core, inner.steps, model)
+
+
 def find_pruned(model: Model) -> Contender:
     """Find the fitted pruning estimator in a pipeline or a search."""
     inner = unwrap(model)
@@ -93,18 +85,23 @@ def find_pruned(model: Model) -> Contender:
             f"{type(inner.core).__name__}."
         )
     check_is_fitted(inner.core)
-    return Contender(inner.core, inner.steps)
+    return Contender(inner.core, inner.steps, model)
 
 
-def tolerance_of(pruner: Model) -> Tolerance | None:
-    """Return the tolerance that sets a pruning estimator's size, if one does."""
-    sizes = pruner.max_nodes, pruner.n_estimators
-    return next((size for size in sizes if isinstance(size, Tolerance)), None)
+def tolerances_of(model: Model) -> list[Tolerance]:
+    """Return the tolerances that set the size of one of our estimators."""
+    if not is_ours(model):
+        return []
+    options = model.get_params(deep=False)
+    for name in "max_nodes", "n_estimators":
+        if given := Tolerances.given_as(name, options.get(name)):
+            return list(given.each)
+    return []
 
 
-def keeps_pool(pruner: Model, y: ArrayLike) -> bool:
+def keeps_pool(pruner: Model) -> bool:
     """Tell whether a pruning estimator still has the fitted pool that it was given."""
-    return bool(pruner.can_predict_pool(y)) and is_kept(pruner.pool, pruner.prefit)
+    return bool(pruner.can_predict_pool(None)) and is_kept(pruner.pool, pruner.prefit)
 
 
 def whole_pool(pruned: Contender) -> FittedEnsemble:
@@ -115,69 +112,90 @@ def whole_pool(pruned: Contender) -> FittedEnsemble:
     return whole_ensemble(pool, pool.rule(make_plan(task=task)))
 
 
-def find_parent(pruned: Contender, y: ArrayLike, baseline: Model) -> Contender | None:
-    """Return the baseline, or else the pool if it was given fitted."""
-    pruner = pruned.model
+def find_parent(pruned: Contender, baseline: Model) -> Contender | None:
+    """Return the baseline, or else the parent that the model was given fitted."""
+    model, steps = pruned.model, pruned.steps
     if baseline is not None:
-        _check_baseline(baseline, pruned.classes)
-        return Contender(baseline, [])
-    if not keeps_pool(pruner, y):
-        return None
-    if not (is_list(pruner.pool) or pruner.failed_members_):
-        return Contender(pruner.pool, pruned.steps)
-    voting = _VotingLabels if is_classifier(pruner) else _VotingNumbers
-    return Contender(voting(whole_pool(pruned)), pruned.steps)
-
-
-def _check_baseline(baseline: Model, classes: Array) -> None:
-    if isinstance(baseline, type) or not hasattr(baseline, "predict"):
+        return as_contender(baseline, "baseline")
+    if not is_ours(model):
         raise TypeError(
-            f"baseline must be a fitted model with a predict method, not {baseline!r}."
+            "Only a pruning or shrinking estimator knows its parent, not "
+            f"{pruned.name}. Pass the fitted model to compare with as baseline."
         )
-    if not is_fitted(baseline):
-        raise NotFittedError(
-            "baseline is not fitted. Fit it on the training rows first."
-        )
-    task, declared = task_of(classes), declared_task(baseline)
-    if declared is not None and declared != task:
+    if not isinstance(model, BasePruner):
+        parent = model.estimator
+        if model.prefit is False or not is_fitted(parent):
+            return None
+    elif not keeps_pool(model):
+        return None
+    elif is_list(parent := model.pool) or model.failed_members_:
+        voting = _VotingLabels if is_classifier(model) else _VotingNumbers
+        return Contender(voting(whole_pool(pruned)), steps)
+    found = as_contender(parent, "The parent")
+    return type(found)(found.model, steps + found.steps, None if steps else found.given)
+
+
+def shared_classes(
+    pruned: Contender, parent: Contender | None, X: Data, y: ArrayLike | None
+) -> Array:
+    """Return the labels of both models, or none for regression."""
+    if parent is None:
+        return pruned.classes
+    task, other = pruned.task(), parent.task()
+    if task and other and task != other:
         raise ValueError(
-            f"baseline is a {declared.estimator_type}, but the model is a "
+            f"baseline is a {other.estimator_type}, but the model is a "
             f"{task.estimator_type}. Pass a baseline of the same kind."
         )
-    if others := set(getattr(baseline, "classes_", ())) - set(classes):
+    if (task := task or other or REGRESSION) == REGRESSION:
+        return NO_CLASSES
+    if len(classes := pruned.classes if len(pruned.classes) else parent.classes):
+        if others := set(parent.classes) - set(classes):
+            raise ValueError(
+                f"baseline predicts the labels {show(others)}, but the model has "
+                f"{show(classes)}. Fit both on the same labels."
+            )
+        return classes
+    (own, count), (others_, other_count) = (
+        m.guess_classes(X) for m in (pruned, parent)
+    )
+    seen = {*own.tolist(), *others_.tolist()}
+    if y is not None:
+        seen |= set(task.clean(y).tolist())
+    count = count or other_count or len(seen)
+    if len(seen) != count and not seen <= set(range(count)):
         raise ValueError(
-            f"baseline predicts the labels {show(others)}, but the model has "
-            f"{show(classes)}. Fit both on the same labels."
+            f"Neither model tells its {count} labels, and these rows show "
+            f"{show(seen)}. Pass a y with every class, or with each label's position."
         )
+    return np.array(sorted(seen)) if len(seen) == count else np.arange(count)
 
 
-def rows_to_score(
-    classes: Array, X: Data, y: ArrayLike, sample_weight: ArrayLike | None
-) -> ScoredRows:
-    """Check and encode the targets and weights of some test rows."""
-    task = task_of(classes)
-    targets = task.clean(y, "y", classes)
-    check_lengths(X, targets)
-    weight = None
-    if sample_weight is not None:
-        weight = check_weights(sample_weight, "sample_weight", len(targets), "row")
-    codes = task.encode(targets, classes, "y", "the model")
-    return ScoredRows(codes, classes, weight, features=partial(take_rows, X))
-
-
-def why_not_fresh(pruned: Contender, X: Data, y: ArrayLike) -> str | None:
-    """Say how these rows had a part in making the model, if they seem to have had."""
-    pruner, X = copy.copy(pruned.model), pruned.transform(X)
-    if pruner.has_seen(X):
-        return "these rows include ones that fit got"
-    if not keeps_pool(pruner, y):
+def why_not_fresh(
+    pruned: Contender, parent: Contender | None, X: Data, y: Array | None, task: Task
+) -> str | None:
+    """Say how these rows had a part in making either model, if they seem to have."""
+    for one in filter(None, [pruned, parent]):
+        if is_ours(one.model) and one.model.has_seen(one.transform(X)):
+            return "these rows include ones that fit got"
+    if y is None:
         return None
+    if isinstance(pruned.model, BasePruner) and keeps_pool(pruned.model):
+        seen = _pool_has_seen(pruned.model, pruned.transform(X), y)
+        return "the pool seems to have been trained on these rows" if seen else None
+    if parent and training_evidence(
+        parent.model, Dataset(task, parent.transform(X), y)
+    ):
+        return "the parent seems to have been trained on these rows"
+    return None
+
+
+def _pool_has_seen(pruner: Model, X: Data, y: Array) -> bool:
+    pruner = copy.copy(pruner)
     pruner.cv = "auto"  # The setting under which training rows are recognised.
     with warnings.catch_warnings():
         warnings.simplefilter("error", LeakageWarning)
         try:
-            if pruner.pool_predictions(X, y).mask is None:
-                return None
+            return pruner.pool_predictions(X, y).mask is not None
         except LeakageWarning:
-            pass
-    return "the pool seems to have been trained on these rows"
+            return True

@@ -1,12 +1,26 @@
 """The result of `pruning_report`, and how it prints."""
 
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
-from math import floor, isfinite, log10
-from typing import NamedTuple
+from itertools import chain, repeat, zip_longest
+from typing import NamedTuple, TypeAlias
+
+from .._utils.typing import Params, Values
+from .cells import cost_cells, score_cells, text, writer
+
+Entry: TypeAlias = Values
+"""A figure, a user's label or None."""
+Table = dict[str, list[Entry]]
+Lines = list[list[str]]
 
 _WIDTH = 88
+_MOST_LINES = 10
+_AGREEMENT = {
+    "same_decision": "rows with the same decision",
+    "mean_change": "mean change of a prediction",
+    "largest_change": "largest change of a prediction",
+}
 
 
 class ReportRow(NamedTuple):
@@ -21,17 +35,19 @@ class ReportRow(NamedTuple):
 
 
 class PruningReport(Mapping[str, ReportRow]):
-    """A parent and its pruned model side by side, from :func:`pruning_report`.
+    """A parent and its small model side by side, from :func:`pruning_report`.
 
-    It prints as a table. It also maps the name of each score, and "members", "nodes",
+    It prints as tables. It also maps the name of each score, and "members", "nodes",
     "bytes", "row_seconds" and "batch_seconds", to a named tuple of ``parent``,
     ``pruned``, ``difference``, ``low`` and ``high``. The last three are for scores:
-    the pruned model's less the parent's, and the ends of its interval.
+    the pruned model's less the parent's, and the ends of its interval. The
+    attributes hold the rest. Their tables are dicts of columns, ready for
+    ``pandas.DataFrame``, and are empty where they do not apply.
 
     Parameters
     ----------
     scores, costs : mapping of str to tuple
-        The two parts of the table.
+        The figures that it maps names to.
     n_rows : int
         The number of rows scored.
     confidence : float
@@ -40,6 +56,29 @@ class PruningReport(Mapping[str, ReportRow]):
         Whether the rows seem to have had a part in making either model.
     notes : sequence of str, default=()
         What a reader should know about the figures.
+
+    Attributes
+    ----------
+    agreement : dict of str to float
+        ``same_decision``, a share of the rows, and the ``mean_change`` and
+        ``largest_change`` of a prediction. A row counts with the class that moves most.
+    decisions : dict of str to list
+        For each change from a ``parent`` decision to a ``pruned`` one: its ``rows``,
+        their ``share`` with ``low`` and ``high``, and how many of them have the
+        ``parent_right`` and the ``pruned_right``.
+    threshold : float or None
+        Where those decisions were made, if not by ``predict``.
+    means : dict of str to list
+        For each ``class``, the mean of ``parent``, ``pruned`` and ``truth``. Of two
+        classes only the second is listed.
+    largest_changes : dict of str to list
+        The five rows that move most: the position of the ``row`` in X, ``class``,
+        ``parent``, ``pruned``, ``change`` and ``truth``.
+    segments : dict of str to list
+        Worst first, each group's ``column``, ``segment``, ``rows``, ``parent``,
+        ``pruned``, ``difference``, ``low`` and ``high``.
+    segment_scoring : str or None
+        The name of the score in `segments`.
 
     Examples
     --------
@@ -64,6 +103,17 @@ class PruningReport(Mapping[str, ReportRow]):
         self.scores, self.costs = dict(scores), dict(costs)
         self.n_rows, self.confidence = n_rows, confidence
         self.optimistic, self.notes = optimistic, list(notes)
+        self.agreement: dict[str, float] = {}
+        self.decisions: Table = {}
+        self.threshold: float | None = None
+        self.means: Table = {}
+        self.largest_changes: Table = {}
+        self.segments: Table = {}
+        self.segment_scoring: str | None = None
+
+    def __setstate__(self, state: Params) -> None:
+        """Give an older report the later attributes, empty."""
+        vars(self).update(vars(PruningReport({}, {}, 0, 0.0)) | state)
 
     def __getitem__(self, key: str) -> ReportRow:
         return (self.scores | self.costs)[key]
@@ -83,34 +133,18 @@ class PruningReport(Mapping[str, ReportRow]):
         }
 
     def __repr__(self) -> str:
-        sections = self._sections()
-        columns = zip(*(line for lines in sections for line in lines), strict=True)
-        widths = [max(map(len, column)) for column in columns]
-
-        def aligned(cells: list[str]) -> str:
-            figures = map(str.rjust, cells[1:], widths[1:])
-            return "  ".join([cells[0].ljust(widths[0]), *figures]).rstrip()
-
-        tables = ["\n".join(map(aligned, lines)) for lines in sections]
+        tables = [_aligned(sections) for sections in self._tables()]
         notes = "\n".join(textwrap.fill(note, _WIDTH) for note in self.notes)
         return "\n\n".join([self._title(), *tables, notes]).rstrip()
 
     def _repr_html_(self) -> str:
-        def line(cells: list[str], tag: str) -> str:
-            sides = ["left", *["right"] * (len(cells) - 1)]
-            return "".join(
-                f'<{tag} style="text-align: {side}">{escape(cell)}</{tag}>'
-                for cell, side in zip(cells, sides, strict=True)
-            )
-
-        body = "".join(
-            f"<tr>{line(cells, 'td' if at else 'th')}</tr>"
-            for lines in self._sections()
-            for at, cells in enumerate(lines)
-        )
+        tables = "".join(map(_as_html, self._tables()))
         notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
         title = f"<p><strong>{escape(self._title())}</strong></p>"
-        return f"<div>{title}<table><tbody>{body}</tbody></table>{notes}</div>"
+        # The classes keep a notebook from setting labels such as "$5 to $9" as math.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore">{title}{tables}{notes}</div>'
+        )
 
     def _title(self) -> str:
         if self.optimistic:
@@ -119,73 +153,122 @@ class PruningReport(Mapping[str, ReportRow]):
             )
         return f"Pruning report on {self.n_rows:,} test rows"
 
-    def _sections(self) -> list[list[list[str]]]:
+    def _tables(self) -> list[list[Lines]]:
+        """Return each table's sections, which share their columns."""
         interval = f"{100 * self.confidence:g}% interval"
-        scores = [
+        tables = [
+            [self._score_lines(interval), self._cost_lines()],
+            [self._agreement_lines()],
+            [self._decision_lines(interval)],
+            [self._mean_lines()],
+            [self._change_lines()],
+            [self._segment_lines(interval)],
+        ]
+        filled = ([lines for lines in table if len(lines) > 1] for table in tables)
+        return [table for table in filled if table]
+
+    def _score_lines(self, interval: str) -> Lines:
+        lines = [
             ["score (higher is better)", "parent", "pruned", "difference", interval]
         ]
-        scores += [[name, *_score_cells(row)] for name, row in self.scores.items()]
-        costs = [["cost", "parent", "pruned", "change", ""]]
-        for name, row in self.costs.items():
-            label, write, words = _COSTS[name]
-            cells = ["-" if value is None else write(value) for value in row[:2]]
-            costs.append([label, *cells, _ratio(row, *words), ""])
-        if all(row.parent is None for row in self.scores.values()):
-            scores = [[*cells[:3], "", ""] for cells in scores]
-        return [scores, costs]
+        lines += [[text(name), *score_cells(*row)] for name, row in self.scores.items()]
+        is_alone = all(row.parent is None for row in self.scores.values())
+        return [cells[:3] for cells in lines] if is_alone else lines
+
+    def _cost_lines(self) -> Lines:
+        lines = [cost_cells(name, *row[:2]) for name, row in self.costs.items()]
+        return [["cost", "parent", "pruned", "change"], *lines]
+
+    def _agreement_lines(self) -> Lines:
+        lines = [["agreement", ""]]
+        for name, value in self.agreement.items():
+            figure = (
+                f"{value:.2%}" if name == "same_decision" else writer([value])(value)
+            )
+            lines.append([_AGREEMENT[name], figure])
+        return lines
+
+    def _decision_lines(self, interval: str) -> Lines:
+        at = "" if self.threshold is None else f" at {self.threshold:g}"
+        lines = [[f"changed decisions{at}", "rows", "share", interval]]
+        for old, new, rows, share, low, high, *right in _records(self.decisions):
+            cells = [f"{text(old)} -> {text(new)}", f"{rows:,}", f"{share:.2%}"]
+            lines.append([*cells, f"{low:.2%} to {high:.2%}"])
+            if None not in right:
+                lines[0][4:] = "now wrong", "now right"
+                lines[-1] += [f"{count:,}" for count in right]
+        return _cut(lines, "decisions")
+
+    def _mean_lines(self) -> Lines:
+        title = "mean prediction" if self.largest_changes else "share of decisions"
+        lines = [[title, "parent", "pruned", "truth"]]
+        for label, *figures in _records(self.means):
+            name = "target" if label is None else f"class {text(label)}"
+            lines.append([name, *map(writer(figures), figures)])
+        return _cut(self._with_any_truth(lines), "means")
+
+    def _change_lines(self) -> Lines:
+        lines = [["largest changes", "parent", "pruned", "change", "truth"]]
+        records = _records(self.largest_changes)
+        write = writer(figure for record in records for figure in record[2:4])
+        for row, label, old, new, change, truth in records:
+            name = f"row {row}" if label is None else f"row {row}, class {text(label)}"
+            truth = write(truth) if label is None or truth is None else text(truth)
+            lines.append([name, write(old), write(new), write(change, "+"), truth])
+        return self._with_any_truth(lines)
+
+    def _with_any_truth(self, lines: Lines) -> Lines:
+        """Drop the last column if there were no targets."""
+        has_truth = None not in self.means.get("truth", ())
+        return lines if has_truth else [cells[:-1] for cells in lines]
+
+    def _segment_lines(self, interval: str) -> Lines:
+        title = f"{text(self.segment_scoring)}, worst first"
+        lines = [[title, "rows", "parent", "pruned", "difference", interval]]
+        for column, label, rows, *figures in _records(self.segments):
+            name = "(missing)" if label is None else text(label)
+            name = name if column is None else f"{text(column)}: {name}"
+            lines.append([name, f"{rows:,}", *score_cells(*figures)])
+        return _cut(lines, "segments")
 
 
-def _score_cells(row: ReportRow) -> list[str]:
-    """Write a row with four significant digits of its larger score."""
-    size = max((abs(v) for v in row[:2] if v and isfinite(v)), default=0.5)
-    decimals = max(0, 3 - floor(log10(size * (1 - 1e-9))))
-
-    def write(value: float | None, sign: str = "") -> str:
-        if value is None or value != value:
-            return "-"
-        if not 1e-5 < size < 1e9:
-            return f"{value:{sign}.3e}"
-        return f"{value:{sign}z,.{decimals}f}"
-
-    interval = f"{write(row.low, '+')} to {write(row.high, '+')}"
-    if row.low is None or row.high is None or not isfinite(row.high - row.low):
-        interval = "-"
-    return [write(row.parent), write(row.pruned), write(row.difference, "+"), interval]
+def by_column(fields: Sequence[str], records: Sequence[Sequence[Entry]]) -> Table:
+    """Turn rows into a table."""
+    return {name: [row[at] for row in records] for at, name in enumerate(fields)}
 
 
-def _ratio(row: ReportRow, better: str, worse: str) -> str:
-    if not row.parent or not row.pruned:
-        return "-"
-    ratio = max(row.parent / row.pruned, row.pruned / row.parent)
-    if ratio < 1.05:
-        return "same" if ratio == 1 else "similar"
-    return (
-        f"{ratio:,.{int(ratio < 10)}f}x {better if row.pruned < row.parent else worse}"
+def _records(table: Table) -> list[tuple[Entry, ...]]:
+    return list(zip(*table.values(), strict=True))
+
+
+def _cut(lines: Lines, attribute: str) -> Lines:
+    if (n_more := len(lines) - 1 - _MOST_LINES) < 2:
+        return lines
+    return [*lines[: _MOST_LINES + 1], [f"{n_more:,} more in .{attribute}"]]
+
+
+def _aligned(sections: list[Lines]) -> str:
+    columns = zip_longest(*chain(*sections), fillvalue="")
+    widths = [max(map(len, column)) for column in columns]
+
+    def aligned(cells: list[str]) -> str:
+        figures = map(str.rjust, cells[1:], widths[1:])
+        return "  ".join([cells[0].ljust(widths[0]), *figures]).rstrip()
+
+    return "\n\n".join("\n".join(map(aligned, lines)) for lines in sections)
+
+
+def _as_html(sections: list[Lines]) -> str:
+    def line(cells: list[str], tag: str) -> str:
+        sides = chain(["left"], repeat("right"))
+        return "".join(
+            f'<{tag} style="text-align: {side}">{escape(cell)}</{tag}>'
+            for cell, side in zip(cells, sides, strict=False)
+        )
+
+    body = "".join(
+        f"<tr>{line(cells, 'td' if at else 'th')}</tr>"
+        for lines in sections
+        for at, cells in enumerate(lines)
     )
-
-
-def _in_units(value: float, units: Sequence[str]) -> str:
-    power = min(len(units) - 1, max(0, floor(log10(max(value, 1) * 1.0005) / 3)))
-    scaled = value / 1000**power
-    return f"{scaled:,.{int(scaled < 100)}f} {units[power]}"
-
-
-def _bytes(value: float) -> str:
-    return _in_units(value / 1000, ["kB", "MB", "GB"])
-
-
-def _seconds(value: float) -> str:
-    return (
-        f"{value * 1000:.2f} ms"
-        if value < 1e-3
-        else _in_units(value * 1000, ["ms", "s"])
-    )
-
-
-_COSTS: dict[str, tuple[str, Callable[[float], str], tuple[str, str]]] = {
-    "members": ("members", "{:,}".format, ("fewer", "more")),
-    "nodes": ("nodes", "{:,}".format, ("fewer", "more")),
-    "bytes": ("bytes, pickled", _bytes, ("smaller", "larger")),
-    "row_seconds": ("time for one row", _seconds, ("faster", "slower")),
-    "batch_seconds": ("time for the batch", _seconds, ("faster", "slower")),
-}
+    return f"<table><tbody>{body}</tbody></table>"

@@ -10,15 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer_names
 
-from .._pool.members.inputs import as_rows
+from .._estimator.base import BasePruner
+from .._pool.members.structure import unwrap
 from .._predictions.tally import tally
-from .._report.contenders import (
-    find_parent,
-    find_pruned,
-    rows_to_score,
-    tolerance_of,
-    why_not_fresh,
-)
+from .._report.contenders import is_ours, tolerances_of
+from .._report.sample import Sample
 from .._scores.paired import (
     PairedScores,
     check_confidence,
@@ -27,6 +23,7 @@ from .._scores.paired import (
     scoring_name,
 )
 from .._scores.rows import ScoredRows
+from .._selection.tolerance import results_in
 from .._utils.checks import warn
 from .._utils.typing import Array, Data, Model, Scoring
 from ._base import PredictionDisplay
@@ -108,12 +105,13 @@ class ScoreSizeDisplay(PredictionDisplay):
         confidence: float = 0.9,
         ax: Axes | None = None,
     ) -> Self:
-        """Draw a fitted pruning estimator, and other sizes of it, on test rows.
+        """Draw a fitted small model, and other sizes of it, on test rows.
 
         Parameters
         ----------
-        estimator : DiversityPruningClassifier or DiversityPruningRegressor
-            Fitted. It may end a pipeline or be the best of a search.
+        estimator : estimator
+            A fitted pruning or shrinking estimator. It may end a pipeline or be the
+            best of a search.
         X, y : array-like
             Test rows. Rows that had a part in ``fit`` are marked as optimistic.
         scoring : str or callable, default=None
@@ -121,7 +119,7 @@ class ScoreSizeDisplay(PredictionDisplay):
             :class:`~skdiversity.Tolerance`, or else accuracy or R². The tolerance is
             drawn only for its own scoring.
         baseline : estimator, default=None
-            The fitted parent. By default, the pool, if it was given fitted.
+            The fitted parent. By default, the estimator's own, if it was given fitted.
         train : tuple of (X, y), default=None
             For a shrunk model, the rows that ``fit`` got. A shrunk model holds one size
             only, so up to six others are fitted on these rows, without weights. By
@@ -139,51 +137,62 @@ class ScoreSizeDisplay(PredictionDisplay):
         display
             With the numbers, ``ax_`` and ``figure_``.
         """
-        pruned, X = find_pruned(estimator), as_rows(X)
-        model, classes = pruned.model, pruned.classes
-        tolerance = tolerance_of(model)
-        tolerated = None if tolerance is None else tolerance.scoring_for(classes)
-        scoring = _scoring(scoring, tolerated, classes, confidence)
-        rows = rows_to_score(classes, X, y, sample_weight)
-        parent = find_parent(pruned, y, baseline)
-        if parent is None:
+        if not is_ours(model := unwrap(estimator).core):
+            raise TypeError(
+                "ScoreSizeDisplay draws a pruning or shrinking estimator, "
+                f"not of {type(model).__name__}. For any model, use AgreementDisplay."
+            )
+        sample = Sample.of(estimator, baseline, X, y, sample_weight)
+        asked = [one.scoring_for(sample.classes) for one in tolerances_of(model)]
+        scoring = _scoring(scoring, next(iter(asked), None), sample.classes, confidence)
+        is_pruner = isinstance(model, BasePruner)
+        if sample.parent is None:
             warn(
                 "Only the chosen members are drawn, since the rest of the pool was not "
                 "kept. To see the parent and the intervals, pass it fitted as baseline."
+                if is_pruner
+                else "The parent was not kept. To draw it, pass it fitted as baseline."
             )
-        reference = (parent or pruned).answers(X, classes)
-        paired = PairedScores(scoring, rows, reference)
-
-        size, parent_size = model.n_estimators_, model.pool_diversity_["n_members"]
-        stages = member_stages(pruned, X, y)
-        if model.shrunk_:
-            size, parent_size = model.n_nodes_, model.pool_n_nodes_
-            stages = iter([]) if train is None else node_stages(pruned, X, train)
-        level = None if parent is None else confidence
-        own = point_of(paired, (size, pruned.answers(X, classes)), level)
+        paired = PairedScores(scoring, sample.rows, sample.answers[0])
+        parent_size = None
+        if is_shrunk := not is_pruner or model.shrunk_:
+            if is_pruner:
+                parent_size = model.pool_n_nodes_
+            elif sample.parent is not None:
+                parent_size = sample.parent.n_nodes()
+            size = model.n_nodes_
+            stages = (
+                iter([]) if train is None else node_stages(sample, train, parent_size)
+            )
+        else:
+            size, parent_size = model.n_estimators_, model.pool_diversity_["n_members"]
+            stages = member_stages(sample.pruned, sample.features())
+        level = None if sample.parent is None else confidence
+        own = point_of(paired, (size, sample.answers[-1]), level)
         others = (point_of(paired, stage, level) for stage in stages)
         display = cls._from_points(others, own, scoring, confidence)
-        display.unit = "nodes" if model.shrunk_ else "members"
-        if parent is not None:
+        display.unit = "nodes" if is_shrunk else "members"
+        if sample.parent is not None:
             display.parent_score = paired.reference_score
             display.parent_size = parent_size if baseline is None else None
-        if tolerance is not None and scoring == tolerated:
-            display.loss = tolerance.loss
-        display.caveats = [OPTIMISTIC] if why_not_fresh(pruned, X, y) else []
-        if model.shrunk_ and train is None:
+        display.caveats = [OPTIMISTIC] if sample.why_not_fresh() else []
+        if is_shrunk and train is None:
             display.caveats += ["Pass train=(X, y) to score other sizes on these rows."]
-            if display.loss is not None and model.tolerance_.kept == "shrunk trees":
-                path = model.tolerance_.path
-                display.tried = path["size"], path["estimate"]
+        if scoring in asked:
+            judged = results_in(model.tolerance_)[asked.index(scoring)]
+            display.loss = judged.loss
+            if is_shrunk and train is None and judged.kept == "shrunk trees":
+                display.tried = judged.path["size"], judged.path["estimate"]
         return display.plot(ax)
 
     @classmethod
     def _from_scene(
         cls, scene: Scene, scoring: Scoring | None = None, confidence: float = 0.9
     ) -> Self:
-        votes, found, judged = scene.votes, scene.selection, scene.selection.tolerance
-        named = (
-            judged.scoring if judged and judged.scoring in get_scorer_names() else None
+        votes, found = scene.votes, scene.selection
+        judged = results_in(found.tolerance)
+        named = next(
+            (j.scoring for j in judged if j.scoring in get_scorer_names()), None
         )
         scoring = _scoring(scoring, named, votes.classes, confidence)
         whole, voted_on = tally(votes, found.pool_weights)
@@ -207,8 +216,7 @@ class ScoreSizeDisplay(PredictionDisplay):
         display = cls._from_points(others, own, scoring, confidence)
         display.parent_score = on_all_rows.reference_score
         display.parent_size = int(np.count_nonzero(found.pool_weights))
-        if judged is not None and judged.scoring == display.scoring:
-            display.loss = judged.loss
+        display.loss = {one.scoring: one.loss for one in judged}.get(display.scoring)
         return display
 
     @classmethod

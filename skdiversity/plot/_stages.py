@@ -9,8 +9,10 @@ from sklearn.base import clone
 
 from .._pool.members.ensemble import FittedEnsemble
 from .._pool.members.predict import Poll
-from .._report.contenders import Contender, keeps_pool, whole_pool
-from .._scores.answers import Outputs
+from .._report.base import Contender
+from .._report.contenders import keeps_pool, whole_pool
+from .._report.sample import Sample
+from .._scores.answers import Answers, Outputs
 from .._scores.paired import PairedScores
 from .._trees import MIN_NODES
 from .._utils.typing import Data
@@ -41,14 +43,12 @@ def point_of(paired: PairedScores, stage: Stage, confidence: float | None) -> Po
     return Point(size, *(paired.reference_score + value for value in difference))
 
 
-def member_stages(pruned: Contender, X: Data, y: ArrayLike) -> Iterator[Stage]:
+def member_stages(pruned: Contender, X: Data) -> Iterator[Stage]:
     """Follow the path of the selection, or the chosen members if the pool is gone."""
     model, X = pruned.model, pruned.transform(X)
-    if not keeps_pool(model, y):
+    if not keeps_pool(model):
         shown = set(spread_steps(model.n_estimators_, MOST_SIZES))
-        staged = (
-            model.staged_predict_proba if pruned.has_proba else model.staged_predict
-        )
+        staged = getattr(model, "staged_predict_proba", model.staged_predict)
         for step, outputs in enumerate(staged(X)):
             if step in shown:
                 yield step + 1, np.atleast_2d(outputs.T)
@@ -65,15 +65,17 @@ def member_stages(pruned: Contender, X: Data, y: ArrayLike) -> Iterator[Stage]:
 
 
 def node_stages(
-    pruned: Contender, X: Data, train: tuple[Data, ArrayLike]
+    sample: Sample, train: tuple[Data, ArrayLike], parent_nodes: int | None
 ) -> Iterator[Stage]:
-    """Shrink the pool again, to budgets on either side of the model's own."""
+    """Shrink the parent again, to budgets on either side of the model's own."""
+    pruned = sample.pruned
     model, X_train = pruned.model, pruned.transform(train[0])
+    X = pruned.transform(sample.features())
     budgets = {int(factor * model.n_nodes_) for factor in _BUDGET_FACTORS}
     for budget in sorted(budgets):
-        if MIN_NODES <= budget <= model.pool_n_nodes_ // 2:
-            twin = clone(model).set_params(max_nodes=budget).fit(X_train, train[1])
-            yield (
-                twin.n_nodes_,
-                Contender(twin, pruned.steps).answers(X, pruned.classes),
-            )
+        if MIN_NODES <= budget <= (parent_nodes or np.inf) / 2:
+            twin = clone(model).set_params(max_nodes=budget)
+            if hasattr(twin, "max_bytes"):
+                twin.set_params(max_bytes=None)
+            twin.fit(X_train, train[1])
+            yield twin.n_nodes_, Answers.of_model(twin, X, sample.classes)

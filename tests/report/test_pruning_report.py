@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import (
     RandomForestClassifier,
@@ -11,6 +12,7 @@ from sklearn.ensemble import (
     VotingRegressor,
 )
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import accuracy_score, f1_score, get_scorer, make_scorer
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
@@ -56,8 +58,9 @@ def test_every_figure_is_the_models_own():
     nodes = np.array([tree.tree_.node_count for tree in FOREST])
     assert report["members"][:2] == (20, 5)
     assert report["nodes"][:2] == (nodes.sum(), nodes[MODEL.selected_indices_].sum())
-    sizes = [len(pickle.dumps(model)) for model in (FOREST, MODEL)]
+    sizes = [len(pickle.dumps(model)) for model in (FOREST, MODEL.to_sklearn())]
     assert report["bytes"][:2] == pytest.approx(sizes, rel=0.05)
+    assert "to_sklearn" in report.notes[-1]
     assert min(*report["row_seconds"][:2], *report["batch_seconds"][:2]) > 0
     assert pd.DataFrame(report.table()).shape == (9, 6)
     assert not report.optimistic
@@ -105,6 +108,35 @@ def test_a_baseline_is_judged_by_its_own_labels():
     assert list(pruning_report(MODEL, *TEST, baseline=SVC().fit(*TRAIN)).scores) == [
         "accuracy"
     ]
+
+
+def test_any_model_is_taken_with_a_baseline():
+    calibrated = CalibratedClassifierCV(FrozenEstimator(MODEL)).fit(*FRESH)
+    for model in calibrated, MODEL.to_sklearn():
+        report = pruning_report(model, *TEST, baseline=FOREST)
+        assert_scores(report, FOREST, model, *TEST)
+        assert report["nodes"].parent == MODEL.pool_n_nodes_
+        assert not report.optimistic
+    assert report["nodes"].pruned == MODEL.n_nodes_
+    assert pruning_report(model, *TRAIN, baseline=FOREST).optimistic
+
+
+def test_a_scorer_of_ones_own_gets_the_real_rows_and_models():
+    def on_a_side(model, X, y):
+        return model.score(X[X[:, 0] > 0], y[X[:, 0] > 0])
+
+    def when_shifted(model, X, y):
+        return model.score(X + 1, y)
+
+    report = pruning_report(MODEL, *TEST, scoring=[on_a_side, when_shifted])
+    for scorer in on_a_side, when_shifted:
+        assert report[scorer.__name__][:2] == (
+            scorer(FOREST, *TEST),
+            scorer(MODEL, *TEST),
+        )
+    assert report["on_a_side"].low < report["on_a_side"].difference
+    assert report["when_shifted"].low is None
+    assert "when_shifted has no interval" in repr(report)
 
 
 def test_pipelines_and_searches_are_seen_through():
@@ -163,6 +195,17 @@ def test_the_tolerances_scoring_comes_first():
         ({"y": CODES[:300]}, ValueError, "labels"),
         ({"scoring": "r2"}, ValueError, "cannot score"),
         ({"scoring": accuracy_score}, ValueError, "make_scorer"),
+        ({"model": "small.onnx"}, TypeError, "loaded ONNX model"),
+        ({"y": None, "scoring": "accuracy"}, ValueError, "needs the targets"),
+        (
+            {"model": pickle.loads(pickle.dumps(MODEL)), "y": None},
+            ValueError,
+            "baseline",
+        ),
+        ({"threshold": 50}, ValueError, "threshold must be"),
+        ({"segments": "region"}, ValueError, "no column names"),
+        ({"segments": ["a", "b"] * 20}, ValueError, "one label per row"),
+        ({"segments": TEST[0][:, 0]}, ValueError, "into bins"),
         ({"confidence": 95}, ValueError, "confidence must be"),
         ({"baseline": SVC()}, NotFittedError, "baseline is not fitted"),
         ({"baseline": Ridge().fit(X_ALL, CODES)}, ValueError, "is a regressor"),
