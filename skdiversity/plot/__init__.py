@@ -1,5 +1,6 @@
 """Displays in scikit-learn's style. matplotlib is imported only when one is drawn."""
 
+from ._agreement import AgreementDisplay
 from ._margins import MarginDistributionDisplay
 from ._pairs import KappaErrorDisplay, PairwiseDiversityDisplay
 from ._path import GoodBadDiversityDisplay, SelectionPathDisplay
@@ -7,6 +8,7 @@ from ._ranks import CriticalDifferenceDisplay
 from ._size import ScoreSizeDisplay
 
 __all__ = [
+    "AgreementDisplay",
     "CriticalDifferenceDisplay",
     "GoodBadDiversityDisplay",
     "KappaErrorDisplay",

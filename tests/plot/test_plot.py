@@ -25,7 +25,8 @@ from skdiversity.datasets import make_oracle_votes
 X, y, X_new, y_new = make_data()
 FOREST = forest(n_estimators=20, max_depth=3).fit(X, y)
 MODEL = prune(FOREST, X, y, n_estimators=6)
-DISPLAYS = [getattr(plot, name) for name in plot.__all__ if "Critical" not in name]
+DISPLAYS = [getattr(plot, name) for name in plot.__all__]
+DISPLAYS = [display for display in DISPLAYS if hasattr(display, "from_predictions")]
 
 
 @pytest.fixture(autouse=True)
