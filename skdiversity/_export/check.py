@@ -16,9 +16,9 @@ _EPSILON = float(np.finfo(np.float32).eps)
 
 
 def probing_rows(model: SmallModel) -> Array:
-    """Return encoded rows that aim at each leaf, and mixtures of them with gaps.
+    """Return encoded rows that aim at each leaf, and mixtures of them.
 
-    Their numbers lie on a threshold or right above it.
+    Their numbers lie on a threshold or right above it, or are missing.
     """
     trees, random = model.trees, np.random.default_rng(0)
     n_aimed = np.clip(_MOST_ENTRIES // trees.n_features, 32, _MOST_ROWS) // 2
@@ -38,19 +38,19 @@ def probing_rows(model: SmallModel) -> Array:
         ):
             codes = np.flatnonzero(side) if side.any() else [np.nan]
             entries[child] = random.choice(codes, _CHOICES)
+    missing_side = np.where(trees.missing_left, trees.left, trees.right)[splits]
+    entries[missing_side, : _CHOICES // 4] = np.nan
 
-    rows = np.full((len(at), trees.n_features), np.nan, np.float32)
+    rows = np.zeros((len(at), trees.n_features), np.float32)
     row = np.arange(len(at))
+    path = []
     while (climbs := parent[at] != LEAF).any():
-        row, at = row[climbs], at[climbs]
-        cells = row, trees.feature[parent[at]]
-        entry = entries[at, random.integers(_CHOICES, size=len(at))]
-        rows[cells] = np.where(np.isnan(rows[cells]), entry, rows[cells])
+        path.append((row := row[climbs], at := at[climbs]))
         at = parent[at]
-    rows = np.nan_to_num(rows, posinf=np.inf, neginf=-np.inf)
-    mixed = random.permuted(rows, axis=0)
-    mixed[random.random(rows.shape, np.float32) < 0.2] = np.nan
-    return np.concatenate([rows, mixed])
+    for row, at in reversed(path):  # The deepest split on a column is the tightest.
+        choice = random.integers(_CHOICES, size=len(at))
+        rows[row, trees.feature[parent[at]]] = entries[at, choice]
+    return np.concatenate([rows, random.permuted(rows, axis=0)])
 
 
 def labels_of(codes: Array, labels: list[Hashable], unseen: Hashable) -> list[Hashable]:

@@ -3,6 +3,7 @@
 import json
 import re
 from importlib.util import find_spec
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -124,16 +125,17 @@ def _categories(columns: Columns) -> Params:
     order: list[int] = []
     for at in range(columns.count):
         labels = columns.categories.get(at, [])
+        keys: list = labels
         if all(isinstance(label, str) for label in labels):
-            texts = [str(label).encode() for label in labels]
-            offsets = np.cumsum([0, *map(len, texts)]).tolist() if texts else []
-            letters = np.frombuffer(b"".join(texts), np.int8).tolist()
-            encoded.append({"offsets": offsets, "values": letters})
+            # XGBoost orders texts by their signed bytes.
+            keys = [np.frombuffer(str(k).encode(), np.int8).tolist() for k in labels]
+            offsets = np.cumsum([0, *map(len, keys)]).tolist() if keys else []
+            encoded.append({"offsets": offsets, "values": list(chain(*keys))})
         elif are_whole_numbers(labels) and not isinstance(labels[0], bool):
             encoded.append({"type": _INT64, "values": labels})
         else:
             raise unfit_labels(columns, at, "XGBoost takes only texts or only integers")
-        order += np.argsort(np.array(labels, dtype=object)).tolist()
+        order += sorted(range(len(keys)), key=keys.__getitem__)
     segments = np.cumsum([0, *columns.n_categories]).tolist()
     return {"enc": encoded, "feature_segments": segments, "sorted_idx": order}
 

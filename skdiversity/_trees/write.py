@@ -49,6 +49,11 @@ def write_trees(trees: TreeSum, n_classes: int = 0) -> list[Model]:
     ]
 
 
+def set_values(tree: Model, values: Array) -> None:
+    """Replace the class shares or means of a tree's nodes, in place."""
+    tree.tree_.value[:, 0] = values
+
+
 def _template(n_features: int, n_classes: int, splits: bool = False) -> Model:
     """Fit a tree, so that scikit-learn sets every fitted attribute and node field."""
     if splits:

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from random_trees import LEVELS
+from sklearn.datasets import make_friedman1
+from sklearn.tree import DecisionTreeRegressor
 from small_models import (
     KINDS,
     LABELS,
@@ -23,6 +25,9 @@ from small_models import (
 
 from skdiversity._export import FORMATS, file_size, saved_size, small_to_sklearn
 from skdiversity._export.check import probing_rows
+from skdiversity._trees.columns import Columns
+from skdiversity._trees.read import read_trees
+from skdiversity._trees.small_model import SmallModel
 from skdiversity._trees.tree_sum import LEAF
 
 each_format = pytest.mark.parametrize("format", FORMATS)
@@ -180,11 +185,14 @@ def test_the_check_refuses_what_single_precision_cannot_hold(format, tmp_path):
         saved(Holder(model), format, tmp_path)
 
 
-def test_the_rows_of_the_check_reach_what_many_random_rows_reach():
-    for seed in range(5):
-        model, rows = small_model("identity", seed, LABELS, rounds=1)
-        reached = set(model.trees.scores(probing_rows(model))[:, 0])
-        assert len(reached) >= 0.9 * len(set(model.trees.scores(rows)[:, 0]))
+def test_the_rows_of_the_check_reach_every_leaf_of_a_grown_tree():
+    X, y = make_friedman1(300, random_state=0)
+    tree = DecisionTreeRegressor(max_leaf_nodes=60, random_state=0).fit(X, y)
+    model = SmallModel(read_trees([tree], [None], 10), Columns(10), np.empty(0))
+    rows = probing_rows(model)
+    assert len(set(tree.apply(rows))) == 60
+    assert np.isnan(rows).any()
+    assert np.isin(model.trees.threshold[model.trees.left != LEAF], rows).mean() > 0.9
 
 
 def test_a_missing_library_names_its_extra(monkeypatch):

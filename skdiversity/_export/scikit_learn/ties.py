@@ -14,6 +14,7 @@ from ..._pool.members.adapters import Member
 from ..._pool.members.inputs import Inputs, Route, column_names, trained_columns
 from ..._pool.members.structure import unwrap
 from ..._predictions.rules import TOLERANCE
+from ..._trees.write import set_values
 from ..._utils.typing import Array, Data, Model
 from .check import quietly
 from .containers import after, declare_inputs
@@ -28,14 +29,11 @@ def lean(n_classes: int) -> float:
 
 def tilt_leaves(trees: list[Member]) -> None:
     """Shrink each class's leaf values by just more than a sum of them can round."""
-    if all(
-        _add_up_exactly(member.estimator.tree_.value[_leaves(member)])
-        for member in trees
-    ):
+    if all(_add_up_exactly(tree.nodes.values[tree.nodes.is_leaf]) for tree in trees):
         return
     step = min((len(trees) + 4) * _EPSILON, lean(trees[0].width))
     for member in trees:
-        member.estimator.tree_.value[:, 0] *= 1 - step * member.columns
+        set_values(member.estimator, member.nodes.values * (1 - step * member.columns))
 
 
 def rounding_decides_ties(members: list[Member], rows: Data) -> bool:
@@ -75,14 +73,10 @@ def _constant_tree(first: Member, rows: Data, codes: Array, ranks: Array) -> Mod
     labels = np.repeat(codes, 3)
     tree = DecisionTreeClassifier(random_state=0)
     tree.fit(np.zeros((len(labels), width)), labels)
-    tree.tree_.value[0, 0] = ranks / ranks.sum()
+    set_values(tree, ranks / ranks.sum())
     declare_inputs(tree, Route(form="tree", n_features=width, inner_columns=names))
     tree.predict(X)  # This fails on anything but numbers.
     return after(steps, tree)
-
-
-def _leaves(member: Member) -> Array:
-    return member.estimator.tree_.children_left < 0
 
 
 def _are_coarse(proba: Array) -> bool:

@@ -8,6 +8,7 @@ from ..._pool.members.adapters import Member
 from ..._pool.members.ensemble import FittedEnsemble
 from ..._pool.members.structure import TIE_BREAKER
 from ..._predictions.rules import HARD, SOFT, LinkedMean, RefinedVote, VoteRule
+from ..._trees.write import set_values
 from ..._utils.typing import Data, Model
 from . import containers, ties, voters
 from .shrunk import shrunk_classifier, shrunk_regressor
@@ -55,8 +56,8 @@ def _copy(member: Member) -> Member:
 def _harden_leaves(trees: list[Member]) -> None:
     """Make each leaf certain of its label, so that averaging counts votes."""
     for member in trees:
-        values = member.estimator.tree_.value
-        values[:, 0] = np.eye(values.shape[2])[values[:, 0].argmax(axis=1)]
+        values = member.nodes.values
+        set_values(member.estimator, np.eye(values.shape[1])[values.argmax(axis=1)])
 
 
 def _read_alike(members: list[Member]) -> bool:
