@@ -3,6 +3,8 @@
 import copy
 from dataclasses import replace
 
+from scipy import sparse
+
 from ..._pool.members.ensemble import FittedEnsemble
 from ..._pool.members.inputs import Inputs, Route
 from ..._utils.checks import warn
@@ -21,6 +23,9 @@ def export(fitted: FittedEnsemble, X: Data = None) -> Model:
     Without rows, what follows the shared preprocessing is checked on invented ones.
     """
     check_exportable(fitted)
+    if sparse.issparse(X):  # Rebuilding narrows the indices, as plain trees need.
+        X = X.tocsr()
+        X = sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape)
     steps, inner = _split_off_shared_steps(fitted.in_pool_order())
     rows = invent_rows(inner) if X is None else Inputs(X).along(Route(steps))
     vote = plain_vote(inner, rows)

@@ -15,7 +15,7 @@ from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 from sklearn.utils import Bunch
 
 from ..._pool.members.adapters import Member
-from ..._pool.members.inputs import Route
+from ..._pool.members.inputs import Route, trained_columns
 from ..._trees.links import Link
 from ..._utils.typing import Array, Model, Params
 
@@ -149,4 +149,6 @@ def _new(classifier: type, regressor: type, classes: Array, **params: int) -> Mo
 def _holding(model: Model, named: Params) -> Model:
     model.estimators, model.estimators_ = list(named.items()), list(named.values())
     model.named_estimators_ = Bunch(**named)
+    if names := next(filter(None, map(trained_columns, named.values())), None):
+        model.feature_names_in_ = np.array(names, dtype=object)
     return model
