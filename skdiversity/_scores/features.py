@@ -27,14 +27,16 @@ class _NoFeatures:
     """Rows that can be counted, picked and predicted, but not read."""
 
     def __init__(self, positions: Array) -> None:
-        self.positions = positions
+        self.positions, self.shape = positions, positions.shape
 
     def __len__(self) -> int:
         return len(self.positions)
 
-    def __getitem__(self, rows: Rows) -> Self:
+    def __getitem__(self, key: Rows | tuple[Rows, ...]) -> Self:
+        rows, *columns = key if isinstance(key, tuple) else (key,)
         is_rows = isinstance(rows, slice) or np.asarray(rows).dtype.kind in "biu"
-        if isinstance(rows, tuple) or np.isscalar(rows) or not is_rows:
+        is_whole = all(isinstance(c, slice) and c == slice(None) for c in columns)
+        if np.isscalar(rows) or not (is_rows and is_whole):
             self._refuse()
         return type(self)(self.positions[rows])
 
@@ -49,9 +51,8 @@ class _NoFeatures:
             "and that of a Tolerance in an estimator."
         )
 
-    __array__ = __add__ = __sub__ = __mul__ = __lt__ = __gt__ = __le__ = __ge__ = (
-        _refuse
-    )
+    __array__ = __add__ = __sub__ = __mul__ = _refuse
+    __eq__ = __ne__ = __lt__ = __gt__ = __le__ = __ge__ = _refuse
 
 
 def show_no_features(n_rows: int) -> Shown:

@@ -95,7 +95,15 @@ def test_a_small_segment_promises_no_more_than_its_rows_can():
 
 
 @pytest.mark.parametrize(
-    "read", [lambda X: X[:, 0], lambda X: X["age"], np.asarray, lambda X: X.iloc, list]
+    "read",
+    [
+        lambda X: X[:, 0],
+        lambda X: X["age"],
+        np.asarray,
+        lambda X: X.iloc,
+        lambda X: X == 1,
+        list,
+    ],
 )
 def test_without_features_reading_them_is_an_error(read):
     model = MODELS["own threshold"][0]
@@ -105,7 +113,7 @@ def test_without_features_reading_them_is_an_error(read):
 
 def test_without_features_rows_can_still_be_picked():
     def recall(model, X, y):
-        return model.predict(X[y == 1]).mean()
+        return model.predict(X[y == 1, :][: X.shape[0]]).mean()
 
     model = MODELS["own threshold"][0]
     paired = paired_with(model, recall, X, has_features=False)
