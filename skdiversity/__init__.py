@@ -9,6 +9,8 @@ from . import (
     plot,
     search,
 )
+from ._blend.blend import blend_predictions
+from ._blend.result import Blend
 from ._comparison.result import Comparison
 from ._comparison.run import compare_criteria
 from ._estimator.classifier import DiversityPruningClassifier
@@ -25,6 +27,7 @@ from ._selection.weights import LeastSquares, MaxLikelihood, MaxMargin
 from ._version import __version__
 
 __all__ = [
+    "Blend",
     "Comparison",
     "DiversityPruningClassifier",
     "DiversityPruningRegressor",
@@ -38,6 +41,7 @@ __all__ = [
     "Tolerance",
     "ToleranceResult",
     "__version__",
+    "blend_predictions",
     "compare_criteria",
     "criteria",
     "datasets",

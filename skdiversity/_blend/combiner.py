@@ -1,0 +1,118 @@
+"""A fitted way to combine members' outputs, apart from any table or model."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from .._predictions.rules import winners
+from .._utils.typing import Array, Params
+from .links import GENTLE, LINKS, SHARP, Link
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """A linear model of the members' features."""
+
+    weights: Array
+    """One per member."""
+    intercept: Array
+    """(scores, 1)."""
+    matrix: Array
+    """From each member's features to each score, (members, scores, scores)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """Picks a label by scaled probabilities, or by cut points on the expected value."""
+
+    codes: Array
+    """The encoded prediction for each class or interval."""
+    scales: Array
+    """A factor for each class, or with `cuts`, the value of each class."""
+    cuts: Array | None = None
+
+    def positions(self, shares: Array) -> Array:
+        """Return each row's position in `codes`."""
+        if self.cuts is None:
+            return winners(shares * self.scales[:, None])
+        return np.searchsorted(self.cuts, self.scales @ shares)
+
+
+@dataclass(frozen=True, eq=False)
+class Combiner:
+    """A mixture of a weighted mean of some members, and of stacks of them."""
+
+    members: Array
+    """Ascending positions in the pool."""
+    link: Link
+    mean: Array
+    """Each member's weight in the mixture, through the mean."""
+    stacks: list[Stack]
+    mixture: Array
+    """Each stack's weight. With `mean`, they add up to 1."""
+    blank: Array
+    """Stands in for the members on a row that none of them answers."""
+    reads_labels: bool = False
+    """Whether the outputs are one-hot labels."""
+    correction: tuple[float, float] = (1.0, 0.0)
+    """A slope and a shift of the mixture, for a scorer that no loss matches."""
+    decision: Decision | None = None
+
+    @property
+    def shares(self) -> Array:
+        """How much each member counts: the size of its coefficients, out of 1."""
+        total = self.mean.copy()
+        for stack, weight in zip(self.stacks, self.mixture, strict=True):
+            width = len(stack.intercept)
+            whole = stack.matrix + stack.weights[:, None, None] * np.eye(width)
+            sizes = np.linalg.norm(whole, axis=(1, 2))
+            total += weight * sizes / (sizes.sum() or 1.0)
+        total += 1e-12
+        return total / total.sum()
+
+    def combine(self, outputs: Array, usable: Array | None = None) -> Array:
+        """Turn outputs, (members, width, rows), into probabilities or numbers.
+
+        `usable` is False where a member abstains, (members, rows).
+        """
+        link = self.link
+        outputs = fill_blanks(np.asarray(outputs, np.float64), usable, self.blank)
+        values = link.enter(outputs)
+        mixed = np.tensordot(self.mean, values, 1)
+        if self.stacks:
+            sharp, gentle = link.features(values, SHARP), link.features(values, GENTLE)
+        for stack, weight in zip(self.stacks, self.mixture, strict=True):
+            scores = np.tensordot(stack.weights, sharp, 1) + stack.intercept
+            scores += np.tensordot(stack.matrix, gentle, ([0, 1], [0, 1]))
+            mixed += weight * link.respond(scores)
+        slope, shift = self.correction
+        return link.leave(slope * mixed + shift)
+
+    def decide(self, shares: Array) -> Array:
+        """Return the encoded prediction for each row of the result of `combine`."""
+        if self.decision is not None:
+            return self.decision.codes[self.decision.positions(shares)]
+        return winners(shares) if len(shares) > 1 else shares[0]
+
+    def to_values(self) -> Params:
+        """Return everything as arrays and built-in types."""
+        return asdict(self) | {"link_name": self.link.name}
+
+    @classmethod
+    def from_values(cls, values: Params) -> "Combiner":
+        """Undo `to_values`."""
+        values = dict(values)
+        values["link"] = LINKS[values.pop("link_name")](**values["link"])
+        values["stacks"] = [Stack(**stack) for stack in values["stacks"]]
+        values["decision"] = values["decision"] and Decision(**values["decision"])
+        return cls(**values)
+
+
+def fill_blanks(outputs: Array, usable: Array | None, blank: Array) -> Array:
+    """Give a member that abstains the mean of the others' answers, or else `blank`."""
+    if usable is None:
+        return outputs
+    given, count = usable[:, None], usable.sum(axis=0)
+    others = np.where(given, outputs, 0).sum(axis=0) / np.maximum(count, 1)
+    stand_in = np.where(count > 0, others, blank).astype(outputs.dtype)
+    return np.where(given, outputs, stand_in)

@@ -1,0 +1,148 @@
+"""Score the whole procedure, the best member and the mean on unseen rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from sklearn.metrics import get_scorer
+
+from .._predictions.labels import encode
+from .._predictions.matrix import PredictionMatrix
+from .._scores.answers import Answers
+from .._scores.areas import AreaMetric
+from .._scores.confusion import ConfusionMetric
+from .._scores.influence import MeanLoss, closed_form
+from .._scores.jackknife import Jackknife
+from .._scores.known_scorers import recognise
+from .._scores.rows import Influence, ScoredRows
+from .._selection.rows import Split
+from .._utils.typing import Array, Data, Model, Scoring
+from .combiner import Combiner, Decision
+from .goal import Goal
+from .links import Numbers
+
+METHODS = ("blend", "best single member", "mean of all")
+
+Leaderboard = dict[str, list[str] | Array]
+
+
+def score_methods(
+    votes: PredictionMatrix,
+    goal: Goal,
+    folds: list[Split],
+    groups: Array | None,
+    combiners: list[Combiner],
+) -> Leaderboard:
+    """Pool the answers on each fold's test rows; its combiner saw only the others."""
+    everyone, like = np.arange(votes.n_members), combiners[0]
+    best = _best_members(votes, goal, like, folds)
+    methods = [
+        combiners,
+        [_plain_mean(like, goal, everyone[[member]]) for member in best],
+        [_plain_mean(like, goal, everyone)] * len(folds),
+    ]
+    tests = [test for _, test in folds]
+    rows = np.concatenate(tests)
+    # A row that several folds test counts once, and so does a group.
+    units = rows if groups is None else groups[rows]
+    by_unit = _influence(goal.scoring, votes, rows, units)
+    fold_of = np.repeat(np.arange(len(tests)), [len(test) for test in tests])
+    by_fold = _influence(goal.scoring, votes, rows, fold_of)
+    scores, errors = np.empty((2, len(methods)))
+    for at, method in enumerate(methods):
+        parts = [answer(*pair, votes) for pair in zip(method, tests, strict=True)]
+        answers = Answers(
+            np.hstack([part.shares for part in parts]),
+            np.hstack([part.decisions for part in parts]),
+        )
+        scores[at] = by_unit.score(answers)
+        # Folds differ by more than their rows explain if the data drifts in time.
+        errors[at] = np.fmax(_error(by_unit, answers), _error(by_fold, answers))
+    return {"method": list(METHODS), "score": scores, "standard_error": errors}
+
+
+def answer(combiner: Combiner, rows: Array | slice, votes: PredictionMatrix) -> Answers:
+    """Return a combiner's answers on some rows of the whole pool's predictions."""
+    usable = votes.usable(rows, combiner.members) if votes.masked else None
+    shares = combiner.combine(votes.usable_support(rows, combiner.members), usable)
+    return Answers(shares, combiner.decide(shares))
+
+
+def _plain_mean(like: Combiner, goal: Goal, members: Array) -> Combiner:
+    """Return the mean of some members, altered only as far as the scorer needs."""
+    link, decision = like.link, None
+    if isinstance(link, Numbers):
+        link = Numbers() if link.lift is None else Numbers(link.low)
+        if (labels := goal.labels) is not None:
+            decision = Decision(labels, np.ones(1), (labels[1:] + labels[:-1]) / 2)
+    mean = np.full(len(members), 1 / len(members))
+    plain = Combiner(members, link, mean, [], np.empty(0), like.blank)
+    return replace(plain, decision=decision)
+
+
+def _best_members(
+    votes: PredictionMatrix, goal: Goal, like: Combiner, folds: list[Split]
+) -> Array:
+    """Return the member that scores best on each fold's training rows."""
+    trains = [train for train, _ in folds]
+    everywhere = _influence(goal.scoring, votes, np.arange(votes.n_rows))
+    members = (_plain_mean(like, goal, np.array([m])) for m in range(votes.n_members))
+    answers = (answer(member, slice(None), votes) for member in members)
+    if isinstance(everywhere, MeanLoss):  # One pass over the rows serves every fold.
+        weights = np.zeros((len(folds), votes.n_rows))
+        for weight, train in zip(weights, trains, strict=True):
+            weight[train] = votes.row_weight[train]
+        return np.argmin([weights @ everywhere.losses(own) for own in answers], axis=0)
+    scorers = [_scorer_on(goal.scoring, votes, train) for train in trains]
+    scores = [
+        [score(own.take(train)) for score, train in zip(scorers, trains, strict=True)]
+        for own in answers
+    ]
+    return np.nan_to_num(scores, nan=-np.inf).argmax(axis=0)
+
+
+def _scorer_on(
+    scoring: Scoring, votes: PredictionMatrix, rows: Array
+) -> Callable[[Answers], float]:
+    part, known = votes.take(rows), recognise(scoring)
+    metric = known.bind(part.y, part.classes, part.sample_weight) if known else None
+    if metric is None:
+        return _influence(scoring, votes, rows).score
+    if isinstance(metric, AreaMetric):
+        return lambda answers: float(metric(answers.shares[None])[0])
+    return lambda answers: metric.score(answers.decisions)
+
+
+def _influence(
+    scoring: Scoring, votes: PredictionMatrix, rows: Array, units: Array | None = None
+) -> Influence:
+    scored = ScoredRows(votes.y[rows], votes.classes, votes.row_weight[rows], units)
+    exact = closed_form(scoring, scored) if isinstance(scoring, str) else None
+    return exact or Jackknife(scored, _fast_scorer(scoring, votes.classes))
+
+
+def _fast_scorer(scoring: Scoring, classes: Array) -> Scoring:
+    """Return a scorer of labels without scikit-learn's checks, which take most time."""
+    known, scorer = recognise(scoring), get_scorer(scoring)
+    if known is None or known.reads_shares or not len(classes):
+        return scoring
+
+    def score(
+        model: Model, X: Data, y: Array, sample_weight: Array | None = None
+    ) -> float:
+        metric = known.bind(encode(y, classes), classes, sample_weight)
+        if isinstance(metric, ConfusionMetric):
+            return metric.score(encode(model.predict(X), classes))
+        return float(scorer(model, X, y, sample_weight=sample_weight))
+
+    return score
+
+
+def _error(influence: Influence, answers: Answers) -> float:
+    """Return the standard error, or NaN if the rows define none."""
+    if influence.rows.n_units < 2 or not np.isfinite(influence.score(answers)):
+        return np.nan
+    effects = influence.effects(answers)
+    if isinstance(influence, Jackknife):  # Its effects allow for being few.
+        return float(np.linalg.norm(effects))
+    return float(np.sqrt(len(effects)) * effects.std(ddof=1))

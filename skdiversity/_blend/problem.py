@@ -1,0 +1,159 @@
+"""The rows that a blend is fitted to, and the loss that stands in for the scorer."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._predictions.matrix import PredictionMatrix
+from .._utils.blocks import CACHE_SIZED, blocks
+from .._utils.typing import Array
+from .combiner import fill_blanks
+from .goal import ErrorKind, Goal
+from .links import Link, Numbers, Odds
+from .losses import Deviance, LogLoss, Loss, Pinball, SquaredError, Surprise
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Encoded targets, and the outputs of shape (members, width, rows)."""
+
+    y: Array
+    outputs: Array
+    weight: Array
+    """Adds up to the number of observations."""
+    usable: Array | None
+    """False where a member abstains, (members, rows)."""
+    are_labels: bool
+
+    @classmethod
+    def read(cls, votes: PredictionMatrix, abstains: bool) -> "Rows":
+        """Read a prediction matrix; classes in single precision, for speed."""
+        dtype = np.float32 if votes.n_classes else np.float64
+        outputs = np.empty((votes.n_members, votes.width, votes.n_rows), dtype)
+        for block in blocks(votes.n_rows, votes.n_members * votes.width, CACHE_SIZED):
+            if votes.rule.reads_labels:
+                outputs[..., block] = votes.usable_support(block)
+            else:
+                outputs[..., block] = votes.proba(block)
+        if votes.n_classes:
+            outputs.clip(0, 1, out=outputs)
+        usable = votes.usable() if votes.masked else None
+        if usable is not None and not abstains:
+            outputs, usable = _borrow_answers(outputs, usable), None
+        weight = votes.row_weight * (votes.n_observations / votes.total_weight)
+        return cls(votes.y, outputs, weight, usable, votes.rule.reads_labels)
+
+    def take(self, rows: Array) -> "Rows":
+        """Return some of the rows."""
+        usable = None if self.usable is None else self.usable[:, rows]
+        outputs = self.outputs.take(rows, axis=2, mode="clip")  # Faster than checking.
+        return Rows(self.y[rows], outputs, self.weight[rows], usable, self.are_labels)
+
+    def of(self, members: Array) -> "Rows":
+        """Return some of the members."""
+        usable = None if self.usable is None else self.usable[members]
+        return replace(self, outputs=self.outputs[members], usable=usable)
+
+    @property
+    def blank(self) -> Array:
+        """The output that knows nothing about a row, (width, 1)."""
+        width = self.outputs.shape[1]
+        if width > 1:
+            return np.bincount(self.y, self.weight, width)[:, None] / self.weight.sum()
+        return np.full((1, 1), np.average(self.y, weights=self.weight))
+
+
+def _borrow_answers(outputs: Array, usable: Array) -> Array:
+    """Give each unknown entry the answer of a random member that is known on that row.
+
+    A mean would be smoother than any real answer, and the blend too bold in use.
+    """
+    known_first = np.argsort(~usable, axis=0, kind="stable")
+    picks = np.random.default_rng(0).integers(usable.sum(axis=0), size=usable.shape)
+    lenders = np.take_along_axis(known_first, picks, axis=0)
+    sources = np.where(usable, np.arange(len(usable))[:, None], lenders)
+    return np.take_along_axis(outputs, sources[:, None], axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A loss on the scale of a link, with row weights that make it a log-likelihood."""
+
+    link: Link
+    loss: Loss
+    weight: Array
+    codes: Array | None = None
+    """The true classes, if there are any."""
+
+    def of_mean(self, values: Array) -> tuple[Array, Array | float, Loss]:
+        """Return the features, base and loss of a mean, whose weights add up to 1."""
+        if self.codes is None:
+            # Members are much alike, so their differences are better conditioned.
+            base = values[self.loss(values)[0].dot(self.weight).argmin()]
+            return values - base, base, self.loss
+        n_rows = len(self.codes)
+        true = self.codes.astype(np.intp) * n_rows + np.arange(n_rows)
+        return values.reshape(len(values), 1, -1).take(true, axis=2), 0.0, Surprise()
+
+
+def pose(rows: Rows, goal: Goal) -> Problem:
+    """Choose the link and the loss for some rows."""
+    if rows.outputs.shape[1] > 1:
+        return Problem(Odds(), LogLoss(rows.y), rows.weight.astype(np.float32), rows.y)
+    kind, y = goal.error, rows.y
+    link = _link(y, kind) if goal.labels is None else Numbers(centre=float(y.mean()))
+    values = link.enter(fill_blanks(rows.outputs, rows.usable, rows.blank))
+    target = link.enter(y)
+    loss: Loss = SquaredError(target)
+    if kind.power is None:  # A member's bias is no noise, since an intercept mends it.
+        values += (target - values).mean(axis=2, keepdims=True)
+    else:
+        loss = Deviance(y / np.exp(link.centre), kind.power)
+    if kind.quantile is not None:
+        loss = Pinball(target, kind.quantile, _corner_width(target, values[:, 0]))
+    weight = rows.weight / np.abs(y) if kind.is_relative else rows.weight
+    noise = _noise(loss, values, weight / weight.sum(), kind)
+    return Problem(link, loss, weight * (rows.weight.sum() / weight.sum() / noise))
+
+
+def _corner_width(target: Array, values: Array) -> float:
+    errors = min((target - member for member in values), key=lambda e: np.abs(e).sum())
+    usual = max(
+        np.median(np.abs(errors - np.median(errors))), np.abs(errors).mean() / 10
+    )
+    return float(max(usual, 1e-9 * target.std()) or 1.0) / len(target) ** (1 / 3)
+
+
+def _noise(loss: Loss, values: Array, row_shares: Array, kind: ErrorKind) -> float:
+    """Return the unit in which the best member's loss is a log-likelihood."""
+    losses = loss(values)[0]
+    least = losses[(losses @ row_shares).argmin()]
+    noise = max(least @ row_shares, 1e-10 * loss(0 * values[:1])[0][0] @ row_shares)
+    if kind.quantile is None:
+        # Weights are learned where members differ. If those rows are the noisiest, as
+        # under heavy tails, they are worth less than the mean loss suggests.
+        gaps = np.abs(values[:, 0] - np.median(values[:, 0], axis=0))
+        leverage = np.median(gaps, axis=0) ** 2 * row_shares
+        noise = 2 * max(noise, least @ leverage / (leverage.sum() or 1.0))
+    return float(noise) or 1.0
+
+
+def _link(y: Array, kind: ErrorKind) -> Numbers:
+    low, high = _lower_bound(y), -_lower_bound(-y)
+    if y.min() >= 0 and y.max() <= 1:
+        high = min(high, 1.0)
+    link = Numbers(low, high)
+    if kind.in_logs:
+        link = Numbers(max(low, min(float(y.min()), 0.0)), high, 1.0)
+    elif kind.power is not None:
+        least = y[y > 0].min(initial=np.inf) / 2
+        link = Numbers(max(low, float(min(least, y.mean() / 100))) or 1e-12, high, 0.0)
+    return replace(link, centre=float(link.enter(y.mean(keepdims=True))[0]))
+
+
+def _lower_bound(y: Array) -> float:
+    """Return the least target if rows pile up there, or else 0 if none is below it."""
+    least = float(y.min())
+    if (y == least).sum() >= max(3, len(y) / 100):
+        return least
+    return 0.0 if least >= 0 else -np.inf

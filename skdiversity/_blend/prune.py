@@ -1,0 +1,84 @@
+"""Drop the members that a mixture of fitted models misses least.
+
+Near its optimum each model's loss is quadratic, which gives the cost of a drop, and how
+the other coefficients make up for it, without a refit (Hassibi and Stork, 1993).
+"""
+
+import numpy as np
+
+from .._utils.typing import Array
+from .candidates import Candidate
+
+_FREE_PER_COEFFICIENT = 0.15
+"""The loss that a drop may cost for nothing, since even noise is fitted a little."""
+_SLACK = 0.001
+"""The share of the loss that all further drops may cost together."""
+
+
+class _Quadratic:
+    """One model's coefficients by member, and their covariance."""
+
+    def __init__(self, candidate: Candidate, n_members: int) -> None:
+        model, coef = candidate.model, candidate.coef[0]
+        moves = (np.arange(len(coef)) < model.n_free) | (coef[:, 0] > 0)
+        inner = np.ix_(moves, moves)
+        covariance = np.zeros_like(candidate.hessian)
+        covariance[inner] = np.linalg.inv((candidate.hessian + model.penalty)[inner])
+        own = np.s_[candidate.n_shared :]
+        self._ridge = candidate.ridge
+        self._members, self._n_members = candidate.members, n_members
+        self._coef, self._covariance = coef[own].copy(), covariance[own, own]
+        self._slots = np.arange(len(self._coef)).reshape(len(self._members), -1)
+        self._tiny = 1e-12 * np.eye(self._slots.shape[1])
+        fitted = (covariance * candidate.hessian).sum(axis=1)[own] * coef.shape[1]
+        self.freedom = self._spread(fitted[self._slots].sum(axis=1))
+
+    def costs(self) -> Array:
+        """Return how much the penalized loss would rise without each member."""
+        slots = self._slots
+        blocks = self._covariance[slots[:, :, None], slots[:, None]] + self._tiny
+        coef = self._coef[slots]
+        pull = np.linalg.solve(blocks, coef)
+        moves = pull.transpose(0, 2, 1) @ self._covariance[slots]
+        rise = (coef * pull).sum(axis=(1, 2))
+        # The ridge likes weight to be spread, so it would keep even a mere copy.
+        on_outputs = rise - self._ridge * (moves**2).sum(axis=(1, 2))
+        return self._spread(np.minimum(rise, 5 * on_outputs) / 2)
+
+    def drop(self, member: int) -> None:
+        """Hold a member's coefficients at zero, and move the others to their best."""
+        for slots in self._slots[self._members == member]:
+            shared = self._covariance[slots]
+            if shared.any():
+                gain = np.linalg.solve(shared[:, slots] + self._tiny, shared).T
+                self._coef -= gain @ self._coef[slots]
+                self._covariance -= gain @ shared
+            self._coef[slots] = self._covariance[slots] = self._covariance[:, slots] = 0
+
+    def _spread(self, values: Array) -> Array:
+        return np.bincount(self._members, values, self._n_members)
+
+
+def needed_members(
+    candidates: list[Candidate], mixture: Array, total_loss: float, limit: int
+) -> Array:
+    """Return at most `limit` members, without those that add about nothing."""
+    size = len(candidates[0].members)
+    parts = [
+        (weight, _Quadratic(candidate, size))
+        for candidate, weight in zip(candidates, mixture, strict=True)
+        if weight > 0
+    ]
+    freedom = np.sum([weight * part.freedom for weight, part in parts], axis=0)
+    by_chance = _FREE_PER_COEFFICIENT * freedom
+    kept, slack = np.ones(size, dtype=bool), _SLACK * total_loss + 0.01
+    for n_kept in range(size, 1, -1):
+        costs = sum((weight * part.costs() for weight, part in parts), -by_chance)
+        member = int(np.where(kept, costs, np.inf).argmin())
+        slack -= max(costs[member], 0.0)
+        if slack < 0 and n_kept <= limit:
+            break
+        kept[member] = False
+        for _, part in parts:
+            part.drop(member)
+    return np.flatnonzero(kept)

@@ -1,0 +1,184 @@
+"""Fit a penalized linear model to all rows and to every fold at once.
+
+Coefficients are (fits, coefficients, columns), and scores (fits, width, rows).
+A fit is a vector of row weights, so folds share the features and one Hessian.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cho_solve, solve_triangular
+from scipy.optimize import nnls
+
+from .._utils.blocks import BLAS_SIZED, blocks
+from .._utils.typing import Array
+from .losses import Loss
+
+_STEPS_PER_HESSIAN, _MAX_HESSIANS, _MAX_STEPS = 4, 20, 30
+
+
+@dataclass
+class Linear(ABC):
+    """A loss of ``base + coefficients @ features``, and a penalty around `prior`.
+
+    The first `n_free` coefficients may take any sign; the others are not negative.
+    """
+
+    features: Array
+    base: Array | float
+    loss: Loss
+    penalty: Array
+    prior: Array
+    n_free: int
+
+    @abstractmethod
+    def scores(self, coef: Array) -> Array:
+        """Return the scores of each fit."""
+
+    @abstractmethod
+    def gradient(self, slopes: Array) -> Array:
+        """Carry slopes in the scores back to the coefficients."""
+
+    @abstractmethod
+    def hessian(self, curvature: Array, weight: Array) -> Array:
+        """Return one fit's Hessian without the penalty, for all columns alike."""
+
+
+class Weighted(Linear):
+    """One weight per member, after `n_free` intercepts: none, or one per score."""
+
+    def scores(self, coef: Array) -> Array:
+        coef = coef.astype(self.features.dtype)
+        scores = np.tensordot(coef[:, self.n_free :, 0], self.features, 1) + self.base
+        return scores + coef[:, : self.n_free] if self.n_free else scores
+
+    def gradient(self, slopes: Array) -> Array:
+        flat = self.features.reshape(len(self.features), -1)
+        on_weights = slopes.reshape(len(slopes), -1) @ flat.T
+        return np.hstack([slopes[:, : self.n_free].sum(axis=2), on_weights])[..., None]
+
+    def hessian(self, curvature: Array, weight: Array) -> Array:
+        n_members, width, n_rows = self.features.shape
+        mass = curvature * weight
+        gram, cross = np.zeros((n_members, n_members)), np.zeros((n_members, width))
+        for rows in blocks(n_rows, n_members * width, BLAS_SIZED):
+            part, root = self.features[..., rows], np.sqrt(mass[:, rows])
+            if width > 1:  # A softmax ignores what all classes share.
+                part = part - np.einsum("mkr,kr->mr", part, curvature[:, rows])[:, None]
+            part = part * root
+            cross += np.einsum("mkr,kr->mk", part, root)
+            part = part.reshape(n_members, -1)
+            gram += part @ part.T
+        if not self.n_free:
+            return gram
+        own = np.diag(mass.sum(axis=1)) - (mass @ curvature.T if width > 1 else 0)
+        return np.block([[own, cross.T], [cross, gram]])
+
+
+class Crossed(Linear):
+    """Every score has its own coefficient for each feature, (features, rows)."""
+
+    def scores(self, coef: Array) -> Array:
+        coef = coef.astype(self.features.dtype)
+        return np.tensordot(coef, self.features, (1, 0)) + self.base
+
+    def gradient(self, slopes: Array) -> Array:
+        return np.tensordot(slopes, self.features, (2, 1)).transpose(0, 2, 1)
+
+    def hessian(self, curvature: Array, weight: Array) -> Array:
+        if len(curvature) > 1:
+            spread = (curvature * (1 - curvature)).sum(axis=0)
+            curvature = spread / (len(curvature) - 1)
+        scaled = self.features * np.sqrt(curvature * weight)
+        return (scaled @ scaled.T).astype(np.float64)
+
+
+def fit_all_rows(model: Linear, weight: Array, start: Array) -> tuple[Array, Array]:
+    """Return the best coefficients for one vector of row weights, and their Hessian."""
+    coef = start[None]
+    for _ in range(_MAX_HESSIANS):
+        hessian = hessian_at(model, coef, weight)
+        coef, is_done = descend(model, weight[None], coef, hessian, _STEPS_PER_HESSIAN)
+        if is_done:
+            break
+    return coef[0], hessian
+
+
+def hessian_at(model: Linear, coef: Array, weight: Array) -> Array:
+    """Return the first fit's Hessian, made safe to factorize despite rounding."""
+    hessian = model.hessian(model.loss.curvature(model.scores(coef)[0]), weight)
+    rounding = 100 * float(np.finfo(model.features.dtype).eps)
+    return hessian + rounding * np.diag(hessian.diagonal())
+
+
+def descend(
+    model: Linear,
+    weights: Array,
+    coef: Array,
+    hessian: Array,
+    n_steps: int = _MAX_STEPS,
+) -> tuple[Array, bool]:
+    """Improve each fit's coefficients, and tell whether all have converged.
+
+    These are Newton steps on one Hessian, which each fit rescales to the curvature that
+    its last step met, as Barzilai and Borwein do.
+    """
+
+    def evaluate(coef: Array) -> tuple[Array, Array]:
+        losses, slopes = model.loss(model.scores(coef))
+        pull = model.penalty @ (coef - model.prior)
+        value = (losses * weights).sum(axis=1) + _dot(pull, coef - model.prior) / 2
+        return value, model.gradient(slopes * weights[:, None]) + pull
+
+    value, gradient = evaluate(coef)
+    scale = weights.sum(axis=1, dtype=float) / weights.sum(axis=1).max()
+    for _ in range(n_steps):
+        step = np.stack(
+            [
+                _newton_step(size * hessian + model.penalty, slope, at, model.n_free)
+                for size, slope, at in zip(scale, gradient, coef, strict=True)
+            ]
+        )
+        # Losses are log-likelihoods, in which a fraction of 1 means nothing.
+        if (-_dot(gradient, step) < 0.03 + 1e-4 * np.abs(value)).all():
+            return coef + step, True
+        new_value, new_gradient = evaluate(coef + step)
+        met = _dot(step, new_gradient - gradient - model.penalty @ step)
+        met /= np.maximum(_dot(step, hessian @ step), 1e-300)
+        is_better = new_value <= value
+        least, most = np.where(is_better, 0.1, 2) * scale, 30 * scale
+        scale = met.clip(least, most)
+        value = np.where(is_better, new_value, value)
+        is_better = is_better[:, None, None]
+        coef = coef + is_better * step
+        gradient = np.where(is_better, new_gradient, gradient)
+    return coef, False
+
+
+def _dot(first: Array, second: Array) -> Array:
+    return (first * second).sum(axis=(1, 2))
+
+
+def _newton_step(hessian: Array, gradient: Array, coef: Array, n_free: int) -> Array:
+    """Minimize a quadratic, keeping all but the first `n_free` from going negative."""
+    if n_free == len(coef):
+        lower = np.linalg.cholesky(hessian)
+        return -cho_solve((lower, True), gradient, check_finite=False)
+    moves = (coef[:, 0] > 0) | (gradient[:, 0] < 0)
+    moves[:n_free] = True
+    root = np.linalg.cholesky(hessian[moves][:, moves]).T
+    at = coef[moves, 0]
+    pull = solve_triangular(root, gradient[moves, 0], trans="T", check_finite=False)
+    target = root @ at - pull
+    best = solve_triangular(root, target, check_finite=False)
+    if (best[n_free:] < 0).any():
+        # The root is triangular, so its last rows do not hold the free coefficients.
+        held = np.s_[n_free:]
+        best[held] = nnls(root[held, held], target[held], maxiter=30 * len(at))[0]
+        if n_free:
+            rest = target[:n_free] - root[:n_free, held] @ best[held]
+            best[:n_free] = np.linalg.solve(root[:n_free, :n_free], rest)
+    step = np.zeros_like(coef)
+    step[moves, 0] = best - at
+    return step
