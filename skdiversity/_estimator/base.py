@@ -23,6 +23,7 @@ from .._pool.honest.skipping import without_failed
 from .._pool.honest.splits import check_cv_option
 from .._pool.leaks.sketch import holds_sketched_rows, sketch_rows
 from .._pool.members.costs import count_nodes
+from .._pool.members.ensemble import FittedEnsemble
 from .._pool.members.inputs import as_rows, column_names, count_rows
 from .._pool.members.member import as_estimator
 from .._pool.members.predict import Poll
@@ -169,7 +170,7 @@ class BasePruner(NativeExports, Parameterized, ABC):
                 self.member_report_, predicted.pool.failures.names
             )
         self._ensemble, self._selection = ensemble, found
-        self.voting_, self.cv_ = ensemble.rule.name, predicted.source
+        self.voting_, self.cv_ = ensemble.voting, predicted.source
         self.selected_indices_, self.estimator_weights_ = found.indices, found.weights
         self.selected_names_ = [member.name for member in ensemble.members]
         self.n_estimators_, self.selection_path_ = len(found.indices), found.path
@@ -300,9 +301,9 @@ class BasePruner(NativeExports, Parameterized, ABC):
             If no plain model gives exactly this vote, as for ``voting="product"``,
             or if the result fails its check.
         """
-        check_is_fitted(self)
-        rows = self._ensemble.sample_rows if X is None else self._check_input(X)
-        return export(self._ensemble, rows)
+        ensemble = self._exportable()
+        rows = ensemble.sample_rows if X is None else self._check_input(X)
+        return export(ensemble, rows)
 
     def get_params(self, deep: bool = True) -> Params:
         """Get the parameters; `deep` adds each named member and its own."""
@@ -409,8 +410,17 @@ class BasePruner(NativeExports, Parameterized, ABC):
         )
 
     def _small_model(self) -> SmallModel:
+        return as_small_model(self._exportable())
+
+    def _exportable(self) -> FittedEnsemble:
         check_is_fitted(self)
-        return as_small_model(self._ensemble)
+        if self._ensemble.combiner is not None:
+            raise ValueError(
+                "No other library combines members exactly as weights='blend' does. "
+                "Pickle this model, fit other weights, or pass it to "
+                f"Shrunk{self._task.estimator_type.title()} and export that."
+            )
+        return self._ensemble
 
     def _poll(self, X: Data) -> Poll:
         return Poll(self._check_input(X), self.n_jobs)

@@ -34,6 +34,7 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
         a list of classifiers or ``(name, classifier)`` pairs; or a dict of them by
         name. Fitted or not. None is a random forest.
     $selection
+        $blend
     $max_nodes
     $pool_options
     class_weight : dict, "balanced" or None, default=None
@@ -110,6 +111,8 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
     def predict(self, X: Data) -> Array:
         """Return the class with the largest share of the vote; of equals, the first.
 
+        A blend for a metric of labels, such as F1, applies its fitted thresholds.
+
         Parameters
         ----------
         $X
@@ -119,8 +122,8 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
         ndarray of shape (n_samples,)
             The labels.
         """
-        codes = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[codes]
+        shares = self.predict_proba(X)
+        return self.classes_[self._ensemble.decide(shares)]
 
     def predict_proba(self, X: Data) -> Array:
         """Return each class's share of the vote.
@@ -150,7 +153,7 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
             The labels. The last stage equals ``predict``.
         """
         for shares in self.staged_predict_proba(X):
-            yield self.classes_[shares.argmax(axis=1)]
+            yield self.classes_[self._ensemble.decide(shares)]
 
     def staged_predict_proba(self, X: Data) -> Iterator[Array]:
         """Yield the class shares of the first 1, 2, ... chosen members.

@@ -9,6 +9,7 @@ from dataclasses import asdict
 
 import numpy as np
 
+from .._blend.combiner import Combiner
 from .._pool.members.adapters import Member
 from .._pool.members.copies import unfitted_copy
 from .._pool.members.costs import count_nodes
@@ -65,6 +66,7 @@ def to_plain(attributes: Params) -> Params:
         ensemble.weights,
         _plain_rule(ensemble.rule),
     )
+    state["_combiner"] = ensemble.combiner and ensemble.combiner.to_values()
     own = {k: v for k, v in vars(found).items() if k not in _SELECTION_ATTRIBUTES}
     state["_selection"] = own | {"rule": _plain_rule(found.vote_rule)}
     for name in _REPORTS:
@@ -103,6 +105,8 @@ def from_plain(stored: Params) -> Params:
     state["_ensemble"] = FittedEnsemble(
         members, weights, rule, state["selected_indices_"]
     )
+    if (combiner := state.pop("_combiner", None)) is not None:
+        state["_ensemble"].combiner = Combiner.from_values(combiner)
     state.setdefault("n_nodes_", count_nodes(members))
     report = DiversityReport if task_of(classes).has_classes else RegressionReport
     for name in _REPORTS:

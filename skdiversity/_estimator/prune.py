@@ -9,11 +9,12 @@ from sklearn.base import clone
 from .._pool.honest.predicted import PoolPredictions
 from .._pool.members.costs import count_nodes, measure_costs
 from .._pool.members.ensemble import FittedEnsemble
+from .._pool.members.inputs import take_rows
 from .._pool.members.predict import Poll
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import summable_weights
 from .._predictions.tally import against_pool_vote
-from .._selection.plan import Plan
+from .._selection.plan import BLEND, Plan
 from .._selection.result import Selection
 from .._selection.select import conclude, label_by_pool_vote, pose, select
 from .._selection.sizing import CrossValidatedSize, FixedSize, MemberLadder
@@ -21,6 +22,7 @@ from .._selection.tolerance import results_in
 from .._trees import trees_for_budget
 from .._utils.parallel import Progress
 from .._utils.typing import Array
+from .blending import select_blend
 from .judging import CheckRows, Judging, find_judge
 from .shrinking import node_budgets, shrunk_ensembles
 
@@ -56,9 +58,16 @@ def prune(
         return _shrink(predicted, votes, plan, judging, seed, n_jobs, verbose)
 
     progress = Progress("selecting", 1, verbose)
-    selection = select(votes, plan, seed, judging.judge if judging else None)
+    if plan.weighs_by(BLEND):
+        groups = take_rows(predicted.data.groups, predicted.rows)
+        selection, combiner = select_blend(votes, plan, seed, groups)
+    else:
+        judge = judging.judge if judging else None
+        selection, combiner = select(votes, plan, seed, judge), None
     progress.advance()
-    return _keep_whole(predicted, votes, selection)
+    pruned = _keep_whole(predicted, votes, selection)
+    pruned.ensemble.combiner = combiner
+    return pruned
 
 
 def _fit_to_pool(plan: Plan, predicted: PoolPredictions) -> Plan:

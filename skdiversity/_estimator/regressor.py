@@ -44,6 +44,7 @@ class DiversityPruningRegressor(RegressorMixin, BasePruner):
     weights : str or array-like of shape (n_members,), default="auto"
         "auto" (the parent ensemble's own, else uniform), "uniform", one number per
         member, or "least_squares", which is fitted on the chosen members.
+        $blend
     $max_nodes
     $pool_options
     $running_options
@@ -103,7 +104,7 @@ class DiversityPruningRegressor(RegressorMixin, BasePruner):
         self.verbose = verbose
 
     def predict(self, X: Data) -> Array:
-        """Return the weighted mean of the chosen members' predictions.
+        """Return the weighted mean, or the blend, of the chosen members' predictions.
 
         Parameters
         ----------
@@ -115,7 +116,7 @@ class DiversityPruningRegressor(RegressorMixin, BasePruner):
             The predictions.
         """
         poll = self._poll(X)
-        return self._ensemble.vote(poll)[:, 0]
+        return self._ensemble.decide(self._ensemble.vote(poll))
 
     def staged_predict(self, X: Data) -> Iterator[Array]:
         """Yield the prediction of the first 1, 2, ... chosen members.
@@ -130,7 +131,7 @@ class DiversityPruningRegressor(RegressorMixin, BasePruner):
             The predictions. The last stage equals ``predict``.
         """
         poll = self._poll(X)
-        return (blend[:, 0] for blend in self._ensemble.staged_votes(poll))
+        return map(self._ensemble.decide, self._ensemble.staged_votes(poll))
 
     def member_predictions(self, X: Data) -> Array:
         """Return what each chosen member predicts, for :mod:`skdiversity.metrics`.

@@ -118,6 +118,21 @@ class PredictionMatrix:
             parent=self.parent or self,
         )
 
+    def of_members(self, members: Array) -> PredictionMatrix:
+        """Return a copy of the votes of some members."""
+        labels, proba, mask = (
+            None if stored is None else stored[members]
+            for stored in (self.stored_labels, self.stored_proba, self.stored_mask)
+        )
+        return replace(
+            self,
+            stored_labels=labels,
+            stored_proba=proba,
+            stored_mask=mask,
+            names=self.names and [self.names[at] for at in members],
+            parent=None,
+        )
+
     def split(self, fold_of: Array) -> list[tuple[PredictionMatrix, PredictionMatrix]]:
         """Return each fold's training and test rows, which share their sums."""
         folds = range(fold_of.max() + 1)

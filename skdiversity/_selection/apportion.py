@@ -11,7 +11,7 @@ from .._predictions.matrix import PredictionMatrix
 from .._utils.checks import is_count
 from .._utils.typing import Array, Folds
 from .judge import Judge, divide_rows
-from .plan import Plan
+from .plan import BLEND, Plan
 from .rows import Split, as_positions, group_folds, overlap, stratified_folds
 from .sizing import CrossValidatedSize
 from .tolerance import JudgedOn
@@ -27,6 +27,11 @@ def apportion_rows(
     lacks_proba: str | None,
 ) -> tuple[PredictionMatrix, Plan, Judge | None]:
     """Return the votes to select on, the plan with its folds, and any judge."""
+    if plan.weighs_by(BLEND):
+        raise ValueError(
+            "weights='blend' is for the pruning estimators. For a table of "
+            "predictions, call blend_predictions."
+        )
     splits = table_splits(votes, cv, groups)
     if isinstance(plan.sizing, CrossValidatedSize):
         plan = replace(plan, sizing=replace(plan.sizing, splits=splits))

@@ -27,6 +27,8 @@ from .weights import (
 )
 
 WeightsLike = str | ArrayLike | WeightFitter
+BLEND = "blend"
+"""The weights that stand for a fitted combiner, which only an estimator can hold."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,8 @@ class Plan:
         criterion, asks = self.criterion, f"voting={self.voting!r}"
         if self.voting == "auto":
             on_votes = criterion.on_votes and not self.reads_proba
-            hard = on_votes or parent_is_hard or lacks_proba is not None
+            prefers_hard = (on_votes or parent_is_hard) and not self.weighs_by(BLEND)
+            hard = prefers_hard or lacks_proba is not None
             rule = HARD if hard and HARD.name in criterion.voting_rules else SOFT
             asks = f"criterion={describe(criterion)!r}"
             if self.weight_fitter and HARD.name not in self.weight_fitter.voting_rules:
@@ -130,7 +133,7 @@ class Plan:
                 f"{owner} requires y to be passed, but the target y is None. criterion="
                 f"{describe(self.criterion)!r} needs labels; 'fidelity' does not."
             )
-        if self.weighs_by(*ESTIMATED_WEIGHTS):
+        if self.weighs_by(*ESTIMATED_WEIGHTS, BLEND):
             raise ValueError(f"weights={self.weights!r} needs labels, but y is None.")
 
 
@@ -156,7 +159,7 @@ def make_plan(
         check_option("search", search, SEARCHES, ", or a search object")
         search = SEARCHES[search]()
     if isinstance(weights, str) or weights is None:
-        names = (*SELECTION_WEIGHTS, *FITTED_WEIGHTS)
+        names = (*SELECTION_WEIGHTS, *FITTED_WEIGHTS, BLEND)
         check_option("weights", weights, names, ", or one number per member")
         weights = FITTED_WEIGHTS[weights]() if weights in FITTED_WEIGHTS else weights
     fitter = None
@@ -197,6 +200,7 @@ def _check_combinations(plan: Plan) -> None:
     weighs_by_class = plan.weighs_by(*ESTIMATED_WEIGHTS) or not isinstance(
         plan.weight_fitter, LeastSquares | None
     )
+    blends = plan.weighs_by(BLEND)
     for clash, first, second, reason in [
         (
             isinstance(plan.sizing, ToleratedSize) and plan.max_nodes is not None,
@@ -215,6 +219,25 @@ def _check_combinations(plan: Plan) -> None:
             "max_nodes",
             its_search,
             "both limit the size. Use search='forward'",
+        ),
+        (
+            blends and (plan.tolerance or plan.max_nodes is not None),
+            its_weights,
+            "a Tolerance" if plan.tolerance else "max_nodes",
+            "it is no vote of whole or cut members. Pass the blend to "
+            f"Shrunk{plan.task.estimator_type.title()}, or a count as n_estimators",
+        ),
+        (
+            blends and criterion.sized_by == "fidelity",
+            its_weights,
+            its_criterion,
+            "a blend is fitted to the targets, and not to the pool's vote",
+        ),
+        (
+            blends and is_product,
+            its_weights,
+            its_voting,
+            "a blend fits a product of its own. Use voting='auto'",
         ),
         (
             is_regression and weighs_by_class,

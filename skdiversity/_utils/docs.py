@@ -68,6 +68,10 @@ max_nodes : int, float, Tolerance, list of Tolerance or None, default=None
     fraction of the pool's nodes, and refit their leaves together. Trees that are not
     needed are dropped. A :class:`~skdiversity.Tolerance` takes the fewest nodes that
     pass; if none do, it falls back to whole trees, and then to the whole pool.""",
+    "blend": """\
+"blend" combines the members as :func:`~skdiversity.blend_predictions` does, for the
+criterion's metric, and keeps at most ``n_estimators`` of them. ``estimator_weights_``
+then holds their shares, and the diagnostics describe a plain vote by those.""",
     "replace": """\
 replace : bool, default=False
     Whether a member may be picked again, which raises its weight.""",
@@ -110,7 +114,7 @@ estimator_weights_ : ndarray of shape (n_chosen,)
 n_estimators_ : int
     The number of members kept.
 voting_ : str
-    The voting rule in use.
+    The voting rule in use, or "blend".
 cv_ : str
     Where the predictions came from: "oob", "out_of_fold", "holdout", "train", or
     "given" for the rows passed with a fitted pool.

@@ -35,7 +35,8 @@ def count_tree_nodes(model: Model) -> int | None:
     if comes_from(model, "skdiversity") and hasattr(model, "n_nodes_"):
         return model.n_nodes_
     if comes_from(model, "lightgbm"):
-        text = getattr(model, "booster_", model).model_to_string()
+        booster: Model = getattr(model, "booster_", model)
+        text = booster.model_to_string()
         return _with_splits(map(int, re.findall(r"^num_leaves=(\d+)$", text, re.M)))
     if comes_from(model, "xgboost"):
         return _xgboost_nodes(model)
