@@ -1,6 +1,7 @@
 """The folders are layers, and modules use only each other's public names."""
 
 import ast
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -18,7 +19,9 @@ LAYERS = [
     "search",
     "_selection",
     "_blend",
-    "_pool",
+    "_pool/members",
+    "_pool/leaks",
+    "_pool/honest",
     "_export",
     "_estimator",
     "_report",
@@ -46,15 +49,35 @@ def imported(path, nodes):
                 yield from (f"{module}.{a.name}".split(".")[1:] for a in node.names)
 
 
+def layer_of(parts):
+    nested = "/".join(parts[:2])
+    return LAYERS.index(nested if nested in LAYERS else parts[0])
+
+
+def module_of(name):
+    """Return the file that an imported name stands for, or that defines it."""
+    files = Path(*name), Path(*name, "__init__"), Path(*name[:-1])
+    return next((f for f in files if f in MODULES), Path(*name[:-1], "__init__"))
+
+
 def test_no_layer_imports_a_higher_one():
     upward = [
         (path, name)
         for path, nodes in MODULES.items()
         for name in imported(path, nodes)
-        if LAYERS.index(name[0]) > LAYERS.index(path.parts[0])
+        if layer_of(name) > layer_of(path.parts)
     ]
     assert len(MODULES) > 50
     assert upward == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    needs = {
+        path: set(map(module_of, imported(path, nodes)))
+        for path, nodes in MODULES.items()
+    }
+    # Sorting raises an error that lists any circle.
+    assert set(TopologicalSorter(needs).static_order()) == set(MODULES)
 
 
 def test_no_module_reaches_for_the_private_attributes_of_another():
