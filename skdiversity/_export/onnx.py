@@ -99,6 +99,9 @@ class _Graph:
         self.nodes[-1].output[0] = name
         self.outputs.append(_declared(name, dtype, shape))
 
+    def join(self, parts: list[str]) -> str:
+        return self.apply("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
+
     def apply(self, *call: str | Array, **attributes: object) -> str:
         """Add an operator, followed by its inputs. An array is stored as a constant."""
         from onnx import helper, numpy_helper
@@ -165,45 +168,51 @@ def _as_stump(model: SmallModel) -> TreeSum:
 def _read_columns(graph: _Graph, model: SmallModel) -> tuple[str, TreeSum]:
     """Return one matrix of numbers, and trees that read it with numeric splits.
 
-    Each set of categories becomes a column, which is 1 for labels that go right.
+    Each set of categories becomes a column, which is positive for labels that go right.
+    It takes one bit per label, whereas the operator's own sets take four bytes.
     """
     from onnx import TensorProto
 
     trees, columns, sets = model.trees, model.columns, left_categories(model)
     is_numeric = columns.n_categories == 0
     width = int(is_numeric.sum())
-    parts = [graph.input(_NUMBERS, np.float32, width)] if width else []
-    feature, threshold = (
-        (is_numeric.cumsum() - 1)[trees.feature],
-        trees.threshold.copy(),
-    )
+    parts, packed = [graph.input(_NUMBERS, np.float32, width)] if width else [], []
+    feature = (is_numeric.cumsum() - 1)[trees.feature]
+    threshold = trees.threshold.copy()
     for at, name in graph.input_names.items():
         keys = _keys(columns, at)
         graph.input(name, keys.dtype, 1)
-        if not (nodes := [node for node in sets if trees.feature[node] == at]):
-            continue
-        # The first row is for missing labels. Labels that go alike share a row.
-        sides = [~np.append(trees.missing_left[node], sets[node]) for node in nodes]
-        table, column = np.unique(np.transpose(sides), axis=1, return_inverse=True)
-        table, row = np.unique(table, axis=0, return_inverse=True)
-        missing, row = int(row.ravel()[0]), row.ravel()[1:]
-        is_listed = row != missing
-        is_listed[0] = True  # The operator needs at least one.
-        kind = "keys_strings" if keys.dtype == object else "keys_int64s"
-        found = graph.apply(
-            "LabelEncoder",
-            name,
-            domain=_ML,
-            values_int64s=row[is_listed].tolist(),
-            default_int64=missing,
-            **{kind: keys[is_listed].tolist()},
-        )
-        found = graph.apply("GatherND", table, found)
-        parts.append(graph.apply("Cast", found, to=TensorProto.FLOAT))
-        feature[nodes], threshold[nodes] = width + column.ravel(), 0
-        width += table.shape[1]
-    features = graph.apply("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
-    return features, replace(trees, feature=feature, threshold=threshold)
+        if nodes := [node for node in sets if trees.feature[node] == at]:
+            left = [np.append(sets[node], trees.missing_left[node]) for node in nodes]
+            distinct_sets, which = np.unique(left, axis=0, return_inverse=True)
+            table = np.packbits(~distinct_sets.T, axis=1, bitorder="little")
+            packed.append(_look_up(graph, name, keys, table[..., np.newaxis]))
+            feature[nodes], threshold[nodes] = width + which.ravel(), 0
+            width += 8 * table.shape[1]
+    if packed:
+        masks = 2 ** np.arange(8, dtype=np.uint8)
+        bits = graph.apply("BitwiseAnd", graph.join(packed), masks)
+        bits = graph.apply("Flatten", bits)
+        parts.append(graph.apply("Cast", bits, to=TensorProto.FLOAT))
+    return graph.join(parts), replace(trees, feature=feature, threshold=threshold)
+
+
+def _look_up(graph: _Graph, labels: str, keys: Array, table: Array) -> str:
+    """Return each label's row of a table, whose last row is for unseen labels."""
+    table, row = np.unique(table, axis=0, return_inverse=True)
+    row, unseen = row.ravel()[:-1], int(row.ravel()[-1])
+    is_listed = row != unseen
+    is_listed[0] = True  # The operator needs at least one.
+    kind = "keys_strings" if keys.dtype == object else "keys_int64s"
+    found = graph.apply(
+        "LabelEncoder",
+        labels,
+        domain=_ML,
+        values_int64s=row[is_listed].tolist(),
+        default_int64=unseen,
+        **{kind: keys[is_listed].tolist()},
+    )
+    return graph.apply("GatherND", table, found)
 
 
 def _add_up(graph: _Graph, features: str, trees: TreeSum, with_zero: bool) -> str:
