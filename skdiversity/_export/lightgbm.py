@@ -2,6 +2,7 @@
 
 import json
 import re
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -87,9 +88,10 @@ def _feature_names(columns: Columns) -> list[str]:
 
 def _categories(columns: Columns) -> str:
     for at, labels in columns.categories.items():
-        if not all(isinstance(label, str | int | float) for label in labels):
+        if not all(isinstance(label, str | Integral | float) for label in labels):
             raise unfit_labels(columns, at, "LightGBM stores only texts and numbers")
-    return json.dumps([labels for _, labels in sorted(columns.categories.items())])
+    in_order = [labels for _, labels in sorted(columns.categories.items())]
+    return json.dumps(in_order, default=int)
 
 
 def _fields(

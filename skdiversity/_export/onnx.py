@@ -266,10 +266,13 @@ def _add_up(graph: _Graph, features: str, trees: TreeSum, with_zero: bool) -> st
 
 def _classify(graph: _Graph, scores: str, model: SmallModel) -> None:
     classes = np.array(model.classes.tolist())
+    if classes.dtype.kind not in "biufU" or model.classes.dtype.kind in "mM":
+        raise ValueError(
+            f"The classes have the type {model.classes.dtype}, but ONNX holds only "
+            "texts and numbers. Convert y before fitting."
+        )
     if classes.dtype.kind == "U":
         classes = classes.astype(object)
-    elif classes.dtype.kind not in "biuf":
-        raise ValueError("ONNX holds only classes that are texts or numbers.")
     if model.threshold is None:
         winner = graph.apply("ArgMax", scores, axis=1, keepdims=0)
     else:

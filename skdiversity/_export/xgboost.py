@@ -14,14 +14,17 @@ from .._trees.tree_sum import LEAF, TreeSum
 from .._utils.typing import Array, Data, Params
 from .check import check_export, probing_rows
 from .layout import BoosterTree, booster_trees, left_categories, next_above
-from .names import are_whole_numbers, unfit_labels
+from .names import unfit_labels
 
 if TYPE_CHECKING:
     from xgboost import Booster
 
 _NO_PARENT = 2**31 - 1
-_INT64 = 15
-"""XGBoost's number for this type of label."""
+_LABEL_TYPES = {
+    np.dtype(code): number
+    for number, code in enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], 9)
+}
+"""XGBoost's numbers for the types of integers. A frame's labels must have the same."""
 _UNFIT_IN_NAMES = re.compile(r"[][<\x00-\x08\x0b\x0c\x0e-\x1f]|\\u")
 """What XGBoost refuses in a column's name, or does not read back as it wrote it."""
 
@@ -68,18 +71,23 @@ def size(booster: "Booster") -> int:
 
 def check(booster: "Booster", model: SmallModel) -> None:
     """Refuse a booster that answers otherwise than the model."""
+    from xgboost import Booster
+
     rows = probing_rows(model)
-    by_label = model.columns.categories and find_spec("pandas")
-    X = _frame(rows, model.columns) if by_label else rows
+    forms = [rows]
+    if model.columns.categories and find_spec("pandas"):
+        forms += [_frame(rows, model.columns, step) for step in (1, -1)]
     try:
-        outputs = booster.inplace_predict(X, validate_features=False)
+        loaded = Booster(model_file=booster.save_raw())
+        for X in forms:
+            outputs = loaded.inplace_predict(X, validate_features=False)
+            check_export("XGBoost", model, rows, outputs)
     except ValueError as error:
         for at, labels in model.columns.categories.items():
-            if not all(str(label).isascii() for label in labels):
-                reason = "this XGBoost misreads letters beyond ASCII, which 3.4 reads"
+            if not str(labels).isascii() or np.array(labels).dtype.kind == "u":
+                reason = "letters beyond ASCII and unsigned integers need XGBoost 3.4"
                 raise unfit_labels(model.columns, at, reason) from error
         raise
-    check_export("XGBoost", model, rows, outputs)
 
 
 def _texts(**values: float) -> dict[str, str]:
@@ -131,8 +139,8 @@ def _categories(columns: Columns) -> Params:
             keys = [np.frombuffer(str(k).encode(), np.int8).tolist() for k in labels]
             offsets = np.cumsum([0, *map(len, keys)]).tolist() if keys else []
             encoded.append({"offsets": offsets, "values": list(chain(*keys))})
-        elif are_whole_numbers(labels) and not isinstance(labels[0], bool):
-            encoded.append({"type": _INT64, "values": labels})
+        elif number := _LABEL_TYPES.get(np.array(labels).dtype):
+            encoded.append({"type": number, "values": np.array(labels).tolist()})
         else:
             raise unfit_labels(columns, at, "XGBoost takes only texts or only integers")
         order += sorted(range(len(keys)), key=keys.__getitem__)
@@ -173,12 +181,14 @@ def _tree(
     }
 
 
-def _frame(rows: Array, columns: Columns) -> Data:
-    """Return the rows by label, with each column's categories in reverse order."""
+def _frame(rows: Array, columns: Columns, step: int) -> Data:
+    """Return the rows by label. A `step` of -1 reverses the order of the categories."""
     import pandas as pd
 
     frame = pd.DataFrame(rows)
     for at, labels in columns.categories.items():
-        codes = np.nan_to_num(len(labels) - 1 - rows[:, at], nan=-1).astype(int)
-        frame[at] = pd.Categorical.from_codes(codes, labels[::-1])
+        codes, known = np.nan_to_num(rows[:, at], nan=-1).astype(int), np.array(labels)
+        frame[at] = pd.Categorical.from_codes(codes, known).set_categories(
+            known[::step]
+        )
     return frame

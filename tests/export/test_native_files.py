@@ -61,6 +61,16 @@ def test_categories_are_read_by_label(format, kind, tmp_path):
         assert_file_agrees(model, as_frame(model, rows), format, tmp_path)
 
 
+@each_format
+def test_labels_keep_their_type_of_integer(format, tmp_path):
+    narrow = {0: list(np.int32([23, 5, 7])), 2: list(np.uint8([3, 1]))}
+    model, rows = small_model("identity", 0, narrow)
+    X = as_frame(model, rows)
+    X[0] = X[0].cat.set_categories(np.int32([5, 7, 23]))
+    X[2] = X[2].cat.set_categories(np.uint8([1, 3]))
+    assert_file_agrees(model, X, format, tmp_path)
+
+
 @pytest.mark.parametrize("format", ["lightgbm", "onnx"])
 def test_an_unseen_label_is_missing(format, tmp_path):
     model, rows = small_model("identity", 1, {1: ["é", "名", "c"], 3: LABELS[3]})
