@@ -1,6 +1,6 @@
 """scikit-learn's ROC AUC and average precision, for many votes at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -14,8 +14,7 @@ Area = Callable[[Ranks], Array]
 
 def roc_area(ranks: Ranks) -> Array:
     """Return the chance that a positive row outranks a negative; a tie counts half."""
-    ahead = ranks.mean(ranks.negatives_above + ranks.negatives_reached) / 2
-    return 1 - ahead / ranks.negative_weight
+    return 1 - ranks.negatives_ahead / ranks.negative_weight
 
 
 def precision_area(ranks: Ranks) -> Array:
@@ -36,6 +35,10 @@ class Curve:
     importance: float
     """Its weight in the average over curves."""
 
+    def ranked(self, shares: Array) -> Array:
+        """Return its class's shares on its rows, from (votes, classes, rows)."""
+        return shares[:, self.code].take(self.rows, axis=1)
+
 
 class AreaMetric:
     """The mean area under some curves. Classes that do not occur have no curve."""
@@ -51,12 +54,13 @@ class AreaMetric:
 
     def __call__(self, shares: Array) -> Array:
         """Score votes of shape (votes, classes, rows)."""
-        areas = []
-        for curve in self.curves:
-            ranked = shares[:, curve.code].take(curve.rows, axis=1)
-            ranks = SortedRanks(ranked, curve.n_positives, curve.row_weight)
-            areas.append(self.area(ranks))
-        return self.average(areas)
+        return self.of_ranked(curve.ranked(shares) for curve in self.curves)
+
+    def of_ranked(self, ranked: Iterable[Array]) -> Array:
+        """Score votes by what each curve ranks."""
+        pairs = zip(ranked, self.curves, strict=True)
+        ranks = (SortedRanks(own, c.n_positives, c.row_weight) for own, c in pairs)
+        return self.average(list(map(self.area, ranks)))
 
 
 def one_against_rest(

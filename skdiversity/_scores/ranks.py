@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from .._utils.typing import Array
 
@@ -24,8 +25,8 @@ class Ranks(Protocol):
         """The weight of all negative rows."""
 
     @property
-    def negatives_above(self) -> Array:
-        """The negative rows with a larger share."""
+    def negatives_ahead(self) -> Array:
+        """The `mean` of the negative rows with a larger share; a tie counts half."""
 
     @property
     def negatives_reached(self) -> Array:
@@ -40,30 +41,32 @@ class SortedRanks:
     """Exact `Ranks` of shares of shape (rankings, rows), from one sort of integers.
 
     A key holds, from its highest bits: the ranking's number, so that all keys ascend
-    together; how far the share is below 1; and whether the row is positive. The first
+    together; the negated share; and whether the row is positive. The first
     `n_positives` rows are the positive ones.
     """
 
     def __init__(self, shares: Array, n_positives: int, weight: Array | None) -> None:
         n_rankings, n_rows = shares.shape
         scaled = shares.clip(0, 1)
-        scaled *= 10.0**DECIMALS
+        scaled *= -(10.0**DECIMALS)
         keys = np.rint(scaled, out=scaled).astype(np.int64)
-        keys *= -2
-        keys += 2 * 10**DECIMALS + (np.arange(n_rows) < n_positives)
+        keys += keys
+        keys[:, :n_positives] += 1
         self._weight = None
         if weight is None:
             keys.sort(axis=1)
         else:
             keys, order = _sort_with_order(keys)
             self._weight = weight.take(order)
-        keys += np.arange(n_rankings)[:, None] << (_SHARE_BITS + 1)
+        keys[1:] += np.arange(1, n_rankings)[:, None] << (_SHARE_BITS + 1)
         self._keys = keys.ravel()
         self._is_positive = (keys.astype(np.uint8) & 1).view(bool)
         self._positives = np.flatnonzero(self._is_positive).reshape(n_rankings, -1)
         self._starts = n_rows * np.arange(n_rankings)[:, None]
         self._own_keys = self._keys.take(self._positives)
-        self.negative_weight = _weight_after(n_positives, n_rows, weight)
+        self.negative_weight = float(
+            n_rows - n_positives if weight is None else weight[n_positives:].sum()
+        )
 
     def mean(self, values: Array) -> Array:
         """Average over the positive rows, by their weight."""
@@ -78,14 +81,14 @@ class SortedRanks:
             return self._positives - self._starts - np.arange(self._positives.shape[1])
         return self._negatives_before.take(self._positives)
 
-    @cached_property
-    def negatives_above(self) -> Array:
-        """The negatives before each positive's tie."""
+    @property
+    def negatives_ahead(self) -> Array:
+        """The `mean` of the negatives before each positive's tie, and half in it."""
         # Only the first of equal positives can follow a negative with its share.
         first = np.flatnonzero(
             self._keys.take(self._positives - 1) == self._own_keys - 1
         )
-        above = self.negatives_reached
+        above = reached = self.negatives_reached
         if len(first):
             keys, above = self._own_keys.ravel(), above.copy()
             start = self._keys.searchsorted(keys[first] - 1)
@@ -95,7 +98,7 @@ class SortedRanks:
                 before = self._negatives_before.take(start)
             np.put(above, first, before)
             above = above.take(self._tie_edges[:-1]).repeat(np.diff(self._tie_edges))
-        return above.reshape(self._positives.shape)
+        return self.mean(above.reshape(reached.shape) + reached) / 2
 
     @cached_property
     def positives_reached(self) -> Array:
@@ -139,75 +142,85 @@ def _sort_with_order(keys: Array) -> tuple[Array, Array]:
     return keys >> index_bits, keys & (2**index_bits - 1)
 
 
-class BinnedRanks:
-    """`Ranks` from histograms of integer levels, (rankings, rows); 0 ranks first.
+class BinnedRows:
+    """The bins of some weighted rows in a batch of rankings, as a sparse matrix.
 
-    With ``doubt=None`` each level is a bin, and the ranks are exact. Otherwise rows
-    whose levels differ by at most `doubt`, or that share a bin of ``2**shift`` levels,
-    are ranked in favour of the positive one, which bounds either area from above.
-    The first `n_positives` rows are the positive ones. No level, give or take the
-    doubt, may fall in the first bin.
+    SciPy sums by bin three times as fast as bincount, because it checks nothing. So
+    whoever writes `bins` must keep them within the matrix.
+    """
+
+    def __init__(self, n_rankings: int, weights: Array) -> None:
+        self.weights, self.total = weights, float(weights.sum())
+        self.bins = np.zeros((n_rankings, len(weights)), np.int32)
+        self._entries = np.tile(weights, n_rankings)
+        self._starts = np.arange(n_rankings + 1, dtype=np.int32) * len(weights)
+        self._matrix: csr_array | None = None
+
+    def matrix(self, width: int) -> csr_array:
+        """Return (rankings, `width`), with each row's weight added at its bin."""
+        if self._matrix is None or self._matrix.shape[1] != width:
+            parts = self._entries, self.bins.ravel(), self._starts
+            self._matrix = csr_array(parts, (len(self.bins), width))
+            self.bins = self._matrix.indices.reshape(self.bins.shape)
+        return self._matrix
+
+
+class BinnedRanks:
+    """`Ranks` from histograms, in which bin 0 ranks first and holds no positive row.
+
+    With ``doubt=None`` rows tie just if they share a bin, and the ranks are exact.
+    Otherwise a positive row ranks ahead of the negatives in its bin, and behind the
+    positives of `doubt` more bins, which bounds either area from above. The last
+    `doubt` bins must hold no positive row either.
     """
 
     def __init__(
         self,
-        levels: Array,
-        n_positives: int,
-        weight: Array | None,
+        positives: BinnedRows,
+        negatives: BinnedRows,
         n_bins: int,
-        shift: int,
         doubt: int | None,
     ) -> None:
-        self._levels, self._n_bins = levels, n_bins
-        self._shift, self._doubt = shift, doubt
-        self._positives, self._negatives = slice(n_positives), slice(n_positives, None)
-        self._weight = weight
-        self._offsets = n_bins * np.arange(len(levels))[:, None]
-        self.negative_weight = _weight_after(n_positives, levels.shape[1], weight)
+        self._positives, self._doubt = positives, doubt
+        self.negative_weight = negatives.total
+        self._negatives_through = _running_sums(negatives.matrix(n_bins).toarray())
+        # From here on, they point to the bin before theirs among those of all rankings.
+        size = self._negatives_through.size
+        positives.bins += np.arange(-1, size - 1, n_bins, dtype=np.int32)[:, None]
+        self._matrix = positives.matrix(size)
 
     def mean(self, values: Array) -> Array:
         """Average over the positive rows, by their weight."""
-        if self._weight is None:
-            return values.sum(axis=1) / values.shape[1]
-        weight = self._weight[self._positives]
-        return values @ weight / weight.sum()
+        return values @ self._positives.weights / self._positives.total
 
-    @cached_property
-    def negatives_above(self) -> Array:
-        """The negatives in earlier bins."""
-        bins = self._bins(self._positives, -(self._doubt or 0))
-        return self._negatives_through.take(bins - 1)
+    @property
+    def negatives_ahead(self) -> Array:
+        """Those in earlier bins, and half of those that certainly tie."""
+        through = self._negatives_through
+        ahead = self._matrix @ through / self._positives.total
+        if self._doubt is None:
+            ahead = (
+                ahead + self._matrix @ np.roll(through, -1) / self._positives.total
+            ) / 2
+        return np.asarray(ahead)
 
     @property
     def negatives_reached(self) -> Array:
         """The negatives that are certainly no lower."""
-        if self._doubt is not None:
-            return self.negatives_above
-        return self._negatives_through.take(self._bins(self._positives))
+        return self._negatives_through[int(self._doubt is None) :].take(self._bins)
 
     @property
     def positives_reached(self) -> Array:
         """The positives that may be no lower."""
-        bins = self._bins(self._positives, self._doubt or 0)
-        return self._through(self._positives).take(bins)
+        n_rankings = len(self._bins)
+        mass = self._matrix.T @ np.ones(n_rankings, self._matrix.dtype)
+        through = _running_sums(mass.reshape(n_rankings, -1))
+        return through[self._doubt or 0 :].take(self._bins)
 
     @cached_property
-    def _negatives_through(self) -> Array:
-        return self._through(self._negatives)
-
-    def _bins(self, rows: slice, nudge: int = 0) -> Array:
-        levels = self._levels[:, rows]
-        return ((levels + nudge if nudge else levels) >> self._shift) + self._offsets
-
-    def _through(self, rows: slice) -> Array:
-        """Return the weight of some rows up to and including each bin."""
-        bins, weight = self._bins(rows), self._weight
-        if weight is not None:
-            weight = np.broadcast_to(weight[rows], bins.shape).ravel()
-        mass = np.bincount(bins.ravel(), weight, len(bins) * self._n_bins)
-        table: Array = mass.reshape(len(bins), -1)
-        return table.cumsum(axis=1, out=table)
+    def _bins(self) -> Array:
+        return self._positives.bins.astype(np.intp)
 
 
-def _weight_after(start: int, n_rows: int, weight: Array | None) -> float:
-    return float(n_rows - start if weight is None else weight[start:].sum())
+def _running_sums(table: Array) -> Array:
+    return table.cumsum(axis=1, dtype=table.dtype, out=table).ravel()

@@ -48,7 +48,11 @@ def are_probabilities(proba: Array) -> bool:
 
 
 def _largest_excess(proba: Array) -> float:
-    sums = proba @ np.ones(proba.shape[-1], dtype=np.result_type(proba, np.float32))
+    dtype, n_classes = np.result_type(proba, np.float32), proba.shape[-1]
+    if n_classes == 2:  # In any memory order, this is faster than to reshape.
+        sums = np.add(proba[..., 0], proba[..., 1], dtype=dtype)
+    else:
+        sums = proba.reshape(-1, n_classes) @ np.ones(n_classes, dtype)
     return float(np.maximum(sums.max() - 1, 1 - sums.min()))
 
 
@@ -220,7 +224,7 @@ def _excess_over_all_rows(proba: Array) -> float | None:
         else:
             # Rounding to two decimals moves each class by up to 0.005.
             n_classes = part.shape[2]
-            excess = _largest_excess(part.reshape(-1, n_classes))
+            excess = _largest_excess(part)
             allowed = min(0.005 * n_classes, 0.25) + _ROUNDING
             if excess > 0.01 + _ROUNDING and not _has_few_decimals(part):
                 return None

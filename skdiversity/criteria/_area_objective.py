@@ -4,18 +4,21 @@ Sorting is the cost of these metrics. A histogram is several times cheaper, and 
 each candidate a ceiling. Only those whose ceiling reaches an exact score are sorted.
 """
 
+from itertools import accumulate
+
 import numpy as np
 
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import TOLERANCE, near_best
 from .._scores.areas import Area, AreaMetric, Curve
-from .._scores.ranks import BinnedRanks
+from .._scores.ranks import BinnedRanks, BinnedRows
 from .._utils.blocks import CACHE_SIZED, blocks, fits_in_memory
 from .._utils.typing import Array
 from ._objective import Objective, VoteObjective
 
 _FINEST_GRID = 2**30
 _FINEST_EXACT_GRID = 10_000
+_LEVEL_BITS = 23  # Far finer than any bin, with room for the sum of 64 picks.
 _BINS_PER_ROW = (0.25, 2.0)
 
 
@@ -32,57 +35,119 @@ def area_objective(
 class _Levels:
     """The members' weighted support on one curve's rows, rounded to integers."""
 
-    def __init__(self, curve: Curve, levels: Array, is_exact: bool) -> None:
-        self._curve, self._levels, self._is_exact = curve, levels, is_exact
-        self._reach = int(levels.max())
-        self._total = np.zeros(len(curve.rows), np.int64)
+    def __init__(self, curve: Curve, tables: list[Array], is_exact: bool) -> None:
+        """`tables` are those of the positive and of the negative rows."""
+        self._tables, self._is_exact = tables, is_exact
+        lowest = int(min(table.min() for table in tables))
+        reach = int(max(table.max() for table in tables)) - lowest
+        spare = max(0, reach.bit_length() - _LEVEL_BITS)
+        for table in tables:
+            table -= lowest  # Moving every row alike changes no rank.
+            table >>= spare
+        self._reach, self._total = reach >> spare, np.zeros(len(curve.rows), np.int64)
+        self._sides = slice(curve.n_positives), slice(curve.n_positives, None)
+        # Counts must hold the number of pairs of a positive and a negative row.
+        counts = np.ones(
+            len(curve.rows), np.int32 if len(curve.rows) < 2**16 else np.int64
+        )
+        self._weights = counts if curve.row_weight is None else curve.row_weight
+        self._buffers: list[BinnedRows] = []
 
     def update(self, member: int, picks: int) -> None:
-        self._total += np.int64(picks) * self._levels[member]
+        for side, table in zip(self._sides, self._tables, strict=True):
+            self._total[side] += np.int64(picks) * table[member]
 
     def ceilings(
         self, area: Area, candidates: Array, step: int, size: int, bins_per_row: float
     ) -> tuple[Array, bool]:
         """Bound each candidate's area from above, and tell whether that is exact."""
-        curve = self._curve
         # Dropping the lowest bits keeps the sums in 32, which halves the traffic.
         dropped = max(0, (int(self._total.max()) + self._reach).bit_length() - 29)
         total, reach = self._total >> dropped, self._reach >> dropped
-        # Each pick may be off by half a level on each of two rows, and near ties count.
+        # Each pick may be off by a level on each of two rows, and near ties count.
         is_exact = self._is_exact and not dropped
         doubt = 0 if is_exact else (2 * (size + 1) >> dropped) + 3
+        # After any step and less the doubt, a row is from 0 to `span` below the top.
         top = int(total.max()) + (step > 0) * reach + doubt
-        span = top - int(total.min()) + (step < 0) * reach + doubt
+        span = top - int(total.min()) + (step < 0) * reach
         shift = int(span / (2 * bins_per_row * len(total))).bit_length()
         if is_exact and span < 8 * len(total):
             shift = 0  # That is cheaper than to sort the candidates with many ties.
-        is_exact, n_bins = is_exact and not shift, (span >> shift) + 2
+        is_exact, doubtful_bins = is_exact and not shift, -(-doubt >> shift)
+        # A round number of bins seldom changes, which spares building the matrices.
+        n_bins = (((span >> shift) + 1 + doubtful_bins) | 511) + 1
         depth = (top + (1 << shift) - total).astype(np.int32)
-        move, areas = np.subtract if step > 0 else np.add, []
-        for part in blocks(len(candidates), len(depth), CACHE_SIZED):
-            levels = self._levels.take(candidates[part], axis=0)
-            levels >>= dropped
-            ranks = BinnedRanks(
-                move(depth, levels, out=levels),
-                curve.n_positives,
-                curve.row_weight,
-                n_bins,
-                shift,
-                None if is_exact else doubt,
-            )
-            areas.append(area(ranks))
-        return np.concatenate(areas), is_exact
+        depth[self._sides[0]] -= doubt
+        positives, negatives = self._buffers_for(len(candidates))
+        batch, areas = len(positives.bins), np.empty(len(candidates))
+        move = np.subtract if step > 0 else np.add
+        for start in range(0, len(candidates), batch):
+            part = np.arange(start, start + batch) % len(candidates)
+            members = candidates[part]
+            for side, table, rows in zip(
+                self._sides, self._tables, self._buffers, strict=True
+            ):
+                levels = _rows_of(table, members, rows.bins)
+                if dropped:
+                    levels = np.right_shift(levels, dropped, out=rows.bins)
+                move(depth[side], levels, out=rows.bins)
+                rows.bins >>= shift
+            doubts = None if is_exact else doubtful_bins
+            areas[part] = area(BinnedRanks(positives, negatives, n_bins, doubts))
+        return areas, is_exact
+
+    def _buffers_for(self, n_candidates: int) -> list[BinnedRows]:
+        """Return buffers for batches that fit the cache and repeat few candidates."""
+        n_rows, kept = len(self._total), self._buffers
+        if not kept or -n_candidates % len(kept[0].bins) * n_rows > CACHE_SIZED / 4:
+            most = blocks(n_candidates, n_rows, CACHE_SIZED)[0].stop
+            batch = min(range(most, most // 2, -1), key=lambda n: -n_candidates % n)
+            self._buffers = [BinnedRows(batch, self._weights[s]) for s in self._sides]
+        return self._buffers
+
+
+def _rows_of(table: Array, members: Array, spare: Array) -> Array:
+    """Return a view if the members follow each other, or else fill `spare`."""
+    if members.tolist() == list(range(members[0], members[0] + len(members))):
+        return table[members[0] : members[-1] + 1]
+    return table.take(members, 0, spare, "clip")
 
 
 class _ScreenedAreas(VoteObjective):
+    """Its support and totals hold just what the curves rank, one after another."""
+
     def __init__(
         self, votes: PredictionMatrix, weights: Array, metric: AreaMetric
     ) -> None:
-        super().__init__(votes, weights, metric)
+        ends = np.cumsum([len(curve.rows) for curve in metric.curves])
+        spans = self._spans = list(map(slice, [0, *ends], ends))
+        super().__init__(
+            votes, weights, lambda vote: metric.of_ranked(vote[:, 0, s] for s in spans)
+        )
         self._metric, self._bins_per_row = metric, _BINS_PER_ROW[0]
+        self.totals = np.zeros((1, ends[-1]))
+        self._ranked = None
+        if fits_in_memory(votes.n_members * self.totals.nbytes):
+            members = np.arange(votes.n_members)
+            self._ranked = np.empty((len(members), *self.totals.shape))
+            for part in blocks(
+                len(members), votes.width * votes.n_rows, 4 * CACHE_SIZED
+            ):
+                self._rank(members[part], self._ranked[part])
         self._levels = self._round_to(self._likely_grid()) or self._round_to(
             _FINEST_GRID
         )
+
+    def support(self, members: Array) -> Array:
+        if self._ranked is not None:
+            return self._ranked.take(members, axis=0)
+        return self._rank(members, np.empty((len(members), *self.totals.shape)))
+
+    def _rank(self, members: Array, out: Array) -> Array:
+        support = self.votes.support(members=members)
+        for curve, span in zip(self._metric.curves, self._spans, strict=True):
+            out[:, 0, span] = curve.ranked(support)
+        return out
 
     def update(self, member: int, amount: float) -> None:
         super().update(member, amount)
@@ -126,13 +191,19 @@ class _ScreenedAreas(VoteObjective):
         """Return each curve's levels; none if a coarse grid does not hold them all."""
         curves, is_exact = self._metric.curves, grid != _FINEST_GRID
         members = np.arange(self.votes.n_members)
-        tables = [np.empty((len(members), len(c.rows)), np.int32) for c in curves]
-        for part in blocks(len(members), self.totals.size, 4 * CACHE_SIZED):
-            support = self.support(members[part])
-            for curve, table in zip(curves, tables, strict=True):
-                scaled = support[:, curve.code].take(curve.rows, axis=1)
-                scaled *= grid * self.weights[part, None]
-                table[part] = np.rint(scaled)
-                if is_exact and np.abs(scaled - table[part]).max() > 1e-14 * grid:
-                    return []
-        return [_Levels(*pair, is_exact) for pair in zip(curves, tables, strict=True)]
+        sizes = [
+            n for c in curves for n in (c.n_positives, len(c.rows) - c.n_positives)
+        ]
+        tables = [np.empty((len(members), size), np.int32) for size in sizes]
+        for part in blocks(len(members), self.totals.size, CACHE_SIZED):
+            scaled = self.support(members[part])[:, 0]
+            scaled *= grid * self.weights[part, None]
+            rounded = np.rint(scaled)
+            if is_exact and np.abs(scaled - rounded).max() > 1e-14 * grid:
+                return []
+            for table, end in zip(tables, accumulate(sizes), strict=True):
+                table[part] = rounded[:, end - table.shape[1] : end]
+        return [
+            _Levels(curve, tables[2 * at : 2 * at + 2], is_exact)
+            for at, curve in enumerate(curves)
+        ]
