@@ -14,6 +14,7 @@ from .._tables.table import position_names
 from .._tables.validation import check_classes
 from .._utils.checks import warn
 from .._utils.typing import Array, Values
+from .plan import BLEND
 from .tolerance import Verdict
 
 _PRINTED_MEMBERS = 20
@@ -175,6 +176,11 @@ class Selection:
     def _blend(
         self, predictions: TableLike, mask: TableLike | None, classes: ArrayLike | None
     ) -> tuple[PredictionMatrix, Array]:
+        if self.voting == BLEND:
+            raise ValueError(
+                "This selection only describes the members of a blend. Use the "
+                "estimator's own predict, or blend_predictions for a table."
+            )
         names, headers = self._names_in_pool(), self.class_headers or {}
         known = self.classes
         if classes is not None:
