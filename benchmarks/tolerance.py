@@ -27,6 +27,8 @@ LOSSES = {
     "r2": (0.01, 0.08),
 }
 """Each run draws its tolerance from this range, evenly on a log scale."""
+SCORINGS = [*([scoring] for scoring in LOSSES), ["accuracy", "roc_auc"]]
+"""The scorings of the tolerances that one run must keep together."""
 SETTINGS = [
     ("n_estimators", "check", 400, 96),
     ("n_estimators", "check", 4000, 96),
@@ -74,15 +76,14 @@ class Problem:
 
 
 class Run(NamedTuple):
-    allowed: float
-    lost: float
+    is_broken: bool
     kept: str
     times_fewer_nodes: float
 
 
-def run_once(problem, parent_score, scoring, option, rows, n_rows, rng):
-    allowed = float(np.exp(rng.uniform(*np.log(LOSSES[scoring]))))
-    options = {option: Tolerance(allowed, scoring, CONFIDENCE)}
+def run_once(problem, parent_scores, option, rows, n_rows, rng):
+    allowed = {s: np.exp(rng.uniform(*np.log(LOSSES[s]))) for s in parent_scores}
+    options = {option: [Tolerance(loss, s, CONFIDENCE) for s, loss in allowed.items()]}
     model = problem.pruner(problem.forest, random_state=rng.integers(2**31), **options)
     if rows == "check":
         X_check, y_check = problem.draw(n_rows, rng)
@@ -91,14 +92,17 @@ def run_once(problem, parent_score, scoring, option, rows, n_rows, rng):
         model.fit(*problem.draw(2 * n_rows, rng))
     else:
         model.fit(*problem.training)
-    kept = model.tolerance_.kept
-    assert model.tolerance_.rows == rows
-    lost = 0.0 if kept == "whole pool" else parent_score - problem.score(model, scoring)
-    return Run(allowed, lost, kept, model.pool_n_nodes_ / model.n_nodes_)
+    result = model.tolerance_[0]
+    assert result.rows == rows
+    is_broken = result.kept != "whole pool" and any(
+        parent_scores[scoring] - problem.score(model, scoring) > loss
+        for scoring, loss in allowed.items()
+    )
+    return Run(is_broken, result.kept, model.pool_n_nodes_ / model.n_nodes_)
 
 
 def summarize(runs):
-    n_broken = sum(run.lost > run.allowed for run in runs)
+    n_broken = sum(run.is_broken for run in runs)
     return [
         f"{n_broken} of {len(runs)}",
         f"{np.median([run.times_fewer_nodes for run in runs]):.1f}x",
@@ -109,20 +113,29 @@ def summarize(runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="two runs per setting")
-    n_problems = 2 if (quick := parser.parse_args().quick) else N_PROBLEMS
-    rng, start, table, everything = np.random.default_rng(0), process_time(), [], []
+    parser.add_argument("--option", choices=["n_estimators", "max_nodes"])
+    arguments = parser.parse_args()
+    n_problems = 2 if arguments.quick else N_PROBLEMS
+    start, table, everything = process_time(), [], []
     problems = {
         is_regression: [Problem(seed, is_regression) for seed in range(n_problems)]
         for is_regression in (False, True)
     }
-    for scoring in LOSSES:
-        scored = [(p, p.score(p.forest, scoring)) for p in problems[scoring == "r2"]]
-        for option, rows, n_rows, n_runs in SETTINGS:
+    for which, scorings in enumerate(SCORINGS):
+        scored = [
+            (p, {scoring: p.score(p.forest, scoring) for scoring in scorings})
+            for p in problems[scorings == ["r2"]]
+        ]
+        for setting, (option, rows, n_rows, n_runs) in enumerate(SETTINGS):
+            if arguments.option not in (None, option):
+                continue
+            rng = np.random.default_rng([which, setting])
             runs = [
-                run_once(*scored[at % n_problems], scoring, option, rows, n_rows, rng)
-                for at in range(n_problems if quick else n_runs)
+                run_once(*scored[at % n_problems], option, rows, n_rows, rng)
+                for at in range(n_problems if arguments.quick else n_runs)
             ]
-            table.append([scoring, option, f"{n_rows:,} {rows}", *summarize(runs)])
+            name = " and ".join(scorings)
+            table.append([name, option, f"{n_rows:,} {rows}", *summarize(runs)])
             everything.append(runs)
             print(*table[-1], file=sys.stderr)
     header = ["Scoring", "Option", "Judging rows", "Promises broken"]
