@@ -89,18 +89,11 @@ def group_codes(votes: PredictionMatrix, groups: ArrayLike | None) -> Array | No
     """Return a number for the group of each row of `votes`, from one per table row."""
     if groups is None:
         return None
-    named, n_rows = np.asarray(groups), (votes.parent or votes).n_rows
-    if named.shape not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(
-            f"groups has shape {named.shape}, but the table has {n_rows} rows. Pass "
-            "one group per row."
-        )
     try:
-        return np.unique(named.ravel()[votes.stored_rows], return_inverse=True)[1]
+        return np.unique(np.asarray(groups)[votes.stored_rows], return_inverse=True)[1]
     except TypeError as error:
         raise ValueError(
-            "groups has missing values, or mixes text and numbers. Give every row a "
-            "group, all of one type."
+            "groups mixes text and numbers. Name all groups by one type."
         ) from error
 
 
