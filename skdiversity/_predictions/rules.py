@@ -155,6 +155,8 @@ def level_ties(shares: Array) -> Array:
 
 def winners(shares: Array) -> Array:
     """Return the class that wins each column. A tie goes to the first class."""
+    if len(shares) == 2:  # Much faster than an argmax over so short an axis.
+        return (shares[0] < shares[1] - TOLERANCE).astype(np.intp)
     return (shares >= shares.max(axis=0) - TOLERANCE).argmax(axis=0)
 
 
