@@ -125,7 +125,7 @@ def blend_predictions(
         combiners.append(fit_rows(part, goal, max_members, inner))
         progress.advance()
     combiner = combiners.pop()
-    leaderboard = score_methods(votes, goal, folds, codes, combiners)
+    leaderboard = score_methods(votes, rows, goal, folds, codes, combiners)
     return Blend(combiner, data.schema, scoring_name(goal.scoring), leaderboard)
 
 

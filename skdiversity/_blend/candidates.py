@@ -81,10 +81,10 @@ def fit_matrices(
     )
     if not len(members):
         return
-    features = problem.link.features(values[members], GENTLE)
-    features = features.reshape(len(members) * width, -1)
+    heaviest = values if len(members) == len(values) else values[members]
+    features = problem.link.features(heaviest, GENTLE).reshape(len(members) * width, -1)
     centre = (features @ weights[0] / weights[0].sum())[:, None]
-    features -= centre
+    features = features - centre
     identity, zero = np.eye(len(features)), np.zeros((len(features), width))
     model = Crossed(features, product.scores, problem.loss, identity, zero, len(zero))
     # Each fold starts from nothing, so that stopping early cannot leak its test rows.

@@ -20,6 +20,7 @@ from .._utils.typing import Array, Data, Model, Scoring
 from .combiner import Combiner, Decision
 from .goal import Goal
 from .links import Numbers
+from .problem import Rows
 
 METHODS = ("blend", "best single member", "mean of all")
 
@@ -28,6 +29,7 @@ Leaderboard = dict[str, list[str] | Array]
 
 def score_methods(
     votes: PredictionMatrix,
+    rows: Rows,
     goal: Goal,
     folds: list[Split],
     groups: Array | None,
@@ -35,25 +37,25 @@ def score_methods(
 ) -> Leaderboard:
     """Pool the answers on each fold's test rows; its combiner saw only the others."""
     everyone, like = np.arange(votes.n_members), combiners[0]
-    best = _best_members(votes, goal, like, folds)
+    best = _best_members(votes, rows, goal, like, folds)
     methods = [
         combiners,
         [_plain_mean(like, goal, everyone[[member]]) for member in best],
         [_plain_mean(like, goal, everyone)] * len(folds),
     ]
     tests = [test for _, test in folds]
-    rows = np.concatenate(tests)
+    tested, parts = np.concatenate(tests), [rows.take(test) for test in tests]
     # A row that several folds test counts once, and so does a group.
-    units = rows if groups is None else groups[rows]
-    by_unit = _influence(goal.scoring, votes, rows, units)
+    units = tested if groups is None else groups[tested]
+    by_unit = _influence(goal.scoring, votes, tested, units)
     fold_of = np.repeat(np.arange(len(tests)), [len(test) for test in tests])
-    by_fold = _influence(goal.scoring, votes, rows, fold_of)
+    by_fold = _influence(goal.scoring, votes, tested, fold_of)
     scores, errors = np.empty((2, len(methods)))
     for at, method in enumerate(methods):
-        parts = [answer(*pair, votes) for pair in zip(method, tests, strict=True)]
+        said = [_answer(*pair) for pair in zip(method, parts, strict=True)]
         answers = Answers(
-            np.hstack([part.shares for part in parts]),
-            np.hstack([part.decisions for part in parts]),
+            np.hstack([part.shares for part in said]),
+            np.hstack([part.decisions for part in said]),
         )
         scores[at] = by_unit.score(answers)
         # Folds differ by more than their rows explain if the data drifts in time.
@@ -61,10 +63,9 @@ def score_methods(
     return {"method": list(METHODS), "score": scores, "standard_error": errors}
 
 
-def answer(combiner: Combiner, rows: Array | slice, votes: PredictionMatrix) -> Answers:
-    """Return a combiner's answers on some rows of the whole pool's predictions."""
-    usable = votes.usable(rows, combiner.members) if votes.masked else None
-    shares = combiner.combine(votes.usable_support(rows, combiner.members), usable)
+def _answer(combiner: Combiner, rows: Rows) -> Answers:
+    own = rows.of(combiner.members)
+    shares = combiner.combine(own.outputs, own.usable)
     return Answers(shares, combiner.decide(shares))
 
 
@@ -81,13 +82,13 @@ def _plain_mean(like: Combiner, goal: Goal, members: Array) -> Combiner:
 
 
 def _best_members(
-    votes: PredictionMatrix, goal: Goal, like: Combiner, folds: list[Split]
+    votes: PredictionMatrix, rows: Rows, goal: Goal, like: Combiner, folds: list[Split]
 ) -> Array:
     """Return the member that scores best on each fold's training rows."""
     trains = [train for train, _ in folds]
     everywhere = _influence(goal.scoring, votes, np.arange(votes.n_rows))
     members = (_plain_mean(like, goal, np.array([m])) for m in range(votes.n_members))
-    answers = (answer(member, slice(None), votes) for member in members)
+    answers = (_answer(member, rows) for member in members)
     if isinstance(everywhere, MeanLoss):  # One pass over the rows serves every fold.
         weights = np.zeros((len(folds), votes.n_rows))
         for weight, train in zip(weights, trains, strict=True):

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import expit, softmax
 
+from .._utils.blocks import CACHE_SIZED, blocks
 from .._utils.typing import Array
 
 SHARP, GENTLE = 0.0003, 0.02
@@ -26,13 +27,18 @@ class Odds:
         return outputs
 
     def features(self, values: Array, offset: float) -> Array:
-        """Return what a linear model adds up to its scores."""
-        if values.shape[-2] == 2:
-            odds = (values[..., 1:, :] + offset) / (values[..., :1, :] + offset)
-            return np.log(odds, out=odds)
-        logs = np.log(values + offset)
-        logs -= logs.mean(axis=-2, keepdims=True)
-        return logs
+        """Return what a linear model adds up to its scores, for each member."""
+        n_members, n_classes, n_rows = values.shape
+        width = 1 if n_classes == 2 else n_classes
+        features = np.empty((n_members, width, n_rows), values.dtype)
+        for block in blocks(n_members, n_classes * n_rows, CACHE_SIZED):
+            lifted, logs = values[block] + offset, features[block]
+            if width == 1:
+                np.log(lifted[:, 1:] / lifted[:, :1], out=logs)
+            else:
+                np.log(lifted, out=logs)
+                logs -= logs.mean(axis=1, keepdims=True)
+        return features
 
     def respond(self, scores: Array) -> Array:
         """Turn a linear model's scores into values."""

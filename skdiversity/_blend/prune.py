@@ -16,44 +16,47 @@ _SLACK = 0.001
 
 
 class _Quadratic:
-    """One model's coefficients by member, and their covariance."""
+    """One model's coefficients, (members, own, columns), and their covariance."""
 
     def __init__(self, candidate: Candidate, n_members: int) -> None:
         model, coef = candidate.model, candidate.coef[0]
         moves = (np.arange(len(coef)) < model.n_free) | (coef[:, 0] > 0)
         inner = np.ix_(moves, moves)
-        covariance = np.zeros_like(candidate.hessian)
-        covariance[inner] = np.linalg.inv((candidate.hessian + model.penalty)[inner])
-        own = np.s_[candidate.n_shared :]
+        covariance = np.linalg.inv((candidate.hessian + model.penalty)[inner])
+        fitted = (covariance * candidate.hessian[inner]).sum(axis=1) * coef.shape[1]
+        own, moves = np.s_[candidate.n_shared :], moves[candidate.n_shared :]
+        size = len(moves) // len(candidate.members)
+        self._members, self._n_members = candidate.members[moves[::size]], n_members
+        self._coef = coef[own][moves].reshape(-1, size, coef.shape[1])
+        self._covariance = (
+            covariance[own, own].reshape(len(self._coef), size, moves.sum()).copy()
+        )
         self._ridge = candidate.ridge
-        self._members, self._n_members = candidate.members, n_members
-        self._coef, self._covariance = coef[own].copy(), covariance[own, own]
-        self._slots = np.arange(len(self._coef)).reshape(len(self._members), -1)
-        self._tiny = 1e-12 * np.eye(self._slots.shape[1])
-        fitted = (covariance * candidate.hessian).sum(axis=1)[own] * coef.shape[1]
-        self.freedom = self._spread(fitted[self._slots].sum(axis=1))
+        self.freedom = self._spread(fitted[own].reshape(-1, size).sum(axis=1))
 
     def costs(self) -> Array:
         """Return how much the penalized loss would rise without each member."""
-        slots = self._slots
-        blocks = self._covariance[slots[:, :, None], slots[:, None]] + self._tiny
-        coef = self._coef[slots]
-        pull = np.linalg.solve(blocks, coef)
-        moves = pull.transpose(0, 2, 1) @ self._covariance[slots]
-        rise = (coef * pull).sum(axis=(1, 2))
+        pull = self._inverses() @ self._coef
+        rise = (self._coef * pull).sum(axis=(1, 2))
         # The ridge likes weight to be spread, so it would keep even a mere copy.
-        on_outputs = rise - self._ridge * (moves**2).sum(axis=(1, 2))
+        squares = self._covariance @ self._covariance.transpose(0, 2, 1)
+        on_outputs = rise - self._ridge * (pull * (squares @ pull)).sum(axis=(1, 2))
         return self._spread(np.minimum(rise, 5 * on_outputs) / 2)
 
     def drop(self, member: int) -> None:
         """Hold a member's coefficients at zero, and move the others to their best."""
-        for slots in self._slots[self._members == member]:
-            shared = self._covariance[slots]
-            if shared.any():
-                gain = np.linalg.solve(shared[:, slots] + self._tiny, shared).T
-                self._coef -= gain @ self._coef[slots]
-                self._covariance -= gain @ shared
-            self._coef[slots] = self._covariance[slots] = self._covariance[:, slots] = 0
+        for at in np.flatnonzero(self._members == member):
+            gain = self._covariance[at].T @ self._inverses()[at]
+            for array in self._coef, self._covariance:
+                array -= gain.dot(array[at]).reshape(array.shape)
+                array[at] = 0
+
+    def _inverses(self) -> Array:
+        """Invert the covariance of each member's own coefficients."""
+        count, size, _ = self._coef.shape
+        whole = self._covariance.reshape(count, size, count, size)
+        own = np.einsum("mimj->mij", whole) + 1e-30 * np.eye(size)
+        return 1 / own if size == 1 else np.linalg.inv(own)
 
     def _spread(self, values: Array) -> Array:
         return np.bincount(self._members, values, self._n_members)

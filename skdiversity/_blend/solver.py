@@ -141,7 +141,7 @@ def descend(
             ]
         )
         # Losses are log-likelihoods, in which a fraction of 1 means nothing.
-        if (-_dot(gradient, step) < 0.03 + 1e-4 * np.abs(value)).all():
+        if (-_dot(gradient, step) < 0.03 + 5e-4 * np.abs(value)).all():
             return coef + step, True
         new_value, new_gradient = evaluate(coef + step)
         met = _dot(step, new_gradient - gradient - model.penalty @ step)
