@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from .._predictions.matrix import PredictionMatrix
 from .._utils.blocks import BLAS_SIZED, CACHE_SIZED, blocks
@@ -135,7 +134,8 @@ def _picks(votes: PredictionMatrix, rows: Array) -> Array:
         return votes.labels(rows)
     members, picks = np.arange(votes.n_members), []
     for part in blocks(len(members), len(rows) * votes.width, CACHE_SIZED // 4):
-        picks.append(_centred(votes, rows, members[part]).argmax(axis=1))
+        given = _centred(votes, rows, members[part])
+        picks.append(given[:, 1] > 0 if votes.n_classes == 2 else given.argmax(axis=1))
     return np.concatenate(picks)
 
 
@@ -159,7 +159,7 @@ def warn_of_no_skill(votes: PredictionMatrix) -> None:
     most = max(2 * _ROWS_TO_SHOW_SKILL, min(100_000, BLAS_SIZED // votes.width))
     for count in min(most, 500), most:  # A few rows and members nearly always do.
         rows = _some_of_each_class(votes, count)
-        for part in blocks(len(members), len(rows) * votes.width, 2**12):
+        for part in blocks(len(members), len(rows) * votes.width, 2**10):
             if (_skill(votes, rows, members[part]) > bar).any():
                 return
     warn(
@@ -187,7 +187,8 @@ def _skill(votes: PredictionMatrix, rows: Array, members: Array) -> Array:
         own, true = own[seen], y[seen]
         # Predictions on another scale, such as logarithms, would still correlate.
         if len(own) > 1 and own.max() >= y.min() and own.min() <= y.max():
-            ranks = rankdata([own, true], axis=1) - (len(own) + 1) / 2
+            below = np.array([np.sort(each).searchsorted(each) for each in (own, true)])
+            ranks = below - below.mean(axis=1, keepdims=True)
             noise = np.sqrt((ranks**2).sum(axis=1).prod() / len(own))
             skills[at] = ranks[0] @ ranks[1] / (noise or 1)
     return skills

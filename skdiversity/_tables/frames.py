@@ -1,7 +1,9 @@
 """Turn frames, series and arrays of any library into NumPy arrays."""
 
+import re
 from contextlib import suppress
 from decimal import Decimal
+from functools import cached_property
 from numbers import Real
 
 import narwhals.stable.v2 as nw
@@ -11,15 +13,26 @@ from narwhals.dependencies import is_pandas_like_dataframe, is_pandas_like_serie
 from .._predictions.labels import as_label_array, is_missing, is_text
 from .._utils.typing import Array, Data
 
+_NUMBER_TYPE = re.compile(r"(u?int|float|double|bool)\w*", re.IGNORECASE)
+_NO_HEADER = re.compile(r"|Unnamed: \d+")
+
 
 class Frame:
     """A data frame, whose columns are known by position."""
 
-    def __init__(self, frame: nw.DataFrame[Data], headers: list[str]) -> None:
-        self._frame, self._keys, self.headers = frame, frame.columns, headers
+    def __init__(self, native: Data, headers: list[str]) -> None:
+        self._native, self.headers = native, headers
 
     def __len__(self) -> int:
-        return len(self._frame)
+        return len(self._native)
+
+    @cached_property
+    def _frame(self) -> nw.DataFrame[Data]:
+        return nw.from_native(self._native, eager_only=True)
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return self._frame.columns
 
     def column(self, at: int) -> Array:
         """Return one column as it is stored."""
@@ -32,38 +45,50 @@ class Frame:
     def without(self, at: int) -> "Frame":
         """Return the other columns."""
         headers = self.headers[:at] + self.headers[at + 1 :]
-        return Frame(self._frame.drop([self._keys[at]]), headers)
+        return Frame(self._frame.drop([self._keys[at]]).to_native(), headers)
 
     def numbers(self) -> Array | None:
         """Return all columns, if possible as a view, if they have one numeric type."""
-        kinds = set(self._frame.schema.values())
-        if len(kinds) != 1 or self.column(0).dtype.kind not in "biuf":
+        # To translate each column's type would take longer than most selections.
+        own = getattr(self._native, "dtypes", None)
+        kinds = set(self._frame.schema.values() if own is None else own)
+        if len(kinds) != 1 or not _NUMBER_TYPE.fullmatch(str(*kinds)):
             return None
-        values = np.asarray(self._frame.to_native())
+        values = np.asarray(self._native)
         return values if values.dtype.kind in "biuf" else None
 
 
 def as_frame(given: Data) -> Frame | None:
     """Return a `Frame`, or None for anything that is no data frame."""
-    if isinstance(given, np.ndarray | list | tuple | dict) or is_series(given):
-        return None
     if is_pandas_like_dataframe(given):
-        headers = list(map(str, given.columns))
-        if given.columns.nlevels > 1 or not given.columns.is_unique:
+        headers = list(map(str, given.columns.tolist()))
+        if given.columns.nlevels > 1 or len(set(headers)) < len(headers):
             given = given.copy(deep=False)  # narwhals needs plain, distinct headers.
             given.columns = range(len(headers))
-        return Frame(nw.from_native(given, eager_only=True), headers)
-    frame = nw.from_native(given, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise TypeError("A lazy frame has no rows yet. Call its collect() first.")
-    if frame is given and hasattr(given, "__arrow_c_stream__"):
-        frame = nw.from_arrow(given, backend="pyarrow")
-    return Frame(frame, frame.columns) if isinstance(frame, nw.DataFrame) else None
+    elif isinstance(given, np.ndarray | list | tuple) or is_series(given):
+        return None
+    else:
+        found = nw.from_native(given, pass_through=True)
+        if isinstance(found, nw.LazyFrame):
+            raise TypeError("A lazy frame has no rows yet. Call its collect() first.")
+        if found is given and hasattr(given, "__arrow_c_stream__"):
+            found = nw.from_arrow(given, backend="pyarrow")
+        if not isinstance(found, nw.DataFrame):
+            return None
+        given, headers = found.to_native(), found.columns
+    frame, last = Frame(given, headers), len(headers) - 1
+    # A separator at the end of each line of a file leaves such a column.
+    is_void = last > 0 and _NO_HEADER.fullmatch(headers[last])
+    return (
+        frame.without(last)
+        if is_void and find_blanks(frame.column(last)).all()
+        else frame
+    )
 
 
 def is_series(given: Data) -> bool:
     """Tell whether something is one column of a data frame library."""
-    return nw.dependencies.is_into_series(given)
+    return is_pandas_like_series(given) or nw.dependencies.is_into_series(given)
 
 
 def index_of(given: Data) -> Data:

@@ -20,26 +20,35 @@ _FOLD_NAME = re.compile(
     r"((k|cv|val|test)[_ .-]?)?(fold|split)s?([_ .]?(id|idx|index|no|num|number))?",
     re.IGNORECASE,
 )
-IDS, FOLDS = "row numbers or an id", "folds"
+IDS, FOLDS, CODES = "row numbers or an id", "folds", "folds or labels"
 _FIXES = {
     IDS: "Drop them, or name the id in id_column=.",
     FOLDS: "Drop them. To keep to those folds, pass them as groups=.",
+    CODES: "Drop them.",
 }
+
+
+def names_folds(header: str) -> bool:
+    """Tell whether a header is one that folds usually have."""
+    return bool(_FOLD_NAME.fullmatch(header.strip()))
 
 
 def has_telling_name(header: str) -> bool:
     """Tell whether a header is one that ids or folds usually have."""
-    return bool(_ID_NAME.fullmatch(header) or _FOLD_NAME.fullmatch(header.strip()))
+    return bool(_ID_NAME.fullmatch(header)) or names_folds(header)
 
 
 def kind_of(header: str, column: Array) -> str | None:
-    """Return `IDS` or `FOLDS` if a column that predicts nothing looks like them."""
-    if column.ndim != 1 or len(column := column[~find_blanks(column)]) < 3:
-        return None
+    """Say what a column that predicts nothing looks like, if like ids or folds."""
     is_numeric = column.dtype.kind in "biuf"
-    if is_numeric and (column[:100] % 1 != 0).any():
+    if column.ndim != 1 or (
+        is_numeric and (column[:100] > np.floor(column[:100])).any()
+    ):
         return None
-    if _FOLD_NAME.fullmatch(header.strip()):
+    column = column[~find_blanks(column)]
+    if len(column) < 3 or (is_numeric and (column % 1).any()):
+        return None
+    if names_folds(header):
         return FOLDS
     values, counts = np.unique(
         column if is_numeric else column.astype(str), return_counts=True
@@ -54,7 +63,7 @@ def kind_of(header: str, column: Array) -> str | None:
         return IDS if is_run or is_long else None
     is_even = counts.min() >= max(FEW_ROWS / 2, 0.7 * counts.max())
     are_folds = is_run and values[0] in (0, 1) and 2 < len(values) <= _MOST_FOLDS
-    return FOLDS if are_folds and is_even else None
+    return CODES if are_folds and is_even else None
 
 
 def refuse(

@@ -109,8 +109,10 @@ def _by_class(member: str, frame: Frame, classes: ClassColumns) -> Array:
         columns = [as_values(column, NO_CLASSES) for column in frame.columns()]
     else:
         columns = list(whole.T)
-    if order is None:
+    # What pandas calls an index that was saved would pass for the name of class 0.
+    if order is None or "Unnamed: 0" in headers:
         leftovers.check_member(member, headers, columns)
+    if order is None:
         classes.check_position(member, headers)
     if whole is None:
         whole = _stack(columns, headers, {})

@@ -11,7 +11,7 @@ from .._predictions.labels import encode, is_text
 from .._utils.checks import show
 from .._utils.typing import Array
 from .frames import as_values, find_blanks, is_number
-from .leftovers import FEW_ROWS, IDS, has_telling_name, kind_of, refuse
+from .leftovers import FEW_ROWS, IDS, has_telling_name, kind_of, names_folds, refuse
 from .table import Table
 
 _FRACTION = re.compile(r"^\W*\d*[.,]\d|\d ?%$")
@@ -109,10 +109,10 @@ def refuse_leftovers(table: Table, suspects: Iterable[int]) -> None:
     )
 
 
-def check_names(table: Table) -> None:
-    """Refuse columns of classes or probabilities that are named as ids or folds."""
+def check_no_folds(table: Table) -> None:
+    """Refuse a column of folds by its name, since its values may pass for classes."""
     names = enumerate(table.names)
-    refuse_leftovers(table, [at for at, name in names if has_telling_name(name)])
+    refuse_leftovers(table, [at for at, name in names if names_folds(name)])
 
 
 def check_no_leftover_numbers(table: Table, numbers: Array, y: Array) -> None:

@@ -41,6 +41,8 @@ def read_with_target(
 ) -> tuple[Array | None, Table, Join]:
     """Return the target, every member's predictions in its row order, and the join."""
     target = None if y_true is None else as_source("y_true", y_true, id_column)
+    if id_column and target and isinstance(target.data, Frame) and not target.has_index:
+        check_have_ids([target], id_column)
     y = None if target is None else np.atleast_1d(as_values(one_column(target)))
     members = Members(predictions, id_column, None if y is None else len(y))
     everyone = range(len(members.names))
@@ -73,14 +75,14 @@ def labels_in(y: Array) -> Array | None:
 
 
 def check_have_ids(sources: Sequence[Source], id_column: str) -> None:
-    """Refuse members that lack the id column."""
+    """Refuse sources that lack the id column."""
     for source in sources:
         if source.ids is None:
             is_frame = isinstance(source.data, Frame)
             its_own = f" It has {show(source.data.headers)}." if is_frame else ""
             raise ValueError(
                 f"{source.owner} has no column {id_column!r} to join the rows by."
-                f"{its_own} Pass frames that hold the id beside the predictions."
+                f"{its_own} Pass frames that hold the id beside the values."
             )
 
 

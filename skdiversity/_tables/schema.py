@@ -48,10 +48,10 @@ class Schema:
         sources = list(dict.fromkeys(map(given.source, chosen)))
         # The first member sets the order, so that it does not depend on the choice.
         first = given.source(0)
-        if self.id_column is not None and any(s.ids is not None for s in sources):
+        if self.id_column and any(s.ids is not None for s in [first, *sources]):
             check_have_ids(sources, self.id_column)
             sources = sources if first.ids is None else [first, *sources]
-        elif first.ids is None and first.index is not None:
+        elif first.index is not None:
             sources = [first, *sources]
         earlier = {
             given.names[at]: self.class_headers[name]

@@ -113,11 +113,11 @@ def encode_table(
         mistakes.check_no_leftover_numbers(table, numbers, y)
         rule, classes, proba = MEAN, NO_CLASSES, numbers.T[:, None]
     elif not table.holds_labels:
-        mistakes.check_names(table)
+        mistakes.check_no_folds(table)
         rule, classes = SOFT, _probability_classes(y, classes, table)
         proba, is_rounded = check_probabilities(table)
     else:
-        mistakes.check_names(table)
+        mistakes.check_no_folds(table)
         classes, codes, offset = _encode_predictions(y, table, classes)
         rule, labels = HARD, codes.T
     return PredictionMatrix(
@@ -226,7 +226,7 @@ def _excess_over_all_rows(proba: Array) -> float | None:
             n_classes = part.shape[2]
             excess = _largest_excess(part)
             allowed = min(0.005 * n_classes, 0.25) + _ROUNDING
-            if excess > 0.01 + _ROUNDING and not _has_few_decimals(part):
+            if 0.01 + _ROUNDING < excess < np.inf and not _has_few_decimals(part):
                 return None
         if not excess <= max(allowed, 0.01 * (proba.ndim == 3)):
             return None
@@ -255,8 +255,9 @@ def _probability_classes(y: Array, classes: Array | None, table: Table) -> Array
         columns = f"{n_columns} probability columns"
         raise ValueError(
             f"predictions has {'two classes' if is_flat else columns}, but the labels "
-            f"are {show(classes)}. Pass classes= with every label, in the order of the "
-            "columns or with the positive one last." + table.show_headers()
+            f"are {show(classes)}. Give each class a column. Pass classes= with "
+            "every label, in the order of the columns or with the positive one last."
+            + table.show_headers()
         )
     return classes
 

@@ -1,0 +1,128 @@
+"""Headers of probability columns, and spellings of predicted labels."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
+
+from skdiversity import matrix_cover, select_members
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+RNG = np.random.default_rng(0)
+CODES = np.arange(90) % 3
+PROBA = softmax(3 * np.eye(3)[CODES] + RNG.normal(size=(90, 3)), axis=1)
+TREES = np.array(["ash", "elm", "oak"])
+
+
+def frame(headers, order=(0, 1, 2)):
+    return pd.DataFrame(PROBA, columns=headers).iloc[:, list(order)]
+
+
+@pytest.mark.parametrize(
+    ("labels", "headers"),
+    [
+        (TREES, ["ASH", " Elm", "oak "]),
+        (TREES, ["P(ash)", "P(elm)", "P(oak)"]),
+        (TREES, ["probAsh", "probElm", "probOak"]),
+        (TREES, ["pash", "pelm", "poak"]),
+        (TREES, ["ash_oof", "p.elm", "Oak probability"]),
+        (TREES, ["oak_model_ash", "oak_model_elm", "oak_model_oak"]),
+        (["Good", "Ideal", "Very Good"], ["p_good", "p_ideal", "p_very_good"]),
+        (["Good", "Ideal", "Very Good"], ["good %", "p ideal", "Very-Good"]),
+        (["no", "not", "note"], ["no_p", "not_p", "note_p"]),
+        (["A", "A+", "A-"], ["p_a", "p_a+", "p_a-"]),
+        (["<=50K", ">50K", "?"], ["p <=50k", "p >50k", "p ?"]),
+        (["a", "aA", "b"], ["a", "aA", "b"]),
+        (["é", "ü", "猫"], ["p_É", "p_Ü", "p_猫"]),
+        ([1, 10, 11], ["m1_1", "m1_10", "m1_11"]),
+        ([1, 2, 3], ["Class_01", "Class_02", "Class_03"]),
+        ([0, 1, 2], ["0.0", "1.0", "2.0"]),
+        ([-1, 0, 1], ["p_-1", "p_0", "p_1"]),
+        ([-1.0, 0.0, 1.0], [-1, 0, 1]),
+    ],
+    ids=str,
+)
+def test_headers_name_the_classes_in_any_order(labels, headers):
+    y = np.array(labels)[CODES]
+    table = {"a": frame(headers, (2, 0, 1)), "b": frame(headers, (1, 0, 2)), "c": PROBA}
+    found = select_members(y, table, n_estimators=3)
+    assert_allclose(found.predict_proba(table), PROBA)
+    assert_allclose(
+        found.predict_proba(table | {"a": frame(headers, (2, 1, 0))}), PROBA
+    )
+
+
+@pytest.mark.parametrize("headers", [None, ["V1", "V2", "V3"], ["p0", "p1", "p2"]])
+@pytest.mark.parametrize("labels", [TREES, [1, 2, 3], [0, 1, 2], [2, 5, 9]], ids=str)
+def test_headers_that_only_count_go_by_position(headers, labels):
+    found = select_members(np.array(labels)[CODES], {"a": frame(headers)})
+    assert_allclose(found.predict_proba({"a": frame(headers)}), PROBA)
+
+
+def test_headers_that_are_no_labels_are_remembered():
+    table = {"a": frame(["p_ash", "p_elm", "p_oak"])}
+    found = pickle.loads(pickle.dumps(select_members(CODES, table)))
+    assert found.class_headers == {"a": ["p_ash", "p_elm", "p_oak"]}
+    for new in table["a"].iloc[:, ::-1], frame(["Ash", "Elm", "Oak"], (1, 2, 0)), PROBA:
+        assert_allclose(found.predict_proba({"a": new}), PROBA)
+    with pytest.raises(ValueError, match=r"neither the classes nor .*'p_ash'"):
+        found.predict({"a": frame(["p_ash", "p_fir", "p_oak"])})
+    cover = matrix_cover(CODES, table, excuse=0.3)
+    assert_array_equal(cover.predict({"a": table["a"].iloc[:, ::-1]}), PROBA.argmax(1))
+
+
+@pytest.mark.parametrize(
+    ("y", "other", "message"),
+    [
+        (CODES, frame(TREES, (1, 0, 2)), "those of 'a' in another order"),
+        (CODES, frame(["b_ash", "b_elm", "b_oak"], (2, 1, 0)), "in another order"),
+        (TREES[CODES], frame(["ash", "fir", "oak"]), "one to one"),
+        (TREES[CODES], frame(["p_ash", "P_ASH", "p_oak"]), "one to one"),
+        (TREES[CODES], frame(None, (2, 0, 1)), "one to one"),
+        (TREES[CODES], frame(TREES).assign(top=PROBA.max(1)), r"include \['top'\]"),
+        (TREES[CODES], frame(TREES).assign(fold=CODES), r"\['fold'\] of 'b'.* folds"),
+        (TREES[CODES], frame(TREES).reset_index(), r"\['index'\] of 'b'.* row numbers"),
+        (TREES[CODES], frame(TREES).assign(y=TREES[CODES]), r"include \['y'\]"),
+    ],
+)
+def test_doubtful_headers_are_refused(y, other, message):
+    with pytest.raises(ValueError, match=message):
+        select_members(y, {"a": frame(TREES), "b": other})
+
+
+def test_a_class_that_the_target_lacks_keeps_its_column():
+    table = {"a": frame(["p0", "p1", "p2"], (2, 0, 1))[CODES < 2]}
+    assert_allclose(
+        select_members(CODES[CODES < 2], table).predict_proba(table), PROBA[CODES < 2]
+    )
+
+
+def test_a_lone_column_is_of_the_class_that_it_names():
+    y, fraud = np.where(CODES == 0, "fraud", "ok"), PROBA[:, 0]
+    columns = {"prob_Fraud": fraud, "p_ok": 1 - fraud, "not_fraud": 1 - fraud}
+    table = {name: pd.DataFrame({name: column}) for name, column in columns.items()}
+    found = select_members(y, table, n_estimators=3)
+    assert_allclose(found.predict_proba(table)[:, 0], fraud)
+
+
+@pytest.mark.parametrize("classes", [None, TREES])
+def test_labels_in_another_case_are_the_same_labels(classes):
+    clean = TREES[PROBA.argmax(axis=1)]
+    table = {"a": np.char.title(clean), "b": np.char.add(clean, " "), "c": clean}
+    found = select_members(TREES[CODES], table, n_estimators=3, classes=classes)
+    assert_array_equal(found.classes, TREES)
+    assert_array_equal(found.predict(table), clean)
+
+
+def test_labels_that_could_be_several_or_none_are_refused():
+    y = np.array(["a", "A", "b"])[CODES]
+    with pytest.raises(ValueError, match=r"'a ' could be any of \['A', 'a'\]"):
+        select_members(y, {"m": y, "n": np.full(90, "a ")})
+    with pytest.raises(ValueError, match=r"\['n'\] predict \['A', 'E', 'O'\]"):
+        select_members(
+            TREES[CODES], {"m": TREES[CODES], "n": np.array([*"AEO"])[CODES]}
+        )
