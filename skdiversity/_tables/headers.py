@@ -13,6 +13,13 @@ from .._utils.typing import Array
 Headers = dict[str, list[str]]
 """For each member whose columns had headers, those in the order of the classes."""
 
+_ZERO_AND_ONE = [
+    ("0", "1"),
+    ("false", "true"),
+    ("no", "yes"),
+    ("neg", "pos"),
+    ("negative", "positive"),
+]
 _PROBABILITY_OF = re.compile(r"\b(p|pr|prob\w*|pred\w*|score|class|is|of|oof)\b")
 
 
@@ -25,6 +32,11 @@ def _words(text: str) -> str:
 
 def _letters(text: str) -> str:
     return _words(text).replace(" ", "")
+
+
+def _subject(header: str) -> str:
+    """Return the letters of what a header gives the probability of."""
+    return _PROBABILITY_OF.sub("", _words(header)).replace(" ", "")
 
 
 def _without_separators(text: str) -> str:
@@ -82,9 +94,11 @@ class ClassColumns:
                 f"name the labels, so neither order can be trusted. {fix}"
             )
         if labels is not None and len(labels) <= len(headers):
-            named = _mentions(headers, list(map(str, labels))).any(axis=0)
-            if not is_text(labels) and not all(stem.isdigit() for stem in stems):
-                named &= len(labels) < len(headers)  # Else a model's number, say.
+            names = list(map(str, labels))
+            if is_text(labels):
+                named = _mentions(stems, names).any(axis=0)
+            else:  # Among other words, a number may be anything, as in "under_1_year".
+                named = np.isin([*map(_subject, stems)], [*map(_letters, names)])
             if len(labels) == named.sum() < len(headers):
                 raise ValueError(
                     f"{its_columns} include {show(np.array(headers)[~named])}, which "
@@ -105,8 +119,7 @@ class ClassColumns:
         if labels is None or len(labels) != 2 or labels.dtype.kind in "iuf":
             return False  # A number in a header is as likely that of a model or fold.
         first, second = (_letters(str(label)) for label in labels)
-        rest = _PROBABILITY_OF.sub("", _words(header)).replace(" ", "")
-        return rest == first != second and bool(rest)
+        return bool(first) and _subject(header) == first != second
 
     def _names(self, width: int) -> Iterator[list[str]]:
         """Yield the ways to spell the classes of so many columns."""
@@ -118,7 +131,7 @@ class ClassColumns:
         if len(labels) == width:
             yield list(map(str, labels))
             if set(labels.tolist()) == {0, 1}:
-                yield from ([str(kind(x)) for x in labels] for kind in (int, bool))
+                yield from ([words[int(x)] for x in labels] for words in _ZERO_AND_ONE)
             elif labels.dtype.kind in "iuf":  # The sign of -1 must not be lost.
                 yield from ([str(kind(x)) for x in labels] for kind in (int, float))
 

@@ -48,27 +48,39 @@ def as_source(owner: str, given: Data, id_column: str | None) -> Source:
     source = Source(owner, given if frame is None else frame, index)
     if id_column is None:
         return source
-    if frame is not None and (at := _find(id_column, frame.headers)) is not None:
+    if frame is not None and (at := find_header(id_column, frame.headers)) is not None:
         ids, source = frame.column(at), replace(source, data=frame.without(at))
-    elif index is not None and _find(id_column, [str(index.name)]) is not None:
+    elif index is not None and find_header(id_column, [str(index.name)]) is not None:
         ids = index.to_numpy()
     else:
         return source
+    return with_ids(source, ids, id_column)
+
+
+def with_ids(source: Source, ids: Array, id_column: str) -> Source:
+    """Give a source its ids. Only an empty row may have none."""
     if ids.dtype == bool:  # In a mask such as table.notna().
         return source
+    if ids.shape != (len(source.data),):
+        raise ValueError(
+            f"{source.owner} has {len(source.data)} rows, but its ids have the shape "
+            f"{ids.shape}. Pass one id per row."
+        )
     if not (blank := find_blanks(ids)).any():
         return replace(source, ids=ids)
-    for column in [given] if frame is None else source.data.columns():
+    data = source.data
+    for column in data.columns() if isinstance(data, Frame) else [data]:
         stray = blank & ~find_blanks(as_values(column)).reshape(len(ids), -1).all(1)
         if stray.any():
             raise ValueError(
-                f"{owner} has no {id_column!r} in row {stray.argmax()}. Fill it in, or "
+                f"{source.owner} has no {id_column!r} in row {stray.argmax()}. Fill it in, or "
                 "drop the row."
             )
     return replace(source, ids=ids[~blank], filled=np.flatnonzero(~blank))
 
 
-def _find(name: str, headers: list[str]) -> int | None:
+def find_header(name: str, headers: list[str]) -> int | None:
+    """Return the position of a header, which may be in another letter case."""
     if name in headers:
         return headers.index(name)
     folded = [header.strip().casefold() for header in headers]

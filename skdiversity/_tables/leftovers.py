@@ -16,15 +16,16 @@ _MOST_FOLDS = 20
 _ID_NAME = re.compile(
     r"(?i:|index|idx|unnamed: \d+|(.*[_ .])?(uu)?id|id[_ ].*|row.*)|.*[a-z]I[dD]"
 )
+_TARGET_NAME = re.compile(r"target|label|actual|truth|y[_ ]?true", re.IGNORECASE)
 _FOLD_NAME = re.compile(
     r"((k|cv|val|test)[_ .-]?)?(fold|split)s?([_ .]?(id|idx|index|no|num|number))?",
     re.IGNORECASE,
 )
 IDS, FOLDS, CODES = "row numbers or an id", "folds", "folds or labels"
+TARGET = "the target"
 _FIXES = {
     IDS: "Drop them, or name the id in id_column=.",
     FOLDS: "Drop them. To keep to those folds, pass them as groups=.",
-    CODES: "Drop them.",
 }
 
 
@@ -79,13 +80,16 @@ def refuse(
         raise ValueError(
             " ".join(
                 f"The columns {show(columns)}{owner} look like {kind}, not like "
-                f"predictions. {_FIXES[kind]}"
+                f"predictions. {_FIXES.get(kind, 'Drop them.')}"
                 for kind, columns in found.items()
             )
         )
 
 
 def check_member(member: str, headers: Sequence[str], columns: Sequence[Array]) -> None:
-    """Refuse such columns in the frame of one member."""
-    kinds = map(kind_of, headers, columns)
+    """Refuse such columns, and the target, in the frame of one member."""
+    kinds = [
+        TARGET if _TARGET_NAME.fullmatch(header) else kind_of(header, column)
+        for header, column in zip(headers, columns, strict=True)
+    ]
     refuse(zip(headers, kinds, strict=True), member)

@@ -11,7 +11,7 @@ from .._utils.typing import Array, Data
 from . import leftovers
 from .frames import Frame, as_values, index_of, is_series
 from .headers import ClassColumns, Headers
-from .ids import Order, Source, as_source, take
+from .ids import Order, Source, as_source, find_header, take, with_ids
 from .table import Table, are_names
 
 
@@ -36,7 +36,11 @@ class Members:
         self._sources: dict[int, Source] = {}
         self.has_headers = isinstance(given, Mapping)
         named = _members_of(given, n_rows, n_members)
+        self._ids: Array | None = None
         if named is not None:
+            keys = [str(name) for name, _ in named]
+            if id_column and (at := find_header(id_column, keys)) is not None:
+                self._ids = as_label_array(named.pop(at)[1])
             names, self._parts = [name for name, _ in named], [p for _, p in named]
         elif isinstance((whole := as_source(owner, given, id_column)).data, Frame):
             names, self._whole, self.has_headers = [*whole.data.headers], whole, True
@@ -55,7 +59,10 @@ class Members:
             return self._whole
         if at not in self._sources:
             owner = f"{self._owner}[{self.names[at]!r}]"
-            self._sources[at] = as_source(owner, self._parts[at], self.id_column)
+            source = as_source(owner, self._parts[at], self.id_column)
+            if self._ids is not None:
+                source = with_ids(source, self._ids, str(self.id_column))
+            self._sources[at] = source
         return self._sources[at]
 
     def read(

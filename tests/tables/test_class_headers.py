@@ -82,6 +82,8 @@ def test_headers_that_are_no_labels_are_remembered():
         (CODES, frame(["b_ash", "b_elm", "b_oak"], (2, 1, 0)), "in another order"),
         (TREES[CODES], frame(["ash", "fir", "oak"]), "one to one"),
         (TREES[CODES], frame(["p_ash", "P_ASH", "p_oak"]), "one to one"),
+        (CODES, frame(["p_1", "rest", "other"]), "one to one"),
+        (CODES, frame(TREES).assign(Target=CODES), r"\['Target'\] of 'b'.* target"),
         (TREES[CODES], frame(None, (2, 0, 1)), "one to one"),
         (TREES[CODES], frame(TREES).assign(top=PROBA.max(1)), r"include \['top'\]"),
         (TREES[CODES], frame(TREES).assign(fold=CODES), r"\['fold'\] of 'b'.* folds"),
@@ -99,6 +101,16 @@ def test_a_class_that_the_target_lacks_keeps_its_column():
     assert_allclose(
         select_members(CODES[CODES < 2], table).predict_proba(table), PROBA[CODES < 2]
     )
+
+
+@pytest.mark.parametrize(
+    "headers", [("p1", "p0"), ("TRUE", "FALSE"), ("p_yes", "p_no")]
+)
+@pytest.mark.parametrize("kind", [int, bool])
+def test_the_usual_words_name_zero_and_one(headers, kind):
+    table = {"a": pd.DataFrame(np.c_[PROBA[:, 0], 1 - PROBA[:, 0]], columns=headers)}
+    found = select_members((CODES == 0).astype(kind), table)
+    assert_allclose(found.predict_proba(table)[:, 1], PROBA[:, 0])
 
 
 def test_a_lone_column_is_of_the_class_that_it_names():

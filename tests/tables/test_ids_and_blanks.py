@@ -103,6 +103,10 @@ def test_weights_groups_and_masks_follow_the_rows(y):
 def test_a_target_without_ids_goes_by_position_if_the_files_agree():
     wide = CLEAN.assign(id=IDS)
     assert_same(select_members(Y, wide, id_column="id"), select_members(Y, CLEAN))
+    columns = dict(wide[::-1].items())
+    assert_same(
+        select_members(TRUTH, columns, id_column="id"), select_members(Y, CLEAN)
+    )
     with pytest.raises(ValueError, match="y_true has no ids"):
         select_members(Y, FILES, id_column="id")
 
