@@ -1,13 +1,14 @@
 """Time each piece of work beside its rival or yardstick, in one run.
 
-Run it on a quiet machine, where it takes about eight minutes.
-Name sections to run only those.
+Run it on a quiet machine, where it takes about ten minutes.
+Name sections to run only those, and pick among their rows with --rows.
 """
 
 import argparse
 import re
 import tracemalloc
-from functools import partial
+from functools import cache, partial
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -49,6 +50,11 @@ def seconds(work, repeats=3):
     return min(times)
 
 
+def timer(work, repeats=3):
+    """Put off `seconds` until a row that was chosen asks for it."""
+    return cache(partial(seconds, work, repeats))
+
+
 def peak_megabytes(work):
     tracemalloc.start()
     work()
@@ -62,6 +68,7 @@ def show(time):
 
 
 def row(work, ours, beside, theirs):
+    theirs, ours = theirs(), ours()
     speedup = theirs / ours
     ratio = f"{speedup:,.{speedup < 10:d}f}x faster"
     if speedup < 1.5:
@@ -118,9 +125,9 @@ def beside_autogluon(y, predictions, members, problem, picks, names):
     blend = partial(select_members, y, predictions, n_estimators=picks, replace=True)
     for name, their_name in names.items():
         rival = EnsembleSelection(picks, problem, get_metric(their_name, problem))
-        theirs = seconds(lambda: rival.fit(members, y), 1)
-        ours = seconds(lambda: blend(criterion=name))
-        yield row(f"`{name}`, {shape}", ours, "AutoGluon", theirs)
+        theirs = timer(lambda: rival.fit(members, y), 1)
+        ours = timer(lambda: blend(criterion=name))
+        yield f"`{name}`, {shape}", ours, "AutoGluon", theirs
 
 
 def binary():
@@ -154,11 +161,21 @@ def regression():
 def auto_size():
     X, y = make_rows(2000)
     forest = RandomForestClassifier(100, random_state=0)
-    theirs = seconds(lambda: forest.fit(X, y))
+    theirs = timer(lambda: forest.fit(X, y))
     for name in ["brier", "roc_auc"]:
         model = DiversityPruningClassifier(forest, criterion=name)
         work = f"`fit` by `{name}`, 100 fitted trees, 2,000 training rows"
-        yield row(work, seconds(lambda: model.fit(X, y)), "training them", theirs)
+        yield work, timer(lambda: model.fit(X, y)), "training them", theirs
+
+
+def default_size():
+    y, proba = make_probabilities(5000, 300, 2)
+    table = np.ascontiguousarray(proba[..., 1])
+    few, many = (
+        timer(partial(select_members, y, table[:, :n], criterion="roc_auc"), 2)
+        for n in (30, 300)
+    )
+    yield "`roc_auc`, default size, 300 members, 5,000 rows", many, "30 members", few
 
 
 def own_criterion():
@@ -167,11 +184,11 @@ def own_criterion():
     exec(next(block for block in blocks if "class MyBrier" in block), example)
     y, proba = make_probabilities(3000, 200, 3)
     ours, theirs = (
-        seconds(lambda: select_members(y, proba, criterion=each, n_estimators=50), 10)
+        timer(lambda: select_members(y, proba, criterion=each, n_estimators=50), 10)
         for each in (example["MyBrier"](), "brier")
     )
     work = "`MyBrier` of the [extension guide](extending.md), 50 of 200, 3,000 rows"
-    yield row(work, ours, "`brier`", theirs)
+    yield work, ours, "`brier`", theirs
 
 
 def diversity():
@@ -183,22 +200,21 @@ def diversity():
         size, errors = wrong.shape[1], wrong.sum(axis=1)
         return (errors * (errors - 1)).mean() / (size * (size - 1))
 
-    def pseudo_code(chosen):
+    def pseudo_code(expected):
         wrong = labels != y[:, None]
-        chosen.append(wrong.sum(axis=0).argmin())
+        chosen = [wrong.sum(axis=0).argmin()]
         while len(chosen) < 150:
             others = sorted(set(range(300)) - set(chosen))
             faults = np.array([double_fault(wrong[:, [*chosen, j]]) for j in others])
             chosen.append(others[np.argmax(faults < faults.min() + 1e-12)])
+        assert chosen == expected
 
-    expected = []
-    theirs = seconds(lambda: pseudo_code(expected), 1)
     work = partial(
         select_members, y, labels, criterion="double_fault", n_estimators=150
     )
-    assert work().indices.tolist() == expected
+    picks = work().indices.tolist()
     title = "`double_fault`, 150 of 300, 1,000 rows"
-    yield row(title, seconds(work, 10), "a NumPy loop", theirs)
+    yield title, timer(work, 10), "a NumPy loop", timer(lambda: pseudo_code(picks), 1)
 
     y, labels = make_labels(10_000, 100)
     names = {
@@ -207,24 +223,24 @@ def diversity():
         "q_statistic": "Q_statistic",
         "correlation": "correlation_coefficient",
     }
-    ours = seconds(lambda: [metrics.pairwise_diversity(y, labels, n) for n in names])
+    ours = timer(lambda: [metrics.pairwise_diversity(y, labels, n) for n in names])
     rows = labels.T.copy()
     functions = [getattr(diversity_batch, name) for name in names.values()]
-    theirs = seconds(
+    theirs = timer(
         lambda: [f(y, rows[j], rows[j + 1 :]) for f in functions for j in range(99)]
     )
     title = "Four pairwise measures, 100 members, 10,000 rows"
-    yield row(title, ours, "DESlib's batch functions", theirs)
+    yield title, ours, "DESlib's batch functions", theirs
 
 
 def million_rows():
     y, labels = make_labels(1_000_000, 1000)
-    one_pass = seconds(lambda: (labels != y[:, None]).sum(0))
+    one_pass = timer(lambda: (labels != y[:, None]).sum(0))
     for name in ["double_fault", "accuracy"]:
         work = partial(select_members, y, labels, criterion=name, n_estimators=100)
         peak = f"{peak_megabytes(work):.0f} MB at peak"
         title = f"`{name}`, 100 of 1,000, 1,000,000 rows of labels ({peak})"
-        yield row(title, seconds(work, 2), "one pass", one_pass)
+        yield title, timer(work, 2), "one pass", one_pass
 
 
 def fitted_forest():
@@ -233,10 +249,10 @@ def fitted_forest():
     forest = RandomForestClassifier(500, n_jobs=-1, random_state=0).fit(X, y)
     model = DiversityPruningClassifier(forest.set_params(n_jobs=None))
     for kind, rows, labels in [("fresh", X_new, y_new), ("training", X, y)]:
-        theirs = seconds(lambda: forest.predict_proba(rows), 2)
-        ours = seconds(lambda: model.fit(rows, labels), 2)
+        theirs = timer(lambda: forest.predict_proba(rows), 2)
+        ours = timer(lambda: model.fit(rows, labels), 2)
         work = f"`fit`, 500 fitted trees, 50,000 {kind} rows"
-        yield row(work, ours, "their `predict_proba`", theirs)
+        yield work, ours, "their `predict_proba`", theirs
 
 
 def predict():
@@ -247,10 +263,10 @@ def predict():
     )
     for rows, repeats in [(X[-1:], 50), (X[10_000:], 7)]:
         ours, theirs = (
-            seconds(lambda m=m: m.predict(rows), repeats) for m in (model, forest)
+            timer(lambda m=m: m.predict(rows), repeats) for m in (model, forest)
         )
         work = f"`predict`, 31 of 300 trees, {len(rows):,} row{'s' * (len(rows) > 1)}"
-        yield row(work, ours, "the forest", theirs)
+        yield work, ours, "the forest", theirs
 
 
 def shared_training():
@@ -269,19 +285,19 @@ def shared_training():
         ("`GridSearchCV` with `memory`", grid_search, 8),
         ("`compare_criteria`", compare, 10),
     ]:
-        one, many = (seconds(lambda n=n: run(TEN_CRITERIA[:n]), 1) for n in (1, count))
+        one, many = (timer(lambda n=n: run(TEN_CRITERIA[:n]), 1) for n in (1, count))
         work = f"{title}, {count} criteria, 300 trees, 6,000 rows"
-        yield row(work, many, "1 criterion", one)
+        yield work, many, "1 criterion", one
 
 
 def workers():
     X, y = make_rows(6000)
     pool = RandomForestClassifier(200, random_state=0)
     one, two = (
-        seconds(lambda n=n: DiversityPruningClassifier(pool, n_jobs=n).fit(X, y), 2)
+        timer(lambda n=n: DiversityPruningClassifier(pool, n_jobs=n).fit(X, y), 2)
         for n in (1, 2)
     )
-    yield row("`fit`, 200 unfitted trees, `n_jobs=2`", two, "`n_jobs=1`", one)
+    yield "`fit`, 200 unfitted trees, `n_jobs=2`", two, "`n_jobs=1`", one
 
 
 def scaling():
@@ -319,6 +335,7 @@ SECTIONS = [
     binary,
     multiclass,
     regression,
+    default_size,
     own_criterion,
     diversity,
     million_rows,
@@ -334,9 +351,16 @@ def main():
     sections = {section.__name__: section for section in SECTIONS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join([*sections, "scaling"]))
-    names = parser.parse_args().sections or [*sections, "scaling"]
-    print_machine("autogluon.core", "deslib")
-    rows = (row for name in names if name != "scaling" for row in sections[name]())
+    parser.add_argument(
+        "--rows", default="", help="a regular expression for the titles"
+    )
+    options = parser.parse_args()
+    names = options.sections or [*sections, *["scaling"] * (not options.rows)]
+    print_machine(
+        *(p for p in ["autogluon.core", "deslib"] if find_spec(p.split(".")[0]))
+    )
+    offered = (work for name in names if name != "scaling" for work in sections[name]())
+    rows = (row(*work) for work in offered if re.search(options.rows, work[0]))
     print_table(["Work", "Time", "Beside", "Ratio"], rows)
     if "scaling" in names:
         scaling()

@@ -27,7 +27,7 @@ def as_label_array(values: ArrayLike) -> Array:
     labels = np.asarray(values)
     if labels.dtype.kind == "T":  # Few functions take it, and it may hold blanks.
         labels = labels.astype(object)
-    if np.ma.is_masked(values):
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         is_numeric = labels.dtype.kind in "biuf"
         blank = np.nan if is_numeric else np.array(None)
         return np.where(np.ma.getmaskarray(values), blank, labels)

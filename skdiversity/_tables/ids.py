@@ -73,8 +73,8 @@ def with_ids(source: Source, ids: Array, id_column: str) -> Source:
         stray = blank & ~find_blanks(as_values(column)).reshape(len(ids), -1).all(1)
         if stray.any():
             raise ValueError(
-                f"{source.owner} has no {id_column!r} in row {stray.argmax()}. Fill it in, or "
-                "drop the row."
+                f"{source.owner} has no {id_column!r} in row {stray.argmax()}. "
+                "Fill it in, or drop the row."
             )
     return replace(source, ids=ids[~blank], filled=np.flatnonzero(~blank))
 

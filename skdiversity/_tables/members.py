@@ -51,7 +51,10 @@ class Members:
             raise ValueError(f"The pool is empty: {owner} has no members.")
         self.names = list(map(str, names))
         self.has_headers |= are_names(self.names)
-        self.has_masked_arrays = any(map(np.ma.is_masked, [given, *self._parts]))
+        self.has_masked_arrays = any(
+            isinstance(part, np.ma.MaskedArray) and part.mask.any()
+            for part in self._parts or [given]
+        )
 
     def source(self, at: int) -> Source:
         """Return what holds the rows of a member."""

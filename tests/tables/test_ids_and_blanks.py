@@ -62,7 +62,7 @@ def assert_same(found, expected):
             + f[9:].to_csv(index=False, header=False)
             + ",\n"
         ),
-        lambda f: f.to_csv(index=False, lineterminator=",\r\n"),
+        lambda f: f.to_csv(index=False, lineterminator="\n").replace("\n", ",\r\n"),
     ],
     ids=["plain", "id last", "text ids", "dates", "empty rows", "last comma"],
 )
