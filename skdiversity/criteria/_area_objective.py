@@ -39,18 +39,18 @@ class _Levels:
         """`tables` are those of the positive and of the negative rows."""
         self._tables, self._is_exact = tables, is_exact
         lowest = int(min(table.min() for table in tables))
-        reach = int(max(table.max() for table in tables)) - lowest
-        spare = max(0, reach.bit_length() - _LEVEL_BITS)
+        highest = int(max(table.max() for table in tables))
+        spare = max(0, (highest - lowest).bit_length() - _LEVEL_BITS)
         for table in tables:
-            table -= lowest  # Moving every row alike changes no rank.
             table >>= spare
-        self._reach, self._total = reach >> spare, np.zeros(len(curve.rows), np.int64)
+            table -= lowest >> spare  # Moving every row alike changes no rank.
+        self._reach = (highest >> spare) - (lowest >> spare)
+        self._total = np.zeros(len(curve.rows), np.int64)
         self._sides = slice(curve.n_positives), slice(curve.n_positives, None)
         # Counts must hold the number of pairs of a positive and a negative row.
-        counts = np.ones(
-            len(curve.rows), np.int32 if len(curve.rows) < 2**16 else np.int64
-        )
-        self._weights = counts if curve.row_weight is None else curve.row_weight
+        counts = np.int32 if len(curve.rows) < 2**16 else np.int64
+        weights = curve.row_weight
+        self._weights = np.ones(len(curve.rows), counts) if weights is None else weights
         self._buffers: list[BinnedRows] = []
 
     def update(self, member: int, picks: int) -> None:
@@ -98,9 +98,10 @@ class _Levels:
 
     def _buffers_for(self, n_candidates: int) -> list[BinnedRows]:
         """Return buffers for batches that fit the cache and repeat few candidates."""
-        n_rows, kept = len(self._total), self._buffers
-        if not kept or -n_candidates % len(kept[0].bins) * n_rows > CACHE_SIZED / 4:
-            most = blocks(n_candidates, n_rows, CACHE_SIZED)[0].stop
+        n_rows = len(self._total)
+        most = blocks(n_candidates, n_rows, CACHE_SIZED)[0].stop
+        batch = len(self._buffers[0].bins) if self._buffers else 0
+        if batch <= most // 2 or -n_candidates % batch * n_rows > CACHE_SIZED / 4:
             batch = min(range(most, most // 2, -1), key=lambda n: -n_candidates % n)
             self._buffers = [BinnedRows(batch, self._weights[s]) for s in self._sides]
         return self._buffers
