@@ -98,20 +98,27 @@ class Join:
         self.first = sources[0]
         self._with_ids = next((s for s in sources if s.ids is not None), None)
         keyed = (self._keyed(source) for source in sources)
-        self._lead = next(filter(self._has_keys, keyed), sources[0])
+        self._lead: Source = next(filter(self._has_keys, keyed), sources[0])
         self._known: dict[Source, Order] = {}
         self._last: tuple[Data, Order] = self._keys(self._lead), None
         self.ids = self._lead.ids
         if self.ids is not None:
             _check_distinct(self._lead.owner, self.ids)
-        moved = [s for s in sources if self._moves(s) is not None]
-        loose = [s for s in sources if not self._has_keys(self._keyed(s))]
-        if moved and loose:
-            raise ValueError(
-                f"{self._lead.owner} and {moved[0].owner} hold the same ids in "
-                f"different orders, and {loose[0].owner} has no ids to tell which "
-                "order is its own. Give it the ids too, or put all in one order."
-            )
+        self.moved = [s for s in sources if self._moves(s) is not None]
+        loose = [s for s in sources if not self._is_matched(s)]
+        if self.moved and loose:
+            raise _no_order(self._lead, self.moved[0], loose[0])
+        if self.ids is None and any(source.has_index for source in loose):
+            others = Join(loose)  # They may share ids of another kind.
+            if others.moved:
+                raise _no_order(others._lead, others.moved[0], self._lead)
+
+    def _is_matched(self, source: Source) -> bool:
+        keyed = self._keyed(source)
+        if not self._has_keys(keyed):
+            return False
+        is_moved = self._moves(source) is not None
+        return is_moved or self.ids is not None or _same(keyed.index, self._lead.index)
 
     def order_of(self, source: Source, like: Source | None = None) -> Order:
         """Return its rows in the joint order. Without ids, they follow `like`'s."""
@@ -135,10 +142,21 @@ class Join:
     def _keyed(self, source: Source) -> Source:
         """Take an index of another name for the ids, if it holds them."""
         other = self._with_ids
-        if other is None or source.ids is not None or not source.has_index:
+        if other is None or source.ids is not None or source.index is None:
             return source
-        is_same_frame = source.index.equals(other.index)
-        if is_same_frame or _share_in(source.index, other.ids) <= 0.5:
+        assert other.ids is not None
+        index, is_default = source.index, not source.has_index
+        if np.array_equal(index, other.ids):
+            return source if is_default else replace(source, ids=other.ids)
+        shared = _share_in(index, other.ids)
+        if is_default and shared == 1 and source is self.first:
+            raise ValueError(
+                f"{source.owner} has pandas's default index, and the ids of "
+                f"{other.owner} are the same numbers in another order. Give it the id "
+                f"column too. {_BY_POSITION}"
+            )
+        is_same_frame = index.equals(other.index)
+        if is_default or is_same_frame or shared <= 0.5:
             return source
         return replace(source, ids=source.index.to_numpy())
 
@@ -163,11 +181,8 @@ class Join:
         return {key: at for at, key in enumerate(_hashable(ids))}
 
     def _look_up(self, source: Source) -> Array:
-        ids, lead, positions = (
-            np.asarray(self._keys(source)),
-            self._lead,
-            self._positions,
-        )
+        ids, lead = np.asarray(self._keys(source)), self._lead
+        positions = self._positions
         found = np.fromiter(map(positions.get, _hashable(ids), repeat(-1)), np.intp)
         order = np.full(len(positions) + 1, -1)
         order[found] = np.arange(len(ids))
@@ -187,6 +202,14 @@ class Join:
             f"{', and '.join(gaps)}. Give all the same ids, of the same type: drop the "
             "extra rows, or add blank ones." + f" {_BY_POSITION}" * (self.ids is None)
         )
+
+
+def _no_order(one: Source, other: Source, loose: Source) -> ValueError:
+    return ValueError(
+        f"{one.owner} and {other.owner} hold the same ids in different orders, and "
+        f"{loose.owner} has no such ids to tell which order is its own. Give it the "
+        "ids too, or put all in one order."
+    )
 
 
 def _same(one: Data, other: Data) -> bool:

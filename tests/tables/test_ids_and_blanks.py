@@ -103,11 +103,16 @@ def test_weights_groups_and_masks_follow_the_rows(y):
 def test_a_target_without_ids_goes_by_position_if_the_files_agree():
     wide = CLEAN.assign(id=IDS)
     assert_same(select_members(Y, wide, id_column="id"), select_members(Y, CLEAN))
+    with pytest.raises(ValueError, match="same numbers in another order"):
+        select_members(pd.Series(Y), CLEAN.reset_index()[::-1], id_column="index")
+    indexed = {name: file.set_index("id") for name, file in FILES.items()}
+    y = pd.Series(Y, IDS)[FILES["weak"]["id"].to_numpy()]
+    assert select_members(y, indexed, id_column="id", n_estimators=1).names == ["good"]
     columns = dict(wide[::-1].items())
     assert_same(
         select_members(TRUTH, columns, id_column="id"), select_members(Y, CLEAN)
     )
-    with pytest.raises(ValueError, match="y_true has no ids"):
+    with pytest.raises(ValueError, match="y_true has no such ids"):
         select_members(Y, FILES, id_column="id")
 
 
@@ -152,7 +157,10 @@ def test_indexes_are_aligned():
     [
         (pd.Series(Y), CLEAN[::-1], "sort_index"),
         (pd.Series(Y)[::-1], CLEAN, "sort_index"),
-        (pd.Series(Y), SERIES, "y_true has no ids"),
+        (pd.Series(Y), SERIES, "y_true has no such ids"),
+        (pd.Series(Y, -IDS), SERIES, "y_true has no such ids"),
+        (pd.Series(Y, -IDS), {"a": CLEAN.good, "b": CLEAN.fair[::-1]}, "sort_index"),
+        (pd.Series(Y, IDS), SERIES | {"x": pd.Series(Y, -IDS)}, "'x'. has no such ids"),
         (pd.Series(Y), CLEAN.drop(17), r"lacks the ids \[17\]"),
         (pd.Series(Y, IDS), SERIES | {"fair": SERIES["fair"].drop(1003)}, r"\[1003\]"),
         (pd.Series(Y, GROUPS), CLEAN.set_axis(GROUPS)[::-1], "repeats the ids"),
