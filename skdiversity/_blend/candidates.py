@@ -14,10 +14,9 @@ from .links import GENTLE, SHARP
 from .problem import Problem
 from .solver import Crossed, Linear, Weighted, descend, fit_all_rows, hessian_at
 
-RIDGES = (1000.0, 100.0, 10.0)
-"""The penalties of the matrices."""
-
-MEAN_RIDGE, WEIGHT_RIDGE = 20.0, 20.0
+_MATRIX_RIDGES = (1000.0, 100.0, 10.0)
+_MIXTURE_RIDGE = 5.0
+_WEIGHT_RIDGE = 20.0
 _MAX_CROSSED = 400  # A matrix has this many features at most.
 
 
@@ -35,39 +34,86 @@ class Candidate:
     n_shared: int = 0
     """The number of coefficients before them."""
 
+    def start_for(self, kept: Array) -> Array:
+        """Return the coefficients of a mean or a product with fewer members."""
+        shared, own = np.split(self.coef[0], [self.n_shared])
+        return np.vstack([shared, own[kept] * own.sum() / (own[kept].sum() or 1.0)])
+
 
 def fit_mean(
-    problem: Problem, values: Array, weights: Array, ridge: float
+    problem: Problem, values: Array, weights: Array, start: Array | None = None
 ) -> Candidate:
-    """Fit weights that are not negative and add up to 1."""
-    size = len(values)
-    even = np.full((size, 1), 1 / size)
-    penalty = ridge * np.eye(size) + 1e3 * values.shape[2]  # This holds the sum at 1.
-    model = Weighted(*problem.of_mean(values), penalty, even, 0)
-    return _fit_weighted(model, ridge, weights)
+    """Fit a weighted mean of the members and of a constant.
+
+    Without the constant, a useless member would be kept just to temper the others.
+    """
+    return _fit_on_simplex(
+        problem, values, problem.constants, weights, _WEIGHT_RIDGE, start
+    )
 
 
-def fit_product(problem: Problem, values: Array, weights: Array) -> Candidate:
+def fit_mixture(problem: Problem, outputs: Array, weight: Array) -> Array:
+    """Return the weights of the best mean of some blends' held-out outputs."""
+    none = problem.constants[:0]
+    return _shares(
+        _fit_on_simplex(problem, outputs, none, weight[None], _MIXTURE_RIDGE)
+    )[0]
+
+
+def as_mean(problem: Problem, mean: Candidate) -> tuple[Array, Array]:
+    """Return each fit's weights of the members, and the constant that it adds."""
+    of_constants, of_members = np.hsplit(_shares(mean), [mean.n_shared])
+    return of_members, np.tensordot(of_constants, problem.constants, 1)
+
+
+def _shares(mean: Candidate) -> Array:
+    weights = mean.coef[..., 0].clip(min=0)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _fit_on_simplex(
+    problem: Problem,
+    values: Array,
+    constants: Array,
+    weights: Array,
+    ridge: float,
+    start: Array | None = None,
+) -> Candidate:
+    is_member = np.arange(len(constants) + len(values)) >= len(constants)
+    # The second term holds the sum at 1.
+    penalty = np.diag(np.where(is_member, ridge, 0.01)) + 1e3 * weights.shape[1]
+    even = is_member[:, None] / len(values)
+    # The ridge must favour the constants, or a constant member could take their place.
+    prior = ~is_member[:, None] / len(constants) if len(constants) else even
+    model = Weighted(*problem.of_mean(values, constants), penalty, prior, 0)
+    start = even if start is None else (start + 1e-3 * even) / (start.sum() + 1e-3)
+    return _fit_weighted(model, start, ridge, weights, len(constants))
+
+
+def fit_product(
+    problem: Problem, values: Array, weights: Array, start: Array | None = None
+) -> Candidate:
     """Fit weights that are not negative, with any sum, and intercepts."""
     features = problem.link.features(values, SHARP)
     size, width, _ = features.shape
     prior = np.append(np.zeros(width), np.full(size, 1 / size))[:, None]
     # The intercept of numbers has the target's unit, so no ridge would suit it.
-    on_intercept = 1e-9 * weights[0].sum() if problem.codes is None else WEIGHT_RIDGE
-    penalty = np.diag([on_intercept] * width + [WEIGHT_RIDGE] * size)
+    on_intercept = 0.0 if problem.codes is None else _WEIGHT_RIDGE
+    penalty = np.diag([on_intercept] * width + [_WEIGHT_RIDGE] * size)
     model = Weighted(features, 0.0, problem.loss, penalty, prior, width)
-    return _fit_weighted(model, WEIGHT_RIDGE, weights)
+    start = prior if start is None else start
+    return _fit_weighted(model, start, _WEIGHT_RIDGE, weights, width)
 
 
-def _fit_weighted(model: Weighted, ridge: float, weights: Array) -> Candidate:
-    coef, hessian = fit_all_rows(model, weights[0], model.prior)
+def _fit_weighted(
+    model: Weighted, start: Array, ridge: float, weights: Array, n_shared: int
+) -> Candidate:
+    coef, hessian = fit_all_rows(model, weights[0], start)
     coef = np.repeat(coef[None], len(weights), axis=0)
     if len(weights) > 1:
         coef[1:] = descend(model, weights[1:], coef[1:], hessian)[0]
-    members = np.arange(len(model.features))
-    return Candidate(
-        model, ridge, coef, hessian, model.scores(coef), members, model.n_free
-    )
+    members = np.arange(coef.shape[1] - n_shared)
+    return Candidate(model, ridge, coef, hessian, model.scores(coef), members, n_shared)
 
 
 def fit_matrices(
@@ -90,7 +136,7 @@ def fit_matrices(
     # Each fold starts from nothing, so that stopping early cannot leak its test rows.
     coef = np.zeros((len(weights), *zero.shape))
     hessian = hessian_at(model, coef, weights[0])
-    for ridge in RIDGES:
+    for ridge in _MATRIX_RIDGES:
         model = replace(model, penalty=ridge * identity)
         coef = descend(model, weights, coef, hessian)[0]
         matrix = np.zeros_like(plain.matrix)

@@ -49,7 +49,7 @@ class Combiner:
     """Each member's weight in the mixture, through the mean."""
     stacks: list[Stack]
     mixture: Array
-    """Each stack's weight. With `mean`, they add up to 1."""
+    """Each stack's weight."""
     blank: Array
     """Stands in for the members on a row that none of them answers."""
     reads_labels: bool = False
@@ -57,6 +57,8 @@ class Combiner:
     correction: tuple[float, float] = (1.0, 0.0)
     """A slope and a shift of the mixture, for a scorer that no loss matches."""
     decision: Decision | None = None
+    constant: Array | float = 0.0
+    """What the mean adds to its members, (width, 1)."""
 
     @property
     def shares(self) -> Array:
@@ -78,7 +80,7 @@ class Combiner:
         link = self.link
         outputs = fill_blanks(np.asarray(outputs, np.float64), usable, self.blank)
         values = link.enter(outputs)
-        mixed = np.tensordot(self.mean, values, 1)
+        mixed = np.tensordot(self.mean, values, 1) + self.constant
         if self.stacks:
             sharp, gentle = link.features(values, SHARP), link.features(values, GENTLE)
         for stack, weight in zip(self.stacks, self.mixture, strict=True):

@@ -10,21 +10,21 @@ from .._selection.rows import Split
 from .._utils.checks import is_count
 from .._utils.typing import Array, Scoring
 from .candidates import (
-    MEAN_RIDGE,
     Candidate,
+    as_mean,
     as_stack,
     fit_matrices,
     fit_mean,
+    fit_mixture,
     fit_product,
 )
-from .combiner import Combiner, fill_blanks
+from .combiner import Combiner, Stack, fill_blanks
 from .decisions import fit_correction, fit_decision
 from .folds import folds_within
 from .goal import Goal, read_goal
 from .problem import Problem, Rows, pose
 from .prune import needed_members
 
-MIXTURE_RIDGE = 5.0
 _LEAST_PART = 0.01
 
 
@@ -57,18 +57,24 @@ def fit_rows(
     rows: Rows, goal: Goal, max_members: int | None, folds: list[Split]
 ) -> Combiner:
     """Carry out the whole procedure on some rows."""
-    problem, members = pose(rows, goal), np.arange(len(rows.outputs))
-    limit, chosen = max_members or len(members), rows
+    problem, members = pose(rows, goal), rows.distinct_members()
+    limit, chosen = max_members or len(members), rows.of(members)
     while True:
         trial = _cross_validate(problem, _values(problem, chosen), folds)
         # The costs of drops are only good near a fit, so a tight limit takes rounds.
         allowed = max(limit, len(members) // 2)
-        kept = needed_members(trial.candidates, trial.reliance, trial.loss, allowed)
+        kept = needed_members(
+            trial.candidates, trial.reliance, chosen.shows_skill(), trial.loss, allowed
+        )
         members = members[kept]
         chosen = rows.of(members)
         if len(members) <= limit:
             break
-    combiner = _refit(problem, chosen, members, trial.mixture)
+    mean, stacks = _refit(problem, chosen, trial, kept)
+    of_members, constant = (trial.mixture[0] * p[0] for p in as_mean(problem, mean))
+    parts = problem.link, of_members, stacks, trial.mixture[1 : 1 + len(stacks)]
+    combiner = Combiner(members, *parts, rows.blank, rows.are_labels, constant=constant)
+
     y, weight = rows.y[trial.rows], rows.weight[trial.rows]
     if goal.is_approximate:
         correction = fit_correction(goal, problem.link, y, weight, trial.mixed)
@@ -86,6 +92,8 @@ class _Trial:
     """The mean, the product and some matrices, and their best mixture out of fold."""
 
     candidates: list[Candidate]
+    stacks: list[Stack]
+    """All but the mean, as fitted to all rows."""
     mixture: Array
     rows: Array
     """Those that some fold holds out."""
@@ -113,43 +121,40 @@ def _cross_validate(problem: Problem, values: Array, folds: list[Split]) -> _Tri
     def loss_of(candidate: Candidate) -> float:
         return float(problem.loss(held_out(candidate.scores))[0][0] @ held_weight)
 
-    mean = fit_mean(problem, values, weights, MEAN_RIDGE)
+    mean = fit_mean(problem, values, weights)
     fitted = [mean, fit_product(problem, values, weights)]
-    losses = [loss_of(fitted[1])]
-    for matrix, _ in fit_matrices(problem, values, weights, fitted[1]) if folds else ():
+    stacks, losses = [as_stack(fitted[1])], [loss_of(fitted[1])]
+    matrices = fit_matrices(problem, values, weights, fitted[1]) if folds else ()
+    for matrix, stack in matrices:
         fitted.append(matrix)
+        stacks.append(stack)
         losses.append(loss_of(matrix))
-        if losses[-1] >= losses[-2]:  # A weaker ridge would overfit more.
+        if losses[-1] >= 0.9997 * losses[-2]:  # A weaker ridge would only overfit.
             break
-    means = np.tensordot(_on_simplex(mean).astype(values.dtype), values, 1)
+    of_members, constant = as_mean(problem, mean)
+    means = np.tensordot(of_members.astype(values.dtype), values, 1)
+    means += constant
     stacked = [problem.link.respond(held_out(each.scores)) for each in fitted[1:]]
     outputs = np.concatenate([held_out(means), *stacked])
-    mixture = _on_simplex(fit_mean(problem, outputs, held_weight[None], MIXTURE_RIDGE))[
-        0
-    ]
+    mixture = fit_mixture(problem, outputs, held_weight)
     mixture[mixture < _LEAST_PART] = 0
     mixture[1] += _LEAST_PART  # The mean alone could rule a class out.
     mixture /= mixture.sum()
     rows = np.flatnonzero(is_held)
     mixed = np.tensordot(mixture, outputs[..., rows], 1)
-    return _Trial(fitted, mixture, rows, mixed, min(losses) / is_held.mean())
+    return _Trial(fitted, stacks, mixture, rows, mixed, min(losses) / is_held.mean())
 
 
-def _on_simplex(mean: Candidate) -> Array:
-    weights = mean.coef[..., 0].clip(min=0)
-    return weights / weights.sum(axis=1, keepdims=True)
-
-
-def _refit(problem: Problem, rows: Rows, members: Array, mixture: Array) -> Combiner:
+def _refit(
+    problem: Problem, rows: Rows, trial: _Trial, kept: Array
+) -> tuple[Candidate, list[Stack]]:
+    """Return a trial's mean and the stacks in use, fitted to the `kept` members."""
+    mean, product = trial.candidates[:2]
+    n_matrices = int(np.flatnonzero(trial.mixture)[-1]) - 1
+    if len(kept) == len(mean.members):
+        return mean, trial.stacks[: 1 + n_matrices]
     values, weights = _values(problem, rows), problem.weight[None]
-    mean = np.zeros(len(members))
-    if mixture[0]:
-        mean = _on_simplex(fit_mean(problem, values, weights, MEAN_RIDGE))[0]
-    product = fit_product(problem, values, weights)
-    of_stacks = np.trim_zeros(mixture[1:], "b")
-    matrices = islice(
-        fit_matrices(problem, values, weights, product), len(of_stacks) - 1
-    )
-    stacks = [as_stack(product), *(stack for _, stack in matrices)]
-    parts = mixture[0] * mean, stacks, of_stacks
-    return Combiner(members, problem.link, *parts, rows.blank, rows.are_labels)
+    mean = fit_mean(problem, values, weights, mean.start_for(kept))
+    product = fit_product(problem, values, weights, product.start_for(kept))
+    matrices = islice(fit_matrices(problem, values, weights, product), n_matrices)
+    return mean, [as_stack(product), *(stack for _, stack in matrices)]

@@ -50,9 +50,33 @@ class Rows:
         return Rows(self.y[rows], outputs, self.weight[rows], usable, self.are_labels)
 
     def of(self, members: Array) -> "Rows":
-        """Return some of the members."""
+        """Return some of the members, given in ascending order."""
+        if len(members) == len(self.outputs):
+            return self
         usable = None if self.usable is None else self.usable[members]
         return replace(self, outputs=self.outputs[members], usable=usable)
+
+    def distinct_members(self) -> Array:
+        """Return the members that are no exact copy of an earlier one."""
+        first: dict[bytes, int] = {}
+        is_copy = np.zeros(len(self.outputs), dtype=bool)
+        for member, own in enumerate(self.outputs if self.usable is None else ()):
+            alike = first.setdefault(own[:, :256].tobytes(), member)
+            is_copy[member] = alike < member and (own == self.outputs[alike]).all()
+        return np.flatnonzero(~is_copy)
+
+    def shows_skill(self) -> Array:
+        """Mark the members that, alone, correlate with the target beyond chance."""
+        outputs = fill_blanks(self.outputs, self.usable, self.blank)
+        _, width, n_rows = outputs.shape
+        ideal = self.y == np.arange(width)[:, None] if width > 1 else self.y[None]
+        pull = ((ideal - self.blank) * self.weight).astype(outputs.dtype)
+        if width == 2:  # The first class only mirrors the second.
+            outputs, pull = outputs[:, 1:], pull[1:]
+        centred = (own - own.mean(axis=1)[:, None] for own in outputs)
+        found, spread = np.array([(np.vdot(c, pull), np.vdot(c, c)) for c in centred]).T
+        by_chance = np.sqrt(spread * np.vdot(pull, pull) / n_rows / max(width - 1, 1))
+        return np.abs(found) > 3 * by_chance
 
     @property
     def blank(self) -> Array:
@@ -82,24 +106,34 @@ class Problem:
     link: Link
     loss: Loss
     weight: Array
+    constants: Array
+    """Outputs whose means make up any sensible constant, (constants, width, 1)."""
     codes: Array | None = None
     """The true classes, if there are any."""
 
-    def of_mean(self, values: Array) -> tuple[Array, Array | float, Loss]:
-        """Return the features, base and loss of a mean, whose weights add up to 1."""
+    def of_mean(
+        self, values: Array, constants: Array
+    ) -> tuple[Array, Array | float, Loss]:
+        """Return the features, base and loss of a mean of `constants` and `values`."""
+        n_members, _, n_rows = values.shape
+        features = np.empty((len(constants) + n_members, 1, n_rows), values.dtype)
+        fixed, own = np.split(features, [len(constants)])
         if self.codes is None:
             # Members are much alike, so their differences are better conditioned.
             base = values[self.loss(values)[0].dot(self.weight).argmin()]
-            return values - base, base, self.loss
-        n_rows = len(self.codes)
+            fixed[:], own[:] = constants - base, values - base
+            return features, base, self.loss
+        fixed[:, 0] = constants[:, self.codes, 0]
         true = self.codes.astype(np.intp) * n_rows + np.arange(n_rows)
-        return values.reshape(len(values), 1, -1).take(true, axis=2), 0.0, Surprise()
+        values.reshape(n_members, 1, -1).take(true, axis=2, out=own, mode="clip")
+        return features, 0.0, Surprise()
 
 
 def pose(rows: Rows, goal: Goal) -> Problem:
     """Choose the link and the loss for some rows."""
-    if rows.outputs.shape[1] > 1:
-        return Problem(Odds(), LogLoss(rows.y), rows.weight.astype(np.float32), rows.y)
+    if (width := rows.outputs.shape[1]) > 1:
+        weight, certain = rows.weight.astype(np.float32), np.eye(width)[..., None]
+        return Problem(Odds(), LogLoss(rows.y), weight, certain, rows.y)
     kind, y = goal.error, rows.y
     link = _link(y, kind) if goal.labels is None else Numbers(centre=float(y.mean()))
     values = link.enter(fill_blanks(rows.outputs, rows.usable, rows.blank))
@@ -113,7 +147,10 @@ def pose(rows: Rows, goal: Goal) -> Problem:
         loss = Pinball(target, kind.quantile, _corner_width(target, values[:, 0]))
     weight = rows.weight / np.abs(y) if kind.is_relative else rows.weight
     noise = _noise(loss, values, weight / weight.sum(), kind)
-    return Problem(link, loss, weight * (rows.weight.sum() / weight.sum() / noise))
+    weight = weight * (rows.weight.sum() / weight.sum() / noise)
+    return Problem(
+        link, loss, weight, np.reshape([target.min(), target.max()], (2, 1, 1))
+    )
 
 
 def _corner_width(target: Array, values: Array) -> float:

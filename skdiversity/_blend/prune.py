@@ -9,8 +9,11 @@ import numpy as np
 from .._utils.typing import Array
 from .candidates import Candidate
 
-_FREE_PER_COEFFICIENT = 0.15
-"""The loss that a drop may cost for nothing, since even noise is fitted a little."""
+_FREE_IF_SKILLED, _FREE_IF_NOT = 0.15, 2.0
+"""The loss per fitted coefficient that a drop may cost, since noise is fitted too.
+
+A member that shows no skill alone must prove more, as one does that cancels an error.
+"""
 _SLACK = 0.001
 """The share of the loss that all further drops may cost together."""
 
@@ -24,19 +27,20 @@ class _Quadratic:
         inner = np.ix_(moves, moves)
         covariance = np.linalg.inv((candidate.hessian + model.penalty)[inner])
         fitted = (covariance * candidate.hessian[inner]).sum(axis=1) * coef.shape[1]
-        own, moves = np.s_[candidate.n_shared :], moves[candidate.n_shared :]
+        shared, moves = np.split(moves, [candidate.n_shared])
+        own = np.s_[shared.sum() :]
         size = len(moves) // len(candidate.members)
         self._members, self._n_members = candidate.members[moves[::size]], n_members
-        self._coef = coef[own][moves].reshape(-1, size, coef.shape[1])
+        self._coef = coef[len(shared) :][moves].reshape(-1, size, coef.shape[1])
         self._covariance = (
             covariance[own, own].reshape(len(self._coef), size, moves.sum()).copy()
         )
-        self._ridge = candidate.ridge
+        self._ridge, self._inverse = candidate.ridge, self._invert()
         self.freedom = self._spread(fitted[own].reshape(-1, size).sum(axis=1))
 
     def costs(self) -> Array:
         """Return how much the penalized loss would rise without each member."""
-        pull = self._inverses() @ self._coef
+        pull = self._inverse @ self._coef
         rise = (self._coef * pull).sum(axis=(1, 2))
         # The ridge likes weight to be spread, so it would keep even a mere copy.
         squares = self._covariance @ self._covariance.transpose(0, 2, 1)
@@ -46,12 +50,13 @@ class _Quadratic:
     def drop(self, member: int) -> None:
         """Hold a member's coefficients at zero, and move the others to their best."""
         for at in np.flatnonzero(self._members == member):
-            gain = self._covariance[at].T @ self._inverses()[at]
+            gain = self._covariance[at].T @ self._inverse[at]
             for array in self._coef, self._covariance:
                 array -= gain.dot(array[at]).reshape(array.shape)
                 array[at] = 0
+            self._inverse = self._invert()
 
-    def _inverses(self) -> Array:
+    def _invert(self) -> Array:
         """Invert the covariance of each member's own coefficients."""
         count, size, _ = self._coef.shape
         whole = self._covariance.reshape(count, size, count, size)
@@ -63,7 +68,11 @@ class _Quadratic:
 
 
 def needed_members(
-    candidates: list[Candidate], mixture: Array, total_loss: float, limit: int
+    candidates: list[Candidate],
+    mixture: Array,
+    has_skill: Array,
+    total_loss: float,
+    limit: int,
 ) -> Array:
     """Return at most `limit` members, without those that add about nothing."""
     size = len(candidates[0].members)
@@ -73,7 +82,9 @@ def needed_members(
         if weight > 0
     ]
     freedom = np.sum([weight * part.freedom for weight, part in parts], axis=0)
-    by_chance = _FREE_PER_COEFFICIENT * freedom
+    by_chance = np.where(
+        has_skill, _FREE_IF_SKILLED * freedom, _FREE_IF_NOT * (1 + freedom)
+    )
     kept, slack = np.ones(size, dtype=bool), _SLACK * total_loss + 0.01
     for n_kept in range(size, 1, -1):
         costs = sum((weight * part.costs() for weight, part in parts), -by_chance)

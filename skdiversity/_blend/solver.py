@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg.lapack import dpotrs, dtrtrs
 from scipy.optimize import nnls
 
 from .._utils.blocks import BLAS_SIZED, blocks
@@ -163,22 +163,21 @@ def _dot(first: Array, second: Array) -> Array:
 def _newton_step(hessian: Array, gradient: Array, coef: Array, n_free: int) -> Array:
     """Minimize a quadratic, keeping all but the first `n_free` from going negative."""
     if n_free == len(coef):
-        lower = np.linalg.cholesky(hessian)
-        return -cho_solve((lower, True), gradient, check_finite=False)
+        return -dpotrs(np.linalg.cholesky(hessian).T, gradient)[0]
     moves = (coef[:, 0] > 0) | (gradient[:, 0] < 0)
     moves[:n_free] = True
     root = np.linalg.cholesky(hessian[moves][:, moves]).T
     at = coef[moves, 0]
-    pull = solve_triangular(root, gradient[moves, 0], trans="T", check_finite=False)
-    target = root @ at - pull
-    best = solve_triangular(root, target, check_finite=False)
+    # SciPy's own wrappers take longer than such small solves.
+    target = root @ at - dtrtrs(root, gradient[moves, 0], trans=1)[0]
+    best = dtrtrs(root, target)[0]
     if (best[n_free:] < 0).any():
         # The root is triangular, so its last rows do not hold the free coefficients.
         held = np.s_[n_free:]
         best[held] = nnls(root[held, held], target[held], maxiter=30 * len(at))[0]
         if n_free:
             rest = target[:n_free] - root[:n_free, held] @ best[held]
-            best[:n_free] = np.linalg.solve(root[:n_free, :n_free], rest)
+            best[:n_free] = dtrtrs(root[:n_free, :n_free], rest)[0]
     step = np.zeros_like(coef)
     step[moves, 0] = best - at
     return step
