@@ -10,13 +10,13 @@ import pandas as pd
 from sklearn.datasets import make_classification
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import ExtraTreesClassifier
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict, train_test_split
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from skdiversity import metrics, select_members
+from skdiversity import blend_predictions, metrics, select_members
 
 X, y = make_classification(2000, n_informative=8, flip_y=0.05, random_state=0)
 X, X_test, y, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
@@ -38,18 +38,17 @@ for name, model in models.items():
 print(metrics.diversity_report(y, out_of_fold).member_accuracies)
 
 # %%
-# Choose by the metric that you are judged on. The blend needs only the chosen columns.
+# Blend for the metric that you are judged on. The blend needs only the kept columns.
 
-blend = select_members(y, out_of_fold, criterion="roc_auc")
+blend = blend_predictions(y, out_of_fold, scoring="neg_log_loss")
 print(blend)
-scores = blend.predict_proba(test[blend.names])[:, 1]
-print(f"Test AUC of the blend: {roc_auc_score(y_test, scores):.3f}")
-print(f"Of the mean of all:    {roc_auc_score(y_test, test.mean(axis=1)):.3f}")
+proba = blend.predict_proba(test[blend.names])
+print(f"Test log loss of the blend: {log_loss(y_test, proba):.3f}")
+print(f"Of the mean of all:         {log_loss(y_test, test.mean(axis=1)):.3f}")
 
 # %%
-# If the probabilities themselves matter, fit weights and a scale to the log loss.
+# If the result must be a plain mean of some members, select them instead.
 
-fitted = select_members(y, out_of_fold, weights="log_loss", voting="product")
-print(fitted)
-print(f"Test log loss of the fit: {log_loss(y_test, fitted.predict_proba(test)):.3f}")
-print(f"Of the mean of all:       {log_loss(y_test, test.mean(axis=1)):.3f}")
+selection = select_members(y, out_of_fold, criterion="log_loss")
+print(selection)
+print(f"Test log loss: {log_loss(y_test, selection.predict_proba(test)):.3f}")
