@@ -132,8 +132,8 @@ class Problem:
 def pose(rows: Rows, goal: Goal) -> Problem:
     """Choose the link and the loss for some rows."""
     if (width := rows.outputs.shape[1]) > 1:
-        weight, certain = rows.weight.astype(np.float32), np.eye(width)[..., None]
-        return Problem(Odds(), LogLoss(rows.y), weight, certain, rows.y)
+        single, certain = rows.weight.astype(np.float32), np.eye(width)[..., None]
+        return Problem(Odds(), LogLoss(rows.y), single, certain, rows.y)
     kind, y = goal.error, rows.y
     link = _link(y, kind) if goal.labels is None else Numbers(centre=float(y.mean()))
     values = link.enter(fill_blanks(rows.outputs, rows.usable, rows.blank))
