@@ -166,7 +166,10 @@ def _categories(column: Data, title: str) -> list[Hashable]:
         )
     # polars shares one list of labels between all of its Categorical columns.
     if is_declared and (kind == nw.Enum or column.implementation.is_pandas_like()):
-        labels = column.cat.get_categories().to_list()
+        declared = column.cat.get_categories()
+        # XGBoost reads integer labels only in the type that they had.
+        is_narrow = declared.dtype.is_integer() and declared.dtype != nw.Int64
+        labels = list(declared.to_numpy()) if is_narrow else declared.to_list()
     else:
         labels = sorted(counts, key=lambda label: (type(label).__name__, label))
     if len(labels) > MOST_CATEGORIES:
