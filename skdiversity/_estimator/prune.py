@@ -19,7 +19,7 @@ from .._selection.result import Selection
 from .._selection.select import conclude, label_by_pool_vote, pose, select
 from .._selection.sizing import CrossValidatedSize, FixedSize, MemberLadder
 from .._selection.tolerance import results_in
-from .._trees import trees_for_budget
+from .._trees.cutting.shrink import trees_for_budget
 from .._utils.parallel import Progress
 from .._utils.typing import Array
 from .blending import select_blend

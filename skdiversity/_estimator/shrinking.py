@@ -10,19 +10,21 @@ from .._pool.honest.predicted import PoolPredictions
 from .._pool.members.adapters import Member
 from .._pool.members.costs import count_nodes
 from .._pool.members.ensemble import FittedEnsemble, whole_ensemble
-from .._pool.members.inputs import Inputs, Route
+from .._pool.members.inputs import Route
 from .._pool.members.member import MemberWrapper
 from .._pool.members.predict import Poll
 from .._pool.members.structure import FORESTS, GROWN, LISTED, models_of, unwrap
 from .._pool.members.unpack import Pool
 from .._predictions.matrix import PredictionMatrix
-from .._predictions.rules import MEAN, RefinedVote
+from .._predictions.rules import MEAN, LinkedMean, RefinedVote
 from .._predictions.tally import tally
 from .._selection.plan import Plan, make_plan
-from .._selection.tolerance import Tolerance, size_ladder
-from .._trees import MIN_NODES, Teaching, check_budget, check_trees, shrink
+from .._selection.tolerance import size_ladder
+from .._trees.cutting.shrink import shrink
+from .._trees.fitting.shrinker import MIN_NODES, check_budget
 from .._trees.forest import as_forest
-from .._utils.checks import is_count
+from .._trees.lessons.teaching import Teaching
+from .._utils.checks import is_count, is_fraction
 from .._utils.typing import Array, Data, Model
 
 LARGEST_TOLERATED_SHARE = 0.1
@@ -42,8 +44,18 @@ def check_shrinkable(pool: Model, plan: Plan) -> None:
         for part in _base_models(inner.core):
             if not isinstance(part, (BaseDecisionTree, *FORESTS, MemberWrapper)):
                 raise _not_trees(f"the pool has a {type(part).__name__}")
-            if getattr(part, "monotonic_cst", None) is not None:
-                check_trees([part])
+            _check_tree_options(part)
+
+
+def _check_tree_options(model: Model) -> None:
+    if np.any(getattr(model, "monotonic_cst", None)):
+        raise ValueError(
+            "max_nodes refits the leaves, which would break the trees' monotonic "
+            "constraints (monotonic_cst). Leave max_nodes=None to keep whole trees, "
+            "which still obey them."
+        )
+    if getattr(model, "is_categorical_", None) is not None:
+        raise _not_trees("these were fitted with categorical_features")
 
 
 def _base_models(core: Model) -> list[Model]:
@@ -57,17 +69,17 @@ def _base_models(core: Model) -> list[Model]:
 def node_budgets(pool: Pool, plan: Plan) -> list[int]:
     """Return the numbers of nodes to try, and refuse a pool that cannot be shrunk."""
     members, limit = pool.members, plan.max_nodes
+    for member in members:
+        _check_tree_options(member.estimator)
     if others := [member for member in members if not member.is_tree]:
         raise _not_trees(
             f"member {others[0].name!r} is a {type(others[0].estimator).__name__}"
         )
     if len({(*map(id, m.route.steps), m.route.n_features) for m in members}) > 1:
         raise _not_trees("the trees have different preprocessing")
-    check_trees([member.estimator for member in members])
     n_nodes = count_nodes(members)
     assert n_nodes is not None
-    assert limit is not None
-    if isinstance(limit, Tolerance):
+    if not (is_count(limit) or is_fraction(limit)):
         return size_ladder(
             max(MIN_NODES, int(LARGEST_TOLERATED_SHARE * n_nodes)), MIN_NODES
         )
@@ -78,8 +90,8 @@ def node_budgets(pool: Pool, plan: Plan) -> list[int]:
 
 def _not_trees(reason: str) -> ValueError:
     return ValueError(
-        f"max_nodes shrinks scikit-learn decision trees, but {reason}. Pass a forest "
-        "or bagged trees as the pool, or limit n_estimators instead."
+        f"max_nodes cuts plain scikit-learn decision trees, but {reason}. To shrink "
+        "any model, use ShrunkClassifier(model, max_nodes=...) or ShrunkRegressor."
     )
 
 
@@ -104,7 +116,9 @@ def shrunk_ensembles(
             members[at].changed(estimator=tree, features=None, labels=labels)
             for at, tree in zip(kept, forest, strict=True)
         ]
-        rule = RefinedVote(scale) if teaching.n_classes else MEAN
+        rule = MEAN if summed.link == "identity" else LinkedMean(summed.link)
+        if teaching.n_classes:
+            rule = RefinedVote(scale)
         yield FittedEnsemble(shrunk, np.ones(len(kept)), rule, chosen[kept])
 
 
@@ -134,15 +148,16 @@ def _teaching(
         honest = np.full((len(everything.y), votes.width), np.nan)
         honest[predicted.rows[votes.stored_rows[voted]]] = shares.T[voted]
         honest = honest[rows]
-    X = pool.members[0].read(Inputs(data.X))
+    X = pool.members[0].read(data.inputs)
     n_classes = len(pool.classes)
     trained = _trained_shares(pool.members, n_classes) if n_classes else None
-    return Teaching(X, y, n_classes, data.sample_weight, teacher, honest, trained)
+    weights = data.sample_weight
+    return Teaching(X, y, n_classes, weights, teacher, teacher(X), honest, trained)
 
 
 def _trained_shares(members: list[Member], n_classes: int) -> Array:
     """Return the class shares at the roots, which show class weights and resampling."""
     shares = np.zeros(n_classes)
     for member in members:
-        shares[member.columns] += member.estimator.tree_.value[0, 0]
+        shares[member.columns] += member.nodes.values[0]
     return shares / shares.sum()

@@ -8,6 +8,13 @@ from scipy.special import expit, softmax
 from .._utils.typing import Array
 
 Link = Literal["identity", "log", "logit", "softmax"]
+RANGES: dict[Link, tuple[float, float]] = {
+    "identity": (-np.inf, np.inf),
+    "log": (0, np.inf),
+    "logit": (0, 1),
+    "softmax": (0, 1),
+}
+"""The outputs that each link can give."""
 
 
 def through_link(link: Link, scores: Array) -> Array:

@@ -14,7 +14,7 @@ from .._report.contenders import keeps_pool, whole_pool
 from .._report.sample import Sample
 from .._scores.answers import Answers, Outputs
 from .._scores.paired import PairedScores
-from .._trees import MIN_NODES
+from .._trees.fitting.shrinker import MIN_NODES
 from .._utils.typing import Data
 from ._scene import spread_steps
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from .._utils.typing import Array, Data, Model
-from .tree_sum import LEAF, TreeSum, split_levels
+from ..._utils.typing import Array, Data, Model
+from ..tree_sum import LEAF, TreeSum, split_levels
 
 
 def find_leaves(
@@ -76,14 +76,19 @@ class NodeTable:
         """Return the left and the right child of each split, as (splits, 2)."""
         return np.column_stack([splits + 1, self.right[splits]])
 
-    def with_ancestors(self, nodes: Array) -> Array:
-        """Return the nodes and all nodes above them, sorted."""
+    def ancestors(self, nodes: Array) -> Array:
+        """Return all nodes above some nodes, sorted."""
         found = np.zeros(len(self.parent), dtype=bool)
         while len(nodes):
-            found[nodes] = True
             nodes = self.parent[nodes]
             nodes = np.unique(nodes[(nodes != LEAF) & ~found[nodes]])
+            found[nodes] = True
         return np.flatnonzero(found)
+
+    def rows_of(self, node: int) -> Array:
+        """Return the rows of one node, in ascending order."""
+        own = self._rows[self.tree[node], self._start[node] :][: self.count[node]]
+        return np.sort(own)
 
     def design(self, cut: Array) -> sparse.csr_array:
         """Return which rows are in which node, for sorted nodes that tile trees."""

@@ -3,8 +3,20 @@
 import numpy as np
 from scipy import sparse
 
-from .._utils.typing import Array
+from ..._utils.typing import Array
 from .losses import Loss
+from .student import Student, design_of, values_of
+
+
+def refit(student: Student, n_steps: int = 1, n_iterations: int = 6) -> None:
+    """Improve the values of all leaves, by Newton steps from their present ones."""
+    for _ in range(n_steps):
+        for group, loss, scores in student.turns():
+            if leaves := group.leaves():
+                design, values = design_of(leaves, len(scores)), values_of(leaves)
+                newton_step(design, loss, values, scores, n_iterations)
+                for leaf, value in zip(leaves, values, strict=True):
+                    leaf.value = value
 
 
 def newton_step(

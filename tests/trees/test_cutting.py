@@ -1,33 +1,34 @@
 """Cutting trees and refitting their leaves, on plain scikit-learn trees."""
 
 import pickle
-import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import (
     BaggingClassifier,
     ExtraTreesClassifier,
+    GradientBoostingRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
 from sklearn.metrics import r2_score
 
-from skdiversity import DiversityPruningClassifier
-from skdiversity._trees import Teaching, lesson, shrink, synthetic, trees_for_budget
-from skdiversity._trees.build import build_sum
-from skdiversity._trees.cut import Cut
+from skdiversity import DiversityPruningClassifier, DiversityPruningRegressor
+from skdiversity._trees.cutting import shrink as cutting
+from skdiversity._trees.cutting.cut import Cut
+from skdiversity._trees.cutting.nodes import NodeTable, find_leaves
+from skdiversity._trees.cutting.shrink import shrink, trees_for_budget
+from skdiversity._trees.fitting import shrinker
+from skdiversity._trees.fitting.losses import Squared
 from skdiversity._trees.forest import as_forest
-from skdiversity._trees.losses import Logistic, Softmax, Squared
-from skdiversity._trees.nodes import NodeTable, find_leaves
+from skdiversity._trees.lessons import lesson
+from skdiversity._trees.lessons.teaching import Teaching
 from skdiversity._trees.read import read_trees
-from skdiversity._trees.refit import newton_step
 
 TRAIN, TEST = slice(0, 200), slice(200, None)
 
@@ -45,11 +46,12 @@ def classes_data(n_classes=3):
 
 
 def teaching_of(pool, X, y, weights=None):
-    if hasattr(pool, "classes_"):
-        honest = getattr(pool, "oob_decision_function_", None)
-        return Teaching(X, y, len(pool.classes_), weights, pool.predict_proba, honest)
-    honest = pool.oob_prediction_[:, None] if pool.oob_score else None
-    return Teaching(X, y, 0, weights, lambda X: pool.predict(X)[:, None], honest)
+    def teacher(X):
+        return getattr(pool, "predict_proba", pool.predict)(X).reshape(X.shape[0], -1)
+
+    honest = getattr(pool, "oob_decision_function_", None)
+    n_classes = len(getattr(pool, "classes_", ()))
+    return Teaching(X, y, n_classes, weights, teacher, teacher(X), honest)
 
 
 def subsets(pool):
@@ -90,9 +92,9 @@ def case():
     return pool, teaching_of(pool, X[TRAIN], y[TRAIN]), X[TEST], y[TEST]
 
 
-def small_cut(kind, width):
+def test_the_table_knows_the_rows_of_every_node():
     X, y = classes_data()
-    X, rng = X[TRAIN], np.random.default_rng(0)
+    X = X[TRAIN]
     # With max_leaf_nodes, scikit-learn does not number the nodes depth first.
     pool = BaggingClassifier(
         RandomForestClassifier().estimator.set_params(max_leaf_nodes=12),
@@ -101,15 +103,13 @@ def small_cut(kind, width):
         random_state=0,
     ).fit(X, y[TRAIN])
     leaves = find_leaves(pool.estimators_, subsets(pool), X)
-    loss = kind(pool.predict_proba(X)[:, :width], rng.uniform(0.5, 2, len(X)))
-    cut = Cut(NodeTable(whole(pool), leaves), loss, 4)
+    cut = Cut(
+        NodeTable(whole(pool), leaves),
+        Squared(pool.predict_proba(X)[:, :1], np.ones(len(X))),
+        4,
+    )
     while cut.n_nodes < 30:
         cut.grow(4)
-    return pool, X, cut, lesson.Lesson(leaves, loss)
-
-
-def test_the_table_knows_the_rows_of_every_node():
-    pool, X, cut, _ = small_cut(Squared, 1)
     table = cut.table
     paths = [
         tree.decision_path(X[:, columns]).toarray().T
@@ -117,40 +117,10 @@ def test_the_table_knows_the_rows_of_every_node():
     ]
     expected = np.concatenate(paths)[table.original]
     for node, passes in enumerate(expected):
-        assert sorted(table.rows_in(np.array([node]))[0]) == list(
-            np.flatnonzero(passes)
-        )
+        rows = list(np.flatnonzero(passes))
+        assert sorted(table.rows_in(np.array([node]))[0]) == rows
+        assert list(table.rows_of(node)) == rows
     assert np.array_equal(table.design(cut.leaves).toarray(), expected[cut.leaves])
-
-
-@pytest.mark.parametrize(
-    ("kind", "width", "n_classes"), [(Squared, 1, 0), (Logistic, 1, 2), (Softmax, 3, 3)]
-)
-def test_built_trees_give_the_optimum_of_the_literal_loss(kind, width, n_classes):
-    pool, X, cut, taught = small_cut(kind, width)
-    cut.prune(21)
-    cut.refit(8, 20)
-    design = cut.table.design(cut.leaves[cut.in_use]).toarray().T.astype(float)
-    targets, weights = cut.loss.targets.astype(float), cut.loss.weights
-    if kind is Logistic:
-        targets = np.column_stack([1 - targets, targets])
-
-    def scores(values):
-        added = design @ values.reshape(-1, width) + cut.bias
-        return np.column_stack([0 * added, added]) if kind is Logistic else added
-
-    def objective(values):
-        if kind is Squared:
-            losses = (scores(values) - targets) ** 2 / 2
-        else:
-            losses = -targets * log_softmax(scores(values), axis=1)
-        return (weights * losses).sum() + cut.loss.ridge / 2 * values @ values
-
-    best = scores(minimize(objective, np.zeros(design.shape[1] * width)).x)
-    forest = planted(*build_sum(cut, whole(pool), taught), n_classes)
-    expected = softmax(best, axis=1) if n_classes else best[:, 0]
-    assert forest.n_nodes == cut.n_nodes <= 21
-    np.testing.assert_allclose(output(forest, X), expected, atol=1e-3)
 
 
 def test_each_budget_is_met_with_little_loss_and_the_pool_is_untouched(case):
@@ -165,12 +135,16 @@ def test_each_budget_is_met_with_little_loss_and_the_pool_is_untouched(case):
         assert accuracy(forest, X, y) > pool.score(X, y) - 0.03
 
 
-def test_trees_are_tops_of_their_originals_and_describe_themselves(case):
+@pytest.mark.parametrize("is_reshaped", [False, True])
+def test_trees_start_from_their_originals_and_describe_themselves(
+    case, is_reshaped, monkeypatch
+):
     pool, teaching, X, _ = case
+    monkeypatch.setattr(shrinker, "LARGEST_RESHAPED_TREE", 600 * is_reshaped)
     forest = shrunk(pool, teaching, 150)
     for tree, at in zip(forest.trees, forest.kept, strict=True):
         pairs = np.unique([pool.estimators_[at].apply(X), tree.apply(X)], axis=1)
-        assert len(set(pairs[0])) == pairs.shape[1]
+        assert is_reshaped or len(set(pairs[0])) == pairs.shape[1]
         assert tree.get_depth() == tree.tree_.compute_node_depths().max() - 1
         assert tree.tree_.node_count == 2 * tree.get_n_leaves() - 1 >= 3
         assert tree.tree_.value.min() >= 0
@@ -200,6 +174,7 @@ def test_rows_of_no_weight_have_no_effect(case):
         teaching,
         X=np.vstack([teaching.X, X[:50]]),
         y=np.append(teaching.y, y[50:100]),
+        outputs=np.vstack([teaching.outputs, teaching.outputs[:50]]),
         sample_weight=np.repeat([7.0, 0.0], [200, 50]),
         honest_outputs=np.vstack([teaching.honest_outputs, np.full((50, 3), np.nan)]),
     )
@@ -241,7 +216,7 @@ def test_a_few_fresh_rows_do_not_overrule_the_pool():
 
 def test_large_problems_start_from_the_busiest_splits(case, monkeypatch):
     pool, teaching, X, y = case
-    monkeypatch.setattr(sys.modules[shrink.__module__], "WORK_FROM_ROOTS", 0)
+    monkeypatch.setattr(cutting, "WORK_FROM_ROOTS", 0)
     for budget in 10, 300:
         forest = shrunk(pool, teaching, budget)
         assert budget - 3 <= forest.n_nodes <= budget
@@ -276,8 +251,10 @@ def test_regression_at_any_scale(unit, offset):
         0,
         None,
         lambda X: offset + unit * pool.predict(X)[:, None],
+        offset + unit * pool.predict(X[TRAIN])[:, None],
     )
-    predicted = (output(shrunk(pool, teaching, 250), X[TEST]) - offset) / unit
+    small, _ = next(shrink(pool.estimators_, subsets(pool), teaching, [250], 0))
+    predicted = (small.predict(X[TEST])[:, 0] - offset) / unit
     assert r2_score(y[TEST], predicted) > pool.score(X[TEST], y[TEST]) - 0.03
 
 
@@ -291,29 +268,57 @@ def test_tiny_and_constant_data(y):
     assert np.array_equal(found if y.dtype == float else found.argmax(axis=1), y)
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
-def test_made_up_rows_mix_near_rows_and_keep_flags(form, monkeypatch):
-    monkeypatch.setattr(synthetic, "SEARCHED_TOGETHER", 40)
-    rng = np.random.default_rng(0)
-    side = np.arange(100) % 2
-    X = np.column_stack([side, 100 * side + rng.random(100), rng.integers(2, size=100)])
-    mixer = synthetic.RowMixer(form(X.astype(np.float32)), np.arange(100), rng)
-    rows = np.arange(100)
-    mixed = sparse.csr_matrix(mixer.mix(rows, mixer.draw_partners(rows))).toarray()
-    assert set(mixed[:, [0, 2]].ravel()) == {0, 1}
-    assert np.abs(mixed[:, 1] - X[:, 1]).min() > 0
-    assert np.abs(mixed[:, 1] - X[:, 1]).max() < 2
-
-
 def test_refusals(case):
     pool, teaching, X, y = case
     with pytest.raises(ValueError, match="too small"):
-        shrunk(pool, teaching, 2)
+        DiversityPruningClassifier(pool, max_nodes=2).fit(X, y)
     with pytest.raises(ValueError, match="weight is zero"):
         shrunk(pool, replace(teaching, sample_weight=np.zeros(200)), 30)
     rising = RandomForestRegressor(2, monotonic_cst=[1] + [0] * 7).fit(X[:30], y[:30])
     with pytest.raises(ValueError, match="monotonic"):
-        shrunk(rising, teaching, 30)
+        DiversityPruningRegressor(rising, max_nodes=30).fit(X, y)
+    boosted = GradientBoostingRegressor()
+    with pytest.raises(ValueError, match=r"GradientBoostingRegressor.*ShrunkRegressor"):
+        DiversityPruningRegressor(boosted, max_nodes=30).fit(X, y)
+
+
+def shrunk_regressor(X, y, **options):
+    pool = RandomForestRegressor(15, random_state=0, **options).fit(X, y)
+    return DiversityPruningRegressor(pool, max_nodes=120, random_state=0).fit(X, y)
+
+
+@pytest.mark.parametrize("kind", ["counts", "shares", "far from zero"])
+def test_a_link_is_taken_on_only_where_plain_leaves_would_leave_the_range(kind):
+    rng = np.random.default_rng(0)
+    X, wide = rng.normal(size=(600, 3)), rng.normal(0, 3, (2000, 3))
+    counts = rng.poisson(np.exp(X.sum(axis=1) - 1))
+    y = {"counts": counts, "shares": np.minimum(counts, 2) / 2}.get(kind, 50 + X[:, 0])
+    model = shrunk_regressor(X, y)
+    predicted, plain = model.predict(wide), model.to_sklearn()
+    assert 0 <= predicted.min() <= predicted.max() <= (1 if kind == "shares" else 1e4)
+    assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.04)
+    assert isinstance(plain, RandomForestRegressor) == (kind == "far from zero")
+    np.testing.assert_allclose(plain.predict(wide), predicted)
+
+
+def test_one_wild_target_spoils_nothing_far_from_it():
+    X, y = make_friedman1(900, 5, noise=0.5, random_state=0)
+    wild = np.append(1e7, y[1:400])
+    with pytest.warns(UserWarning, match="1 of 400 rows have a wild target"):
+        spoilt = shrunk_regressor(X[:400], wild)
+    errors = [
+        np.abs(model.predict(X[400:]) - y[400:]).mean()
+        for model in (spoilt, shrunk_regressor(X[:400], y[:400]))
+    ]
+    assert errors[0] < 1.25 * errors[1]
+
+
+def test_a_rare_class_keeps_its_rate():
+    X, y = make_classification(1500, 6, weights=[0.96], class_sep=0.5, random_state=0)
+    pool = RandomForestClassifier(20, random_state=0).fit(X, y)
+    model = DiversityPruningClassifier(pool, max_nodes=80, random_state=0).fit(X, y)
+    found, parent = (own.predict_proba(X)[:, 1].mean() for own in (model, pool))
+    assert min(abs(found / y.mean() - 1), abs(found / parent - 1)) < 0.02
 
 
 def test_progress_is_shown_only_when_asked_for(case, capsys):
@@ -327,21 +332,3 @@ def test_progress_is_shown_only_when_asked_for(case, capsys):
 def test_enough_trees_are_offered_to_fill_the_budget():
     for budget in 3, 1000, 30_000, 100_000:
         assert budget / 200 <= trees_for_budget(budget, 100_000, 500) <= 500
-
-
-@pytest.mark.parametrize("kind", [Logistic, Softmax])
-def test_a_newton_step_that_overshoots_is_shortened(kind):
-    """A leaf of a rare class starts with a steep slope and hardly any curvature."""
-    in_leaf = np.arange(20_000) < 200
-    rare = 0.7 * in_leaf
-    shares = np.column_stack([1 - rare, rare])
-    loss = kind(shares if kind is Softmax else shares[:, 1:], np.ones(len(rare)))
-    scores = np.tile(loss.best_constant().astype(np.float32), (len(rare), 1))
-
-    def log_loss():
-        logits = scores if kind is Softmax else np.column_stack([0 * scores, scores])
-        return -(shares * log_softmax(logits, axis=1)).sum()
-
-    before, values = log_loss(), np.zeros((1, scores.shape[1]), np.float32)
-    newton_step(sparse.csr_array([in_leaf], dtype="f"), loss, values, scores, 4)
-    assert log_loss() < before / 2

@@ -2,21 +2,19 @@
 
 import numpy as np
 
-from .._utils.typing import Array
-from .losses import Loss
-from .nodes import LEAF, NodeTable
-from .refit import newton_step
+from ..._utils.typing import Array
+from ..fitting.grow import DAMPING, split_gains
+from ..fitting.losses import Loss
+from ..fitting.merge import FIRST_SPLIT_COST
+from ..fitting.refit import newton_step
+from ..tree_sum import LEAF
+from .nodes import NodeTable
 
-DAMPING = 1.0
-"""Added to a node's curvature when a split is judged, so few rows gain little."""
-FIRST_SPLIT_COST = 1.5
-"""A tree's first split takes three nodes, and every other split two."""
 NODES_PER_OPENED_TREE = 60
 SHORTLIST = 3
 """How many splits are judged again for each that is wanted."""
 STEP_SHARE, LARGEST_STEP = 0.8, 2.0
 """New leaves start with a cautious Newton step, which the refit then corrects."""
-MERGED_AT_ONCE = 1 / 8
 
 
 class Cut:
@@ -104,32 +102,6 @@ class Cut:
                 break
         return self._split(np.concatenate(splits), np.concatenate(steps))
 
-    def prune(self, budget: int) -> None:
-        """Merge the sibling leaves whose difference matters least, down to a budget."""
-        parent, used = self.table.parent, self.in_use
-        curvature = np.full_like(self.values, 0.01)
-        hessian = self.loss.derivatives(self._scores)[1]
-        curvature[used] += self.table.design(self.leaves[used]) @ hessian
-        while (excess := self.n_nodes - budget) > 0:
-            parents, values = parent[self.leaves], self.values
-            left = np.flatnonzero((parents[:-1] == parents[1:]) & (parents[1:] != LEAF))
-            share = curvature[left + 1] / (curvature[left] + curvature[left + 1])
-            gap = values[left + 1] - values[left]
-            harm = (gap**2 * curvature[left] * share).sum(axis=1)
-            count = max(1, min((excess + 1) // 2, int(MERGED_AT_ONCE * len(left))))
-            least = np.argsort(harm / self._cost(parents[left]), kind="stable")[:count]
-            left = left[least]
-            values[left] += (gap * share)[least]
-            curvature[left] += curvature[left + 1]
-            self.leaves[left] = parents[left]
-            dropped = left[parent[parents[left]] == LEAF]
-            self.bias += values[dropped].sum(axis=0)
-            values[dropped] = 0
-            self.leaves, self.values, curvature = (
-                np.delete(array, left + 1, axis=0)
-                for array in (self.leaves, values, curvature)
-            )
-
     def _cost(self, splits: Array) -> Array:
         return np.where(self.table.parent[splits] == LEAF, FIRST_SPLIT_COST, 1.0)
 
@@ -187,10 +159,3 @@ class Cut:
         order = np.argsort(leaves)
         self.leaves, self.values = leaves[order], values[order]
         return len(splits) > 0
-
-
-def split_gains(gradient: Array, curvature: Array) -> Array:
-    """Return twice each split's fall in loss, given sums as (splits, 2, width)."""
-    apart = (gradient**2 / (curvature + DAMPING)).sum(axis=(1, 2))
-    together = gradient.sum(axis=1) ** 2 / (curvature.sum(axis=1) + DAMPING)
-    return np.maximum(apart - together.sum(axis=1), 0)

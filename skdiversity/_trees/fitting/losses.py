@@ -1,12 +1,12 @@
 """The losses that leaves are fitted by. Scores and targets are (rows, width)."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from .._utils.typing import Array, Rows
-from .links import Link
+from ..._utils.typing import Array, Rows
+from ..links import RANGES, Link
 
 ALL = slice(None)
 LEAST_RIDGE, RIDGE_ROWS = 1.0, 20
@@ -15,16 +15,23 @@ LARGEST_LOGIT = 40
 
 
 class Loss(ABC):
-    """A weighted sum over rows of a convex function of each row's scores."""
+    """A weighted sum over rows of a convex function of each row's scores.
+
+    Scores are kept near one in size. The model's own are ``offset + unit * score``.
+    """
 
     link: Link
+    offset, unit = 0.0, 1.0
 
-    def __init__(self, targets: Array, weights: Array) -> None:
+    def __init__(
+        self, targets: Array, weights: Array, ridge: float | None = None
+    ) -> None:
         self.targets = np.ascontiguousarray(targets, dtype=np.float32)
-        self.weights = weights.astype(np.float32)[:, None]
-        # The ridge weighs as much as some rows do, so noisy classes get more of it.
-        curvature = self.slope(self.targets).sum(axis=1).mean(dtype=np.float64)
-        self.ridge = LEAST_RIDGE + RIDGE_ROWS * float(curvature)
+        self.weights = weights.astype(np.float32, copy=False)[:, None]
+        if ridge is None:  # It weighs as some rows do, so noisy classes get more.
+            curvature = self.slope(self.targets).sum(axis=1).mean(dtype=np.float64)
+            ridge = LEAST_RIDGE + RIDGE_ROWS * float(curvature)
+        self.ridge = ridge
 
     @abstractmethod
     def by_row(self, scores: Array) -> Array:
@@ -38,9 +45,9 @@ class Loss(ABC):
     def slope(self, outputs: Array) -> Array:
         """Return how fast each output changes with its own score."""
 
-    @abstractmethod
     def best_constant(self) -> Array:
         """Return the scores that fit best when all rows get the same ones."""
+        return np.zeros(1)
 
     def derivatives(self, scores: Array, rows: Rows = ALL) -> tuple[Array, Array]:
         """Return the gradient and the diagonal of the Hessian, for some rows."""
@@ -53,6 +60,10 @@ class Loss(ABC):
     def value(self, scores: Array) -> float:
         """Return the weighted sum of the rows' losses."""
         return float((self.by_row(scores) * self.weights[:, 0]).sum(dtype=np.float64))
+
+    def costs(self, scores: Array, values: Array) -> Iterable[Array]:
+        """Return each row's weighted loss with each value added, up to a constant."""
+        return (self.by_row(scores + value) * self.weights[:, 0] for value in values)
 
     def hessian(self, scores: Array) -> Callable[[Array], Array]:
         """Return a function that multiplies changes of the scores by the Hessian."""
@@ -71,6 +82,11 @@ class Squared(Loss):
 
     link = "identity"
 
+    def __init__(self, targets: Array, weights: Array) -> None:
+        self.offset = float(np.average(targets[:, 0], weights=weights))
+        self.unit = float(np.std(targets - self.offset)) or 1.0
+        super().__init__((targets - self.offset) / self.unit, weights)
+
     def by_row(self, scores: Array) -> Array:
         return (scores - self.targets)[:, 0] ** 2 / 2
 
@@ -80,8 +96,30 @@ class Squared(Loss):
     def slope(self, outputs: Array) -> Array:
         return np.ones_like(outputs)
 
-    def best_constant(self) -> Array:
-        return self.mean_target()
+
+class Poisson(Loss):
+    """Half the Poisson deviance, whose score is the logarithm of the mean."""
+
+    link = "log"
+
+    def __init__(self, targets: Array, weights: Array) -> None:
+        mean = float(np.average(targets[:, 0], weights=weights)) or 1e-30
+        ratios = targets / mean
+        # As a unit, their spread keeps the precision of targets far from zero.
+        self.offset, self.unit = np.log(mean), min(1.0, float(ratios.std())) or 1.0
+        super().__init__((ratios - 1) / self.unit, weights)
+
+    def by_row(self, scores: Array) -> Array:
+        if self.unit < 1e-3:  # The exact form would be lost in rounding.
+            return (scores - self.targets)[:, 0] ** 2 / 2
+        excess = (self.predict(scores) - scores) / self.unit
+        return (excess - self.targets * scores)[:, 0]
+
+    def predict(self, scores: Array) -> Array:
+        return np.expm1(np.minimum(self.unit * scores, LARGEST_LOGIT)) / self.unit
+
+    def slope(self, outputs: Array) -> Array:
+        return np.maximum(1 + self.unit * outputs, 0)
 
 
 class Logistic(Loss):
@@ -90,7 +128,7 @@ class Logistic(Loss):
     link: Link = "logit"
 
     def by_row(self, scores: Array) -> Array:
-        softplus = np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores)))
+        softplus = np.maximum(scores, 0) + np.log(1 + np.exp(-np.abs(scores)))
         return (softplus - self.targets * scores)[:, 0]
 
     def predict(self, scores: Array) -> Array:
@@ -117,8 +155,7 @@ class Softmax(Logistic):
         return np.log(np.einsum("ij->i", np.exp(scores, out=scores))) - true
 
     def predict(self, scores: Array) -> Array:
-        outputs = np.clip(scores, -LARGEST_LOGIT, LARGEST_LOGIT)
-        np.exp(outputs, out=outputs)
+        outputs = _exponentials(scores)
         outputs /= np.einsum("ij->i", outputs)[:, None]
         return outputs
 
@@ -126,9 +163,29 @@ class Softmax(Logistic):
         logits = np.log(self.mean_target() + 1e-6)
         return logits - logits.mean()
 
+    def costs(self, scores: Array, values: Array) -> Iterable[Array]:
+        costs = np.log(_exponentials(values) @ _exponentials(scores).T)
+        costs -= values @ self.targets.T
+        costs *= self.weights.T
+        return costs
+
     def hessian(self, scores: Array) -> Callable[[Array], Array]:
         shares = self.predict(scores)
         weighted = shares * self.weights
         return lambda change: (
             weighted * (change - np.einsum("ij,ij->i", shares, change)[:, None])
         )
+
+
+def _exponentials(scores: Array) -> Array:
+    clipped = np.clip(scores, -LARGEST_LOGIT, LARGEST_LOGIT)
+    return np.exp(clipped, out=clipped)
+
+
+def loss_for(link: Link, targets: Array, weights: Array) -> Loss:
+    """Return the loss whose optimum under a link keeps the targets' mean."""
+    kinds: list[type[Loss]] = [Squared, Poisson, Logistic, Softmax]
+    if link == "logit":
+        targets = targets[:, -1:]
+    targets = np.clip(targets, *RANGES[link])
+    return {kind.link: kind for kind in kinds}[link](targets, weights)

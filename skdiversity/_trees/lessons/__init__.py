@@ -1,0 +1,1 @@
+"""What the small trees learn from: real and made-up rows, with their targets."""
