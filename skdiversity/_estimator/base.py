@@ -1,6 +1,5 @@
 """The estimator's path from ``fit`` to a model, whatever kind of target it predicts."""
 
-import copy
 import dataclasses
 from abc import ABC, abstractmethod
 from functools import partial
@@ -35,17 +34,15 @@ from .._selection.result import Selection
 from .._selection.tolerance import results_in
 from .._trees.small_model import SmallModel
 from .._utils.checks import check_option, draw_seed, is_count, show
-from .._utils.parameters import Parameterized
 from .._utils.typing import Array, Data, Model, Params
 from .detach import check_same_pool, detached
-from .judging import collect_beside_check, given_check_rows
+from .holder import ModelHolder
+from .judging import collect_beside_check, fitted_parts, given_check_rows
 from .member_report import member_report
 from .parameters import (
-    clone_pool,
     input_tags,
     member_params,
     named_members,
-    prepare_pool,
     takes_square_input,
 )
 from .persistence import POOL_NOT_SAVED, from_plain, to_plain
@@ -62,22 +59,22 @@ _PLAN_OPTIONS = {
     "voting",
     "weights",
 }
-_PRIVATE_STATE = {
-    "_ensemble",
-    "_columns",
-    "_seed",
-    "_selection",
-    "_labels_hash",
-    "_sketches",
-}
 
 
-class BasePruner(NativeExports, Parameterized, ABC):
+class BasePruner(NativeExports, ModelHolder, ABC):
     """Fits, stores and exports a pruned pool. Subclasses add their kind of target."""
 
     _task: ClassVar[Task]
+    _held = "pool"
+    _private_state: ClassVar[set[str]] = {
+        "_ensemble",
+        "_columns",
+        "_seed",
+        "_selection",
+        "_labels_hash",
+        "_sketches",
+    }
     pool: Model
-    prefit: bool | str
 
     def fit(
         self,
@@ -113,12 +110,8 @@ class BasePruner(NativeExports, Parameterized, ABC):
         self
             The fitted estimator. After an error it is unfitted.
         """
-        self._forget_fit()
-        try:
+        with self._fitting_afresh():
             self._fit(X, y, sample_weight, params, X_check, y_check)
-        except BaseException:
-            self._forget_fit()
-            raise
         return self
 
     def _fit(
@@ -142,7 +135,15 @@ class BasePruner(NativeExports, Parameterized, ABC):
         if X_check is not None:
             X_check = self._check_columns(as_rows(X_check))
             self._sketches.append(sketch_rows(X_check))
-        check = given_check_rows(settings, plan, X, y, X_check, y_check)
+        check = given_check_rows(
+            self._task,
+            plan.tolerance,
+            partial(fitted_parts, settings),
+            X,
+            y,
+            X_check,
+            y_check,
+        )
         predicted, rows, aside = collect_beside_check(
             settings, plan, X, y, sample_weight, params, has_check=check is not None
         )
@@ -309,17 +310,6 @@ class BasePruner(NativeExports, Parameterized, ABC):
         """Get the parameters; `deep` adds each named member and its own."""
         return (member_params(self.pool) if deep else {}) | super().get_params(deep)
 
-    def set_params(self, **params: Model) -> Self:
-        """Set parameters, such as ``pool__max_depth`` or ``svm__C``.
-
-        A member's name replaces that member, and the value "drop" leaves it out.
-        """
-        self.pool = params.pop("pool", self.pool)
-        self.prefit = params.pop("prefit", self.prefit)
-        self.pool, params = prepare_pool(self.pool, params, self.get_params(deep=False))
-        super().set_params(**params)
-        return self
-
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe the metadata that ``fit`` passes to the pool and the splitter."""
         pool = (
@@ -330,14 +320,6 @@ class BasePruner(NativeExports, Parameterized, ABC):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_ensemble" in vars(self)
-
-    def __sklearn_clone__(self) -> Self:
-        # Cloning a shell without the pool keeps the base class's handling of the rest.
-        shell = copy.copy(self)
-        shell.pool = None
-        twin = super(BasePruner, shell).__sklearn_clone__()
-        twin.pool = clone_pool(self.pool, self.prefit)
-        return twin
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -357,27 +339,13 @@ class BasePruner(NativeExports, Parameterized, ABC):
         if self.__sklearn_is_fitted__():
             self._annotate_reports()
 
-    # A pickle leaves a fitted pool out, but a copy keeps it.
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self))
-        return twin
-
-    def __deepcopy__(self, memo: dict[int, object]) -> Self:
-        twin = memo[id(self)] = object.__new__(type(self))
-        twin.__dict__.update(copy.deepcopy(vars(self), memo))
-        return twin
-
     def _plan(self) -> Plan:
         if isinstance(self.pool, str) and self.pool == POOL_NOT_SAVED:
             raise ValueError(
                 "This model was saved without its fitted pool, to keep the file small. "
                 "Give it back with set_params(pool=...)."
             )
-        if not (isinstance(self.prefit, bool) or self.prefit == "auto"):
-            raise ValueError(
-                f"prefit must be 'auto', True or False, but is {self.prefit!r}."
-            )
+        self._check_prefit()
         check_cv_option(self.cv)
         check_option("on_error", self.on_error, ("raise", "skip"))
         own = self.get_params(deep=False)
@@ -446,11 +414,6 @@ class BasePruner(NativeExports, Parameterized, ABC):
         if count_rows(X) == 0:
             raise ValueError("X has 0 samples. Pass at least one row.")
         return X
-
-    def _forget_fit(self) -> None:
-        for name in list(vars(self)):
-            if name in _PRIVATE_STATE or (name[-1] == "_" and name[0] != "_"):
-                delattr(self, name)
 
 
 def _hash_labels(y: ArrayLike | None) -> str:

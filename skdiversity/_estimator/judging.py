@@ -1,5 +1,6 @@
 """Find honest rows for a `Tolerance` to judge sizes on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -24,6 +25,7 @@ from .._pool.members.inputs import (
 from .._pool.members.structure import is_kept, unwrap
 from .._predictions.matrix import PredictionMatrix
 from .._predictions.tally import tally
+from .._predictions.tasks import Task
 from .._scores.known_scorers import recognise
 from .._selection.judge import Judge, divide_rows
 from .._selection.plan import Plan
@@ -58,17 +60,18 @@ class Judging:
 
 
 def given_check_rows(
-    settings: PoolSettings,
-    plan: Plan,
+    task: Task,
+    tolerances: Tolerances | None,
+    pool: Callable[[], Model],
     X: Data,
     y: ArrayLike | None,
     X_check: Data,
     y_check: ArrayLike | None,
 ) -> CheckRows | None:
-    """Check the ``X_check`` and ``y_check`` of ``fit``."""
+    """Check the ``X_check`` and ``y_check`` of ``fit``, also for leaks into a pool."""
     if X_check is None and y_check is None:
         return None
-    if plan.tolerance is None:
+    if tolerances is None:
         raise ValueError(
             "X_check and y_check only judge sizes for a Tolerance, and there is none. "
             "Pass one as n_estimators or max_nodes, or leave them out."
@@ -78,14 +81,14 @@ def given_check_rows(
     target = (
         np.zeros(count_rows(X_check))
         if y_check is None
-        else plan.task.clean(y_check, "y_check")
+        else task.clean(y_check, "y_check")
     )
     if count_rows(X_check) != len(target):
         raise ValueError(
             f"X_check has {count_rows(X_check)} rows, but y_check has {len(target)}."
         )
-    data = Dataset(plan.task, X_check, target, has_labels=y_check is not None)
-    if leak := _leak_in_check_rows(settings, X, data):
+    data = Dataset(task, X_check, target, has_labels=y_check is not None)
+    if leak := _leak_in_check_rows(pool(), X, data):
         warn(
             f"{leak}, so the Tolerance will be judged too kindly. Pass rows that have "
             "no part in training, selection or refitting.",
@@ -94,15 +97,19 @@ def given_check_rows(
     return CheckRows(data, "check", leak)
 
 
-def _leak_in_check_rows(settings: PoolSettings, X: Data, check: Dataset) -> str | None:
+def _leak_in_check_rows(pool: Model, X: Data, check: Dataset) -> str | None:
     if holds_sketched_rows(X, sketch_rows(check.X)):
         return "X_check repeats rows of X"
-    pool = settings.pool
-    if not is_kept(pool, settings.prefit):  # Only its frozen parts remember any rows.
-        pool = SeededPool(pool, settings.seed, settings.task).pool
     if check.has_labels and (evidence := training_evidence(pool, check)):
         return f"The pool seems to have been trained on X_check ({evidence})"
     return None
+
+
+def fitted_parts(settings: PoolSettings) -> Model:
+    """Return the pool as far as it remembers rows: whole, or only its frozen parts."""
+    if is_kept(settings.pool, settings.prefit):
+        return settings.pool
+    return SeededPool(settings.pool, settings.seed, settings.task).pool
 
 
 def collect_beside_check(

@@ -32,17 +32,22 @@ def member_params(pool: Model) -> Params:
     return params
 
 
-def prepare_pool(pool: Model, params: Params, own: Params) -> tuple[Model, Params]:
-    """Return the pool with its members replaced, and the parameters left to set."""
+def prepare_pool(
+    pool: Model, params: Params, own: Params, name: str
+) -> tuple[Model, Params]:
+    """Return the pool with its members replaced, and the parameters left to set.
+
+    `name` is the parameter that holds it.
+    """
     members = named_members(pool)
     if members:
-        params = {key.removeprefix("pool__"): value for key, value in params.items()}
+        params = {key.removeprefix(f"{name}__"): value for key, value in params.items()}
     swapped = {n: params.pop(n) for n in members if n in params and n not in own}
     members |= swapped
     for key in params:
         owner, nested, _ = key.partition("__")
-        model = pool if owner == "pool" else members.get(owner)
-        if not nested or (model is None and owner != "pool"):
+        model = pool if owner == name else members.get(owner)
+        if not nested or (model is None and owner != name):
             continue
         if not hasattr(model, "set_params"):
             raise ValueError(
@@ -53,17 +58,17 @@ def prepare_pool(pool: Model, params: Params, own: Params) -> tuple[Model, Param
             continue
         if own["prefit"] is not False:
             raise ValueError(
-                f"Cannot set {key}: the pool is fitted and is used as it is, so this "
-                "would have no effect. Pass an unfitted pool, or prefit=False to "
+                f"Cannot set {key}: the {name} is fitted and is used as it is, so "
+                "this would have no effect. Pass it unfitted, or prefit=False to "
                 "retrain it."
             )
         # It will be trained afresh, so change a copy and not the user's model.
-        if owner == "pool":
+        if owner == name:
             pool = unfitted_copy(model)
         else:
             members[owner] = swapped[owner] = unfitted_copy(model)
     if swapped and isinstance(pool, Mapping):
-        pool = {name: members[str(name)] for name in pool}
+        pool = {key: members[str(key)] for key in pool}
     elif swapped:
         pool = [(e[0], swapped.get(e[0], e[1])) if is_named(e) else e for e in pool]
     return pool, params

@@ -82,11 +82,7 @@ def from_plain(stored: Params) -> Params:
     """Undo `to_plain`."""
     state = dict(stored)
     version = state.pop(_FORMAT_KEY)
-    if version > FORMAT:
-        raise ValueError(
-            f"This model was saved in format {version}, but this skdiversity reads up "
-            f"to format {FORMAT}. Upgrade skdiversity."
-        )
+    check_format(version, FORMAT)
     if "_issued_tokens" in state:
         receive_tokens(state["pool"], state.pop("_issued_tokens"))
     if (pool := from_tokens(state.pop("_pool_as_tokens", None))) is not None:
@@ -118,6 +114,15 @@ def from_plain(stored: Params) -> Params:
     fields |= state["_selection"] | {"rule": named_rule(**state["_selection"]["rule"])}
     state["_selection"] = Selection(**fields)
     return state
+
+
+def check_format(version: int, newest: int) -> None:
+    """Refuse a pickle from a later release."""
+    if version > newest:
+        raise ValueError(
+            f"This model was saved in format {version}, but this skdiversity reads up "
+            f"to format {newest}. Upgrade skdiversity."
+        )
 
 
 def _upgrade_format_1(state: Params) -> None:
