@@ -15,6 +15,7 @@ from ._comparison.result import Comparison
 from ._comparison.run import compare_criteria
 from ._estimator.classifier import DiversityPruningClassifier
 from ._estimator.regressor import DiversityPruningRegressor
+from ._estimator.shrunk.estimators import ShrunkClassifier, ShrunkRegressor
 from ._pool.members.make import make_pool
 from ._pool.members.member import PoolMember, PoolRegressor
 from ._report.report import pruning_report
@@ -38,6 +39,8 @@ __all__ = [
     "PoolRegressor",
     "PruningReport",
     "Selection",
+    "ShrunkClassifier",
+    "ShrunkRegressor",
     "Tolerance",
     "ToleranceResult",
     "__version__",

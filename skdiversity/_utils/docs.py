@@ -157,6 +157,34 @@ weights : str, array-like of shape (n_members,) or object, default="auto"
     number per member. These are fitted on the chosen members: "max_margin",
     "least_squares", "log_loss" (under the soft or the product vote), or a
     :class:`~skdiversity.MaxMargin` or :class:`~skdiversity.MaxLikelihood`.""",
+    "shrunk_budgets": """\
+max_nodes : int, float, Tolerance or list of Tolerance, default=None
+    The most splits and leaves in all trees together, up to 100,000. A float is a
+    fraction of the parent's nodes, if it is made of trees. A :class:`Tolerance`
+    asks for the smallest model that loses no more than it allows. With no budget
+    at all, the size is 1,000 nodes.
+max_bytes : dict, default=None
+    The most bytes of the saved file, by format: ``{"onnx": 32_000}``, or
+    "lightgbm" or "xgboost". It holds together with `max_nodes`.""",
+    "shrunk_options": """\
+prefit : "auto" or bool, default="auto"
+    Whether to use `estimator` as it is. "auto" does if it is fitted, and it then
+    stays fitted through ``clone``. False trains a copy.
+random_state : int, RandomState or None, default=None
+    Seeds the made-up rows, the search for splits and an unseeded, unfitted parent.
+verbose : int, default=0
+    Above zero, print progress.""",
+    "shrunk_attributes": """\
+n_nodes_ : int
+    The splits and leaves in all trees, as the exports hold them.
+tolerance_ : ToleranceResult, list of ToleranceResult or None
+    The evidence for the size, if a :class:`Tolerance` chose it.
+feature_importances_ : ndarray of shape (n_features,)
+    Each column's share of the variance of the trees' leaves.
+n_features_in_ : int
+    The number of columns in ``fit``.
+feature_names_in_ : ndarray of str
+    Their names, if X had names.""",
 }
 _SHARED["measure"] = "\n".join(
     _SHARED[name]

@@ -1,0 +1,1 @@
+"""The estimators that shrink any model, through its answers alone."""
