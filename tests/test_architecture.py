@@ -80,6 +80,16 @@ def test_no_modules_import_each_other_in_a_circle():
     assert set(TopologicalSorter(needs).static_order()) == set(MODULES)
 
 
+def test_only_the_reader_and_the_writer_look_inside_a_scikit_learn_tree():
+    inside = {
+        path.as_posix()
+        for path, nodes in MODULES.items()
+        for node in nodes
+        if "tree_" in (getattr(node, "attr", None), getattr(node, "value", None))
+    }
+    assert inside == {"_trees/read", "_trees/write"}
+
+
 def test_no_module_reaches_for_the_private_attributes_of_another():
     def is_private(name):
         is_public = name.endswith("__") or name in ("_fields", "_replace", "_asdict")

@@ -16,6 +16,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from skdiversity import (
     DiversityPruningClassifier,
     DiversityPruningRegressor,
+    ShrunkClassifier,
     Tolerance,
     select_members,
 )
@@ -82,6 +83,12 @@ def test_a_skipped_member_shifts_nothing():
     with pytest.warns(UserWarning, match="skipped"):
         model = fit(broken, on_error="skip")
     assert np.allclose(model.predict_proba(X), fit(library()).predict_proba(X))
+
+
+def test_a_blend_can_be_shrunk():
+    blend = fit()
+    small = ShrunkClassifier(blend, max_nodes=60, random_state=0).fit(X[CHOOSE])
+    assert np.mean(small.predict(X[TEST]) == blend.predict(X[TEST])) > 0.95
 
 
 def test_a_grid_search_prefers_the_blend_of_regressors():

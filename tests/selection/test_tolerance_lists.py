@@ -30,6 +30,11 @@ def test_the_strictest_tolerance_decides_and_each_reports_its_own_score():
     assert repr(pickle.loads(pickle.dumps(model)).tolerance_) == repr(model.tolerance_)
 
 
+def test_shrunk_trees_keep_every_tolerance():
+    results = fit(max_nodes=BOTH).tolerance_
+    assert [(r.kept, r.shown) for r in results] == [("shrunk trees", True)] * 2
+
+
 def test_a_table_takes_a_list_too():
     table = [tree.predict_proba(X[400:]) for tree in FOREST]
     found = select_members(y[400:], table, n_estimators=BOTH)
