@@ -8,8 +8,7 @@ import argparse
 import warnings
 
 import numpy as np
-from autogluon.core import metrics as autogluon_metrics
-from autogluon.core.models.greedy_ensemble.ensemble_selection import EnsembleSelection
+from blending import autogluon_weights
 from common import load_keel, mean_and_error, print_machine, print_table, subsample
 from joblib import Memory, Parallel, delayed
 from sklearn import ensemble
@@ -114,17 +113,6 @@ def predict_library(name, seed):
     return y, np.stack(held_out, axis=1), y_test, np.stack(test, axis=1)
 
 
-def autogluon_weights(y, proba, metric, picks):
-    members, problem = (
-        list(np.ascontiguousarray(proba.transpose(1, 0, 2))),
-        "multiclass",
-    )
-    if proba.shape[2] == 2:
-        members, problem = [member[:, 1] for member in members], "binary"
-    selection = EnsembleSelection(picks, problem, getattr(autogluon_metrics, metric))
-    return selection.fit(members, y).weights_
-
-
 def judge(y, proba, n_members):
     """Return the number of members, the log loss, the AUC and the error in percent."""
     proba = proba / proba.sum(axis=1, keepdims=True)
@@ -145,9 +133,8 @@ def run_split(name, seed, cache, methods):
     rivals = {
         "mean of all": np.ones(n_members),
         "best single model": np.eye(n_members)[np.argmin(losses)],
-        # 25 picks is what AutoGluon's own weighted ensemble asks for.
-        RIVAL: autogluon_weights(y, held_out, "log_loss", 25),
-        "AutoGluon, accuracy": autogluon_weights(y, held_out, "accuracy", 25),
+        RIVAL: autogluon_weights(y, held_out, "log_loss"),
+        "AutoGluon, accuracy": autogluon_weights(y, held_out, "accuracy"),
     }
     results = {
         method: judge(y_test, weights @ test, np.count_nonzero(weights))

@@ -137,10 +137,11 @@ def _choose_task(
     are_numbers = {y.dtype.kind, table.values.dtype.kind} <= set("biuf")
     if classes is not None or (table.values.ndim == 3 and table.values.shape[2] > 1):
         return CLASSIFICATION
-    if are_numbers:
-        # Rounded predictions of counts or prices would otherwise pass for labels.
-        if len(np.unique(y)) > MAX_LEVELS and scoring is None:
-            return REGRESSION
-        if scoring is not None and scores_numbers(get_scorer(scoring)):
+    if are_numbers and scoring is not None and scores_numbers(get_scorer(scoring)):
+        return REGRESSION
+    if are_numbers and len(np.unique(y)) > MAX_LEVELS:
+        # Rounded prices look like labels, but hardly ever hit the target.
+        hits = table.values.reshape(len(y), -1) == y[:, None]
+        if hits.mean(axis=0).max() < 0.1:
             return REGRESSION
     return guess_task(y, table)

@@ -18,6 +18,7 @@ _MATRIX_RIDGES = (1000.0, 100.0, 10.0)
 _MIXTURE_RIDGE = 5.0
 _WEIGHT_RIDGE = 20.0
 _MAX_CROSSED = 400  # A matrix has this many features at most.
+_MAX_CROSSED_CLASSES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,12 +122,11 @@ def fit_matrices(
 ) -> Iterator[tuple[Candidate, Stack]]:
     """Add to the product a class-to-class matrix per member, under each ridge."""
     plain = as_stack(product)
-    width = len(plain.intercept)
+    if (width := len(plain.intercept)) > _MAX_CROSSED_CLASSES:
+        return
     members = np.sort(
         np.argsort(-plain.weights, kind="stable")[: _MAX_CROSSED // width]
     )
-    if not len(members):
-        return
     heaviest = values if len(members) == len(values) else values[members]
     features = problem.link.features(heaviest, GENTLE).reshape(len(members) * width, -1)
     centre = (features @ weights[0] / weights[0].sum())[:, None]
@@ -139,7 +139,7 @@ def fit_matrices(
     for ridge in _MATRIX_RIDGES:
         model = replace(model, penalty=ridge * identity)
         coef = descend(model, weights, coef, hessian)[0]
-        matrix = np.zeros_like(plain.matrix)
+        matrix = np.zeros((len(values), width, width))
         matrix[members] = coef[0].reshape(-1, width, width)
         stack = Stack(plain.weights, plain.intercept - coef[0].T @ centre, matrix)
         yield Candidate(model, ridge, coef, hessian, model.scores(coef), members), stack
@@ -148,5 +148,4 @@ def fit_matrices(
 def as_stack(product: Candidate) -> Stack:
     """Return a product as a stack without matrices."""
     intercept, weights = np.split(product.coef[0], [product.n_shared])
-    width = len(intercept)
-    return Stack(weights[:, 0], intercept, np.zeros((len(weights), width, width)))
+    return Stack(weights[:, 0], intercept)

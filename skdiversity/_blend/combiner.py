@@ -17,7 +17,7 @@ class Stack:
     """One per member."""
     intercept: Array
     """(scores, 1)."""
-    matrix: Array
+    matrix: Array | None = None
     """From each member's features to each score, (members, scores, scores)."""
 
 
@@ -65,9 +65,10 @@ class Combiner:
         """How much each member counts: the size of its coefficients, out of 1."""
         total = self.mean.copy()
         for stack, weight in zip(self.stacks, self.mixture, strict=True):
-            width = len(stack.intercept)
-            whole = stack.matrix + stack.weights[:, None, None] * np.eye(width)
-            sizes = np.linalg.norm(whole, axis=(1, 2))
+            sizes = stack.weights
+            if stack.matrix is not None:
+                diagonal = sizes[:, None, None] * np.eye(len(stack.intercept))
+                sizes = np.linalg.norm(stack.matrix + diagonal, axis=(1, 2))
             total += weight * sizes / (sizes.sum() or 1.0)
         total += 1e-12
         return total / total.sum()
@@ -85,7 +86,8 @@ class Combiner:
             sharp, gentle = link.features(values, SHARP), link.features(values, GENTLE)
         for stack, weight in zip(self.stacks, self.mixture, strict=True):
             scores = np.tensordot(stack.weights, sharp, 1) + stack.intercept
-            scores += np.tensordot(stack.matrix, gentle, ([0, 1], [0, 1]))
+            if stack.matrix is not None:
+                scores += np.tensordot(stack.matrix, gentle, ([0, 1], [0, 1]))
             mixed += weight * link.respond(scores)
         slope, shift = self.correction
         return link.leave(slope * mixed + shift)

@@ -31,7 +31,6 @@ def fit_decision(goal: Goal, y: Array, weight: Array, shares: Array) -> Decision
         return None
     y = np.searchsorted(labels, y) if is_numeric else y
     judge = _judge(goal, y, weight, shares)
-    order = np.argsort(labels)
     if is_numeric:
         return _fit_cuts(Decision(labels, np.ones(1)), labels, y, weight, shares, judge)
     found = []
@@ -39,8 +38,11 @@ def fit_decision(goal: Goal, y: Array, weight: Array, shares: Array) -> Decision
     if len(labels) == 2 or not is_weighted:
         found.append(_fit_scales(y, weight, shares, judge))
     if len(labels) > 2 and (is_weighted or known is None):
-        start, ranks = Decision(order, 1.0 * np.argsort(order)), np.arange(len(labels))
-        found.append(_fit_cuts(start, ranks, y, weight, shares, judge))
+        # Grades in words may rise in the order of the classes, and not of the alphabet.
+        ranks = np.arange(len(labels))
+        for order in np.unique([ranks, np.argsort(labels)], axis=0):
+            start = Decision(order, 1.0 * np.argsort(order))
+            found.append(_fit_cuts(start, ranks, y, weight, shares, judge))
     return max(found, key=judge)
 
 

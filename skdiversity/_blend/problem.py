@@ -12,6 +12,8 @@ from .goal import ErrorKind, Goal
 from .links import Link, Numbers, Odds
 from .losses import Deviance, LogLoss, Loss, Pinball, SquaredError, Surprise
 
+MAX_ENTRIES = 1_000_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -28,6 +30,12 @@ class Rows:
     @classmethod
     def read(cls, votes: PredictionMatrix, abstains: bool) -> "Rows":
         """Read a prediction matrix; classes in single precision, for speed."""
+        if votes.n_members * votes.width * votes.n_rows > MAX_ENTRIES:
+            raise ValueError(
+                f"A blend is limited to {MAX_ENTRIES:,} rows x members x classes, but "
+                f"this one has {votes.n_rows:,} x {votes.n_members:,} x "
+                f"{votes.width:,}. Pass a sample of the rows, or use select_members."
+            )
         dtype = np.float32 if votes.n_classes else np.float64
         outputs = np.empty((votes.n_members, votes.width, votes.n_rows), dtype)
         for block in blocks(votes.n_rows, votes.n_members * votes.width, CACHE_SIZED):

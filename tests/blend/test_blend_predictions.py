@@ -291,6 +291,20 @@ def test_a_table_of_labels_follows_its_reliable_member():
     assert blend.predict([["a", "b", "b"]]).tolist() == ["a"]
 
 
+def test_rounded_prices_are_numbers_but_many_labels_are_not():
+    y, table, _ = amounts(600)
+    assert not len(blend_predictions(y.round(), table.round()).classes)
+    labels = np.arange(600) % 120
+    guesses = np.column_stack([np.where(y > 20, labels, 0), labels[::-1]])
+    assert len(blend_predictions(labels, guesses, cv=2).classes) == 120
+
+
+def test_a_huge_table_is_refused(monkeypatch):
+    monkeypatch.setattr("skdiversity._blend.problem.MAX_ENTRIES", 899)
+    with pytest.raises(ValueError, match="100 x 3 x 3"):
+        blend_predictions(*many_classes(100)[:2])
+
+
 def test_a_blend_is_pickled_as_plain_values_and_prints_its_scores():
     y, table, _ = many_classes(300)
     given = table.copy()
