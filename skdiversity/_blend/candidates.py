@@ -15,8 +15,7 @@ from .problem import Problem
 from .solver import Crossed, Linear, Weighted, descend, fit_all_rows, hessian_at
 
 _MATRIX_RIDGES = (1000.0, 100.0, 10.0)
-_MIXTURE_RIDGE = 5.0
-_WEIGHT_RIDGE = 20.0
+_WEIGHT_RIDGE, _INTERCEPT_RIDGE, _MIXTURE_RIDGE = 20.0, 2.0, 5.0
 _MAX_CROSSED = 400  # A matrix has this many features at most.
 _MAX_CROSSED_CLASSES = 100
 
@@ -99,7 +98,7 @@ def fit_product(
     size, width, _ = features.shape
     prior = np.append(np.zeros(width), np.full(size, 1 / size))[:, None]
     # The intercept of numbers has the target's unit, so no ridge would suit it.
-    on_intercept = 0.0 if problem.codes is None else _WEIGHT_RIDGE
+    on_intercept = 0.0 if problem.codes is None else _INTERCEPT_RIDGE
     penalty = np.diag([on_intercept] * width + [_WEIGHT_RIDGE] * size)
     model = Weighted(features, 0.0, problem.loss, penalty, prior, width)
     start = prior if start is None else start

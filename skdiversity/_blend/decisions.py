@@ -131,7 +131,7 @@ def fit_correction(
         numbers = link.leave(line[0] * mixed + line[1])
         return score_answers(scorer, y, NO_CLASSES, Answers(numbers, numbers[0]), given)
 
-    moves = np.diag([0.3, np.std(link.enter(y) - mixed)])[::-1]
+    moves = np.array([[0, np.std(link.enter(y) - mixed)], [0.3, 0]])
     slope, shift = _climb(score, np.array([1.0, 0.0]), moves, (2, 0.7, 0.25, 0.08))
     return float(slope), float(shift)
 
@@ -142,11 +142,11 @@ def _climb(
     moves: Array,
     spans: tuple[float, ...],
 ) -> Array:
-    """Search along each move in turn, on ever finer grids. A tie stays in place."""
+    """Search along each move in turn, ever more finely. A tie or NaN is no gain."""
     best = score(point)
     for span in spans:
         for move in moves:
             for tried in point + span * _GRID[:, None] * move:
-                if beats(value := score(tried), best, unit=0.0):
+                if (value := score(tried)) > best and beats(value, best, unit=0.0):
                     point, best = tried, value
     return point

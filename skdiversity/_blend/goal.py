@@ -57,12 +57,9 @@ def read_goal(scoring: Scoring | None, votes: PredictionMatrix) -> Goal:
         return Goal("neg_log_loss" if votes.n_classes else "neg_mean_squared_error")
     if votes.n_classes:
         check_scoring(scoring, np.sort(votes.classes))
-        y = np.tile(np.arange(votes.n_classes), 2)
-        scores = (
-            _score_labels(scoring, votes.classes, y, said) for said in (y, y[::-1])
-        )
-        _check_direction(scoring, *scores)
-        decides = not reads_probabilities(scoring, votes.classes)
+        right, wrong = (_score_labels(scoring, votes.classes, miss) for miss in (0, 1))
+        _check_direction(scoring, right, wrong)
+        decides = not isinstance(_refusal(scoring, votes.classes), AttributeError)
         return Goal(scoring, votes.classes if decides else None)
     check_scoring(scoring)
     values = np.unique(votes.y)
@@ -90,46 +87,59 @@ def read_goal(scoring: Scoring | None, votes: PredictionMatrix) -> Goal:
             ) from error
         return Goal(scoring, labels)
     _check_direction(scoring, -small, -loss(values, close[::-1]))
+    if np.isclose(small, loss(values, (close + values.mean()) / 2), atol=0):
+        return Goal(scoring)  # A correlation, which no slope or shift can improve.
     return Goal(scoring, None, *_nearest_error(loss, values))
-
-
-def reads_probabilities(scoring: Scoring, classes: Array) -> bool:
-    """Tell whether a scorer needs more of a classifier than its labels."""
-    return isinstance(_refusal(scoring, classes), AttributeError)
 
 
 def _refusal(scoring: Scoring, classes: Array) -> Exception | None:
     """Return what a scorer raises for a perfect classifier without probabilities."""
-    y = np.tile(np.arange(len(classes)), 2)
     try:
-        _score_labels(scoring, classes, y, y, has_proba=False)
+        _score_labels(scoring, classes, 0, has_proba=False)
     except (AttributeError, TypeError, ValueError) as error:
         return error
     return None
 
 
 def _score_labels(
-    scoring: Scoring, classes: Array, y: Array, said: Array, has_proba: bool = True
+    scoring: Scoring, classes: Array, miss: int, has_proba: bool = True
 ) -> float:
-    answers = Answers(np.eye(len(classes))[:, said], said, has_proba=has_proba)
+    """Score a confident classifier that is always `miss` classes off."""
+    size = len(classes)
+    y = np.arange(max(100, 2 * size)) % size
+    said = (y + miss) % size
+    answers = Answers(
+        0.9 * np.eye(size)[:, said] + 0.1 / size, said, has_proba=has_proba
+    )
     with warnings.catch_warnings(action="ignore"):
         return score_answers(metrics.get_scorer(scoring), y, classes, answers)
 
 
 def _check_direction(scoring: Scoring, right: float, wrong: float) -> None:
-    if beats(wrong, right):
+    if wrong > right and beats(wrong, right):  # NaN proves nothing.
         raise ValueError(
             f"The scorer {scoring!r} rates wrong predictions above right ones. For a "
             "loss, pass greater_is_better=False to make_scorer."
         )
 
 
+def _implied_quantile(loss: Error, values: Array) -> float:
+    """Return the quantile that `loss` rewards, by its cost of high and low errors."""
+    if len(values) < 3:
+        return 0.5
+    y = values[1:-1]
+    step = np.minimum(y - values[0], values[-1] - y) / 2
+    over, under = (loss(y, y + shift) - loss(y, y) for shift in (step, -step))
+    quantile = under / (over + under) if over > 0 and under > 0 else 0.5
+    return float(np.clip(round(quantile, 6), 0.001, 0.999))
+
+
 def _nearest_error(loss: Error, values: Array) -> tuple[ErrorKind, bool]:
     """Return the error that ranks predictions most like `loss`, and if not quite."""
-    y = np.quantile(values, np.linspace(0.05, 0.95, _PROBED_ROWS))
-    step = min(y[0] - values[0], values[-1] - y[-1])
-    over, under = (loss(y, y + shift) - loss(y, y) for shift in (step / 2, -step / 2))
-    quantile = round(under / (over + under), 6) if min(over, under) > 0 else 0.5
+    # Targets are real ones, and predictions lie strictly within their range.
+    levels = np.linspace(0.05, 0.95, _PROBED_ROWS)
+    y = np.quantile(values, levels, method="nearest")
+    quantile = _implied_quantile(loss, values)
     known: dict[ErrorKind, Error] = {
         ErrorKind(): lambda y, p: np.mean((p - y) ** 2),
         ErrorKind(quantile): lambda y, p: np.mean((p - y) * ((p > y) - quantile)),
@@ -138,14 +148,15 @@ def _nearest_error(loss: Error, values: Array) -> tuple[ErrorKind, bool]:
         known[ErrorKind(in_logs=True)] = lambda y, p: np.mean(
             (np.log1p(p) - np.log1p(y)) ** 2
         )
-    if values.all() and y.all():
+    if values.all():
         known[ErrorKind(0.5, is_relative=True)] = lambda y, p: np.abs(p / y - 1).mean()
     for power in (1.0, 1.5, 2.0) if values[0] >= 0 else ():
         if values[0] > 0 or power < 2:
             deviance = partial(metrics.mean_tweedie_deviance, power=power)
             known[ErrorKind(power=power)] = deviance
     shape, rng = (_N_PROBES, _PROBED_ROWS), np.random.default_rng(0)
-    probes = y + rng.random(shape) * (rng.choice(y, shape) - y)
+    others = rng.choice(np.quantile(values, levels), shape)
+    probes = y + rng.random(shape) * (others - y)
     ranks = rankdata([loss(y, probe) for probe in probes])
     nearest, least = ErrorKind(), np.inf
     for kind, error in known.items():

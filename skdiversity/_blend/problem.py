@@ -84,7 +84,9 @@ class Rows:
         centred = (own - own.mean(axis=1)[:, None] for own in outputs)
         found, spread = np.array([(np.vdot(c, pull), np.vdot(c, c)) for c in centred]).T
         by_chance = np.sqrt(spread * np.vdot(pull, pull) / n_rows / max(width - 1, 1))
-        return np.abs(found) > 3 * by_chance
+        evidence = np.abs(found) / np.where(by_chance > 0, by_chance, np.inf)
+        # With few rows of a class, even the best member shows little.
+        return evidence > min(3, evidence.max() / 2)
 
     @property
     def blank(self) -> Array:
@@ -189,7 +191,7 @@ def _link(y: Array, kind: ErrorKind) -> Numbers:
         high = min(high, 1.0)
     link = Numbers(low, high)
     if kind.in_logs:
-        link = Numbers(max(low, min(float(y.min()), 0.0)), high, 1.0)
+        link = Numbers(max(low, float(min(y.min(), y.min() / 2))), high, 1.0)
     elif kind.power is not None:
         least = y[y > 0].min(initial=np.inf) / 2
         link = Numbers(max(low, float(min(least, y.mean() / 100))) or 1e-12, high, 0.0)

@@ -52,6 +52,16 @@ def test_a_shared_bias_is_corrected():
     assert_allclose(proba.sum(axis=1), 1)
 
 
+def test_a_log_loss_of_ones_own_is_served_like_the_named_one():
+    def likelihood(y, chance):
+        return np.mean(y * np.log(chance) + (1 - y) * np.log(1 - chance))
+
+    y, table, _ = two_classes(300)
+    scoring = make_scorer(likelihood, response_method="predict_proba")
+    own = blend_predictions(y, table, scoring=scoring)
+    assert own.cv_score == pytest.approx(blend_predictions(y, table).cv_score)
+
+
 def test_a_shared_confusion_of_classes_is_corrected():
     y, table, truth = many_classes()
     table = table @ np.array([[0.5, 0.5, 0], [0, 0.5, 0.5], [0.3, 0, 0.7]])
@@ -59,6 +69,15 @@ def test_a_shared_confusion_of_classes_is_corrected():
     assert metrics.log_loss(y[TEST], proba) < 1.15 * metrics.log_loss(
         y[TEST], truth[TEST]
     )
+
+
+def test_a_rare_class_is_found_by_members_that_assume_balanced_ones():
+    _, table, truth = two_classes()
+    y = 1 * (truth > 0.985)
+    assert y[:500].sum() < 12
+    blend = blend_predictions(y[:500], table[:500])
+    assert len(blend.names) == 3
+    assert blend.predict_proba(table)[:, 1].mean() < 2 * y.mean()
 
 
 def test_a_member_that_only_cancels_noise_gets_a_negative_weight():
@@ -155,6 +174,13 @@ def test_numbers_aim_at_what_the_loss_rewards(scoring, best_multiple):
     assert table.min() < 0
     said = blend_predictions(y, table, scoring=scoring).predict(table)
     assert np.median(said / mean) == pytest.approx(best_multiple, rel=0.06)
+
+
+def test_a_correlation_is_served_by_the_squared_error():
+    y, table, _ = amounts(300)
+    scoring = make_scorer(lambda y, said: np.corrcoef(y, said)[0, 1])
+    said = blend_predictions(y, table, scoring=scoring).predict(table)
+    assert_array_equal(said, blend_predictions(y, table).predict(table))
 
 
 def test_an_unknown_loss_of_numbers_is_tuned_by_the_scorer():
