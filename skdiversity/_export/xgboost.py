@@ -187,8 +187,8 @@ def _frame(rows: Array, columns: Columns, step: int) -> Data:
 
     frame = pd.DataFrame(rows)
     for at, labels in columns.categories.items():
-        codes, known = np.nan_to_num(rows[:, at], nan=-1).astype(int), np.array(labels)
-        frame[at] = pd.Categorical.from_codes(codes, known).set_categories(
-            known[::step]
-        )
+        codes = np.nan_to_num(rows[:, at], nan=-1).astype(int)
+        column = pd.Categorical.from_codes(codes, np.array(labels))
+        # The list is reversed first, since XGBoost 3.2 ignores an array's strides.
+        frame[at] = column.set_categories(np.array(labels[::step]))
     return frame
