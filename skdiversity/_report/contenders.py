@@ -11,12 +11,18 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from .._estimator.base import BasePruner
+from .._estimator.shrunk.base import BaseShrunk
 from .._pool.leaks.evidence import training_evidence
-from .._pool.members.copies import comes_from
 from .._pool.members.ensemble import FittedEnsemble, whole_ensemble
 from .._pool.members.inputs import Dataset
 from .._pool.members.predict import Poll
-from .._pool.members.structure import is_fitted, is_kept, is_list, unwrap
+from .._pool.members.structure import (
+    is_fitted,
+    is_kept,
+    is_list,
+    stays_as_it_is,
+    unwrap,
+)
 from .._pool.members.unpack import unpack
 from .._predictions.tasks import NO_CLASSES, REGRESSION, Task, task_of
 from .._selection.plan import make_plan
@@ -54,7 +60,7 @@ class _VotingLabels(_VotingNumbers):
 
 def is_ours(model: Model) -> bool:
     """Tell whether a model is one of the estimators that prune or shrink."""
-    return comes_from(model, "skdiversity") and hasattr(type(model), "has_seen")
+    return isinstance(model, BasePruner | BaseShrunk)
 
 
 def as_contender(model: Model, name: str) -> Contender:
@@ -122,9 +128,9 @@ def find_parent(pruned: Contender, baseline: Model) -> Contender | None:
             "Only a pruning or shrinking estimator knows its parent, not "
             f"{pruned.name}. Pass the fitted model to compare with as baseline."
         )
-    if not isinstance(model, BasePruner):
+    if isinstance(model, BaseShrunk):
         parent = model.estimator
-        if model.prefit is False or not is_fitted(parent):
+        if isinstance(parent, str) or not stays_as_it_is(parent, model.prefit):
             return None
     elif not keeps_pool(model):
         return None

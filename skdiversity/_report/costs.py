@@ -7,10 +7,10 @@ from time import perf_counter
 import numpy as np
 
 from .._estimator.base import BasePruner
+from .._estimator.shrunk.base import BaseShrunk
 from .._pool.members.costs import count_parts
 from .._pool.members.inputs import FEW_ROWS, spread_rows
 from .base import Contender
-from .contenders import is_ours
 from .native import kind_of_contender
 from .sample import Sample
 from .table import ReportRow
@@ -64,7 +64,7 @@ def _as_shipped(sample: Sample) -> tuple[Contender, str]:
         with suppress(TypeError, ValueError):  # Some votes have no plain form.
             export = pruned.model.to_sklearn(rows)
             return Contender(export, pruned.steps), "the to_sklearn() export"
-    elif is_ours(pruned.model) and pruned.model.max_bytes:
+    elif isinstance(pruned.model, BaseShrunk) and pruned.model.max_bytes:
         method = f"to_{next(iter(pruned.model.max_bytes))}"
         export = getattr(pruned.model, method)()
         return kind_of_contender(export)(export, pruned.steps), f"the {method}() export"

@@ -136,13 +136,18 @@ class _Onnx(Native):
         first, *rest = self.session.run(None, inputs)
         return (np.ravel(first), rest[0]) if rest else (None, first)
 
-    def n_nodes(self) -> None:
-        return None
+    def n_nodes(self) -> int | None:
+        if self.session is self.model:
+            return None
+        # The older operators list splits and leaves together, the newer one apart.
+        lists = [field for node in self.model.graph.node for field in node.attribute]
+        counted = "nodes_featureids", "leaf_targetids"
+        return sum(len(field.ints) for field in lists if field.name in counted) or None
 
     def describe_costs(self) -> str:
         if self.session is self.model:
             return "onnxruntime session, which does not tell the size of its file"
-        return f"{super().describe_costs()} and run by onnxruntime"
+        return f"{super().describe_costs()}, run by onnxruntime"
 
 
 def kind_of_contender(model: Model) -> type[Contender]:

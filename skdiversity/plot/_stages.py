@@ -72,8 +72,9 @@ def node_stages(
     model, X_train = pruned.model, pruned.transform(train[0])
     X = pruned.transform(sample.features())
     budgets = {int(factor * model.n_nodes_) for factor in _BUDGET_FACTORS}
+    fewest = MIN_NODES + len(sample.classes)  # Each class may need a tree.
     for budget in sorted(budgets):
-        if MIN_NODES <= budget <= (parent_nodes or np.inf) / 2:
+        if fewest <= budget <= (parent_nodes or np.inf) / 2:
             twin = clone(model).set_params(max_nodes=budget)
             if hasattr(twin, "max_bytes"):
                 twin.set_params(max_bytes=None)

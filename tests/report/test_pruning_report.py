@@ -176,12 +176,13 @@ def test_regressors_shrunk_or_listed():
     assert_scores(pruning_report(blend, *test), vote, blend, *test)
 
 
-def test_the_tolerances_scoring_comes_first():
-    tolerance = Tolerance(0.1, "neg_brier_score")
+def test_the_tolerances_scorings_come_first():
+    tolerance = [Tolerance(0.1, "neg_brier_score"), Tolerance(0.2, "roc_auc")]
     model = DiversityPruningClassifier(FOREST, n_estimators=tolerance)
     model.fit(*TRAIN, X_check=FRESH[0], y_check=FRESH[1])
     report = pruning_report(model, *TEST)
-    assert next(iter(report)) == "neg_brier_score"
+    assert list(report)[:2] == ["neg_brier_score", "roc_auc"]
+    assert "at most 0.2 in roc_auc" in repr(report)
     assert "at most 0.1 in neg_brier_score" in repr(report)
     assert pruning_report(model, *FRESH, scoring="accuracy").optimistic
 

@@ -82,6 +82,7 @@ def test_onnx_models_of_other_converters():
     session = runtime.InferenceSession(convert(parent, X).SerializeToString())
     report = pruning_report(proto, X, y, baseline=session, **options)
     assert_same_figures(report, expected)
+    assert report["nodes"].pruned == expected["nodes"].pruned
     assert report["bytes"][:2] == (None, len(proto.SerializeToString()))
     with pytest.raises(ValueError, match="takes 5 columns"):
         pruning_report(proto, X[:, :4], baseline=session)
