@@ -1,6 +1,8 @@
 """The simple blends that a combiner mixes, from the safest to the most flexible.
 
-A mean cannot correct a bias that the members share, and a stack overfits few rows.
+A mean cannot correct a bias that the members share, and a stack overfits few rows. The
+"product" is a stack with one weight per member, which multiplies probabilities. The
+ridges were chosen on the development sets of benchmarks/blending_tables.py.
 """
 
 from collections.abc import Iterator
@@ -55,9 +57,8 @@ def fit_mean(
 def fit_mixture(problem: Problem, outputs: Array, weight: Array) -> Array:
     """Return the weights of the best mean of some blends' held-out outputs."""
     none = problem.constants[:0]
-    return _shares(
-        _fit_on_simplex(problem, outputs, none, weight[None], _MIXTURE_RIDGE)
-    )[0]
+    mixture = _fit_on_simplex(problem, outputs, none, weight[None], _MIXTURE_RIDGE)
+    return _shares(mixture)[0]
 
 
 def as_mean(problem: Problem, mean: Candidate) -> tuple[Array, Array]:
@@ -81,7 +82,7 @@ def _fit_on_simplex(
 ) -> Candidate:
     is_member = np.arange(len(constants) + len(values)) >= len(constants)
     # The second term holds the sum at 1.
-    penalty = np.diag(np.where(is_member, ridge, 0.01)) + 1e3 * weights.shape[1]
+    penalty = np.diag(np.where(is_member, ridge, 0.01)) + 1e3 * problem.n_observations
     even = is_member[:, None] / len(values)
     # The ridge must favour the constants, or a constant member could take their place.
     prior = ~is_member[:, None] / len(constants) if len(constants) else even
@@ -123,9 +124,8 @@ def fit_matrices(
     plain = as_stack(product)
     if (width := len(plain.intercept)) > _MAX_CROSSED_CLASSES:
         return
-    members = np.sort(
-        np.argsort(-plain.weights, kind="stable")[: _MAX_CROSSED // width]
-    )
+    by_weight = np.argsort(-plain.weights, kind="stable")
+    members = np.sort(by_weight[: _MAX_CROSSED // width])
     heaviest = values if len(members) == len(values) else values[members]
     features = problem.link.features(heaviest, GENTLE).reshape(len(members) * width, -1)
     centre = (features @ weights[0] / weights[0].sum())[:, None]

@@ -116,6 +116,7 @@ class Problem:
     link: Link
     loss: Loss
     weight: Array
+    n_observations: float
     constants: Array
     """Outputs whose means make up any sensible constant, (constants, width, 1)."""
     codes: Array | None = None
@@ -141,9 +142,10 @@ class Problem:
 
 def pose(rows: Rows, goal: Goal) -> Problem:
     """Choose the link and the loss for some rows."""
+    count = float(rows.weight.sum())
     if (width := rows.outputs.shape[1]) > 1:
         single, certain = rows.weight.astype(np.float32), np.eye(width)[..., None]
-        return Problem(Odds(), LogLoss(rows.y), single, certain, rows.y)
+        return Problem(Odds(), LogLoss(rows.y), single, count, certain, rows.y)
     kind, y = goal.error, rows.y
     link = _link(y, kind) if goal.labels is None else Numbers(centre=float(y.mean()))
     values = link.enter(fill_blanks(rows.outputs, rows.usable, rows.blank))
@@ -157,9 +159,9 @@ def pose(rows: Rows, goal: Goal) -> Problem:
         loss = Pinball(target, kind.quantile, _corner_width(target, values[:, 0]))
     weight = rows.weight / np.abs(y) if kind.is_relative else rows.weight
     noise = _noise(loss, values, weight / weight.sum(), kind)
-    weight = weight * (rows.weight.sum() / weight.sum() / noise)
+    weight = weight * (count / weight.sum() / noise)
     return Problem(
-        link, loss, weight, np.reshape([target.min(), target.max()], (2, 1, 1))
+        link, loss, weight, count, np.reshape([target.min(), target.max()], (2, 1, 1))
     )
 
 
