@@ -51,7 +51,7 @@ class NativeExports(ABC):
         Its ``predict`` gives the numbers or the probabilities, and for two classes
         only that of the second. It reads categories by label from categorical columns,
         and refuses unseen ones. XGBoost takes the absent entries of sparse rows for
-        missing, so pass sparse rows only if the model was fitted on such.
+        missing, so pass sparse rows only if the model was shrunk on such.
 
         Returns
         -------
