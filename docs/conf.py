@@ -12,7 +12,7 @@ extensions = [
 ]
 exclude_patterns = ["_build"]
 html_theme = "furo"
-myst_heading_anchors = 2
+myst_heading_anchors = 3
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 sphinx_gallery_conf = {
