@@ -8,6 +8,7 @@ out-of-fold predictions, and only the chosen ones are refitted.
 
 from sklearn.datasets import load_digits
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -33,6 +34,14 @@ for size in (1.0, "auto"):
     accuracy = model.fit(X_train, y_train).score(X_test, y_test)
     print(f"{model.n_estimators_:2} members: test accuracy {accuracy:.3f}")
 print(model.selected_names_)
+
+# %%
+# A fitted blend can replace the vote. It serves the probabilities above all.
+
+blend = DiversityPruningClassifier(pool, weights="blend", random_state=0)
+for name, fitted in ("vote", model), ("blend", blend.fit(X_train, y_train)):
+    loss = log_loss(y_test, fitted.predict_proba(X_test))
+    print(f"{name} of {fitted.n_estimators_} members: test log loss {loss:.3f}")
 
 # %%
 # A low double fault means that two members rarely fail together.

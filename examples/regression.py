@@ -2,17 +2,22 @@
 Regression
 ==========
 
-Blend unlike regressors, then shrink a regression forest.
+Prune a list of unlike regressors, then shrink the result to a few small trees.
 """
 
 from sklearn.datasets import make_friedman1
-from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import SVR
 
-from skdiversity import DiversityPruningRegressor, make_pool, pruning_report
+from skdiversity import (
+    DiversityPruningRegressor,
+    ShrunkRegressor,
+    make_pool,
+    pruning_report,
+)
 from skdiversity.plot import PairwiseDiversityDisplay
 
 X, y = make_friedman1(2000, noise=1.0, random_state=0)
@@ -24,20 +29,18 @@ pool = [
     *make_pool(KNeighborsRegressor(), {"n_neighbors": [3, 15]}, prefix="knn"),
     *make_pool(SVR(), {"C": [1, 30]}),
 ]
-blend = DiversityPruningRegressor(pool, random_state=0).fit(X_train, y_train)
-print(f"{blend.selected_names_}: test R² {blend.score(X_test, y_test):.3f}")
-print(blend.diversity_)
+model = DiversityPruningRegressor(pool, random_state=0).fit(X_train, y_train)
+print(f"{model.selected_names_}: test R² {model.score(X_test, y_test):.3f}")
+print(model.diversity_)
 
 # %%
-# The blend's error is its members' mean error minus their ambiguity. Members whose
+# The model's error is its members' mean error minus their ambiguity. Members whose
 # residuals are little correlated have much ambiguity to offer.
 
-display = PairwiseDiversityDisplay.from_estimator(blend, X_train, y_train)
+display = PairwiseDiversityDisplay.from_estimator(model, X_train, y_train)
 
 # %%
-# A regression forest shrinks as a classifier's does, and exports as a plain forest.
+# The pruned model can be shrunk like any other, although not all its members are trees.
 
-forest = RandomForestRegressor(100, random_state=0).fit(X_train, y_train)
-small = DiversityPruningRegressor(forest, max_nodes=0.01, random_state=0)
-print(pruning_report(small.fit(X_train, y_train), X_test, y_test))
-print(small.to_sklearn())
+small = ShrunkRegressor(model, max_nodes=500, random_state=0).fit(X_train, y_train)
+print(pruning_report(small, X_test, y_test))
