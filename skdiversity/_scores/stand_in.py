@@ -59,6 +59,34 @@ def score_answers(
     """Score answers against encoded targets. Without `shown`, reading X is an error."""
     X, locate = shown or show_no_features(len(y))
     model = stand_in(lambda asked: answers.take(locate(asked)), classes, answers)
+    return _call(scorer, model, X, task_of(classes).decode(y, classes), sample_weight)
+
+
+def score_shares(
+    scorer: Callable[..., float],
+    y: Array,
+    classes: Array,
+    vote: Array,
+    sample_weight: Array | None = None,
+) -> float:
+    """Score a vote of shape (width, rows), which the scorer gets as X and may alter."""
+    task = task_of(classes)
+
+    def ask(X: Data) -> Answers:
+        # Shares that a scorer has scaled beyond 1 still decide by their size.
+        return Answers(X.T.clip(0, 1) if len(classes) else X.T, task.decide(X.T))
+
+    model = stand_in(ask, classes, like=ask(vote.T[:1]))
+    return _call(scorer, model, vote.T, task.decode(y, classes), sample_weight)
+
+
+def _call(
+    scorer: Callable[..., float],
+    model: Model,
+    X: Data,
+    y: Array,
+    sample_weight: Array | None,
+) -> float:
     options = {} if sample_weight is None else {"sample_weight": sample_weight}
     with config_context(skip_parameter_validation=True, enable_metadata_routing=False):
-        return float(scorer(model, X, task_of(classes).decode(y, classes), **options))
+        return float(scorer(model, X, y, **options))

@@ -6,13 +6,12 @@ import numpy as np
 from sklearn.metrics import get_scorer
 
 from .._predictions.matrix import PredictionMatrix
-from .._scores.answers import Answers
 from .._scores.areas import AreaMetric
 from .._scores.confusion import ConfusionMetric
 from .._scores.known_scorers import recognise
 from .._scores.paired import check_scoring
 from .._scores.ranks import DECIMALS
-from .._scores.stand_in import score_answers
+from .._scores.stand_in import score_shares
 from .._utils.typing import Array, Scoring
 from ._area_objective import area_objective
 from ._base import Criterion
@@ -36,8 +35,8 @@ class Scorer(Criterion):
     Parameters
     ----------
     scoring : str or callable
-        A scorer's name, or ``scorer(estimator, X, y)``. It may pass `X` to the
-        estimator, but reading `X` is an error, since selection has no features.
+        A scorer's name, or ``scorer(estimator, X, y)``. Its `X` holds the vote's class
+        shares, not features.
 
     Examples
     --------
@@ -76,7 +75,7 @@ class Scorer(Criterion):
         scorer = get_scorer(self.scoring)
 
         def evaluate(shares: Array) -> Array:
-            scores = np.array([score_vote(scorer, votes, vote) for vote in shares])
+            scores = np.array([self._score(scorer, votes, vote) for vote in shares])
             if np.isnan(scores).any():
                 raise ValueError(
                     f"The scorer {self.scoring!r} returned NaN. Check that it is "
@@ -86,6 +85,11 @@ class Scorer(Criterion):
 
         return VoteObjective(votes, weights, evaluate)
 
+    def _score(
+        self, scorer: Callable[..., float], votes: PredictionMatrix, shares: Array
+    ) -> float:
+        return score_vote(scorer, votes, shares)
+
 
 def score_vote(
     scorer: Callable[..., float], votes: PredictionMatrix, shares: Array
@@ -93,5 +97,4 @@ def score_vote(
     """Apply a scorer to a vote of shape (classes, rows)."""
     # Rounding must not split tied rows, which would change a ranking score.
     shares = shares.round(DECIMALS) if votes.n_classes else shares
-    answers = Answers.of_vote(shares, votes.classes)
-    return score_answers(scorer, votes.y, votes.classes, answers, votes.sample_weight)
+    return score_shares(scorer, votes.y, votes.classes, shares, votes.sample_weight)
