@@ -1,7 +1,8 @@
 """The metrics of a comparison, and how they are applied to a pruned ensemble."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +17,8 @@ from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import HARD, MEAN
 from .._predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from .._scores.answers import Answers
-from .._scores.stand_in import stand_in
+from .._scores.features import Features, TakeRows
+from .._scores.stand_in import score_answers, stand_in
 from .._utils.typing import Array, Data, Model, Scoring
 from ..criteria import Scorer
 from ..criteria._registry import tasks_of
@@ -53,6 +55,21 @@ def named_metrics(scoring: Metrics, task: Task) -> dict[str, Scoring]:
                 f"{task.name} scorer."
             )
     return dict(pairs)
+
+
+class ScorerOfFeatures(Scorer):
+    """A metric as a criterion, whose X holds the features as it does in the test."""
+
+    def __init__(self, scoring: Scoring, features: TakeRows) -> None:
+        self.scoring, self.features = scoring, features
+
+    def _score(
+        self, scorer: Callable[..., float], votes: PredictionMatrix, shares: Array
+    ) -> float:
+        rows = np.arange(votes.n_rows)
+        shown = Features(self.features, votes.stored_rows).show(rows)
+        answers, weight = Answers.of_vote(shares, votes.classes), votes.sample_weight
+        return score_answers(scorer, votes.y, votes.classes, answers, weight, shown)
 
 
 class HeldOutRows:
@@ -109,4 +126,7 @@ class Tested:
         vote = self._ensemble.vote(poll)
         widened = np.zeros((len(vote), len(self._classes) or 1))
         widened[:, self._columns] = vote
-        return Answers.of_vote(widened.T, self._classes)
+        answers = Answers.of_vote(widened.T, self._classes)
+        if not self._rows.data.task.has_classes:
+            return replace(answers, decisions=self._ensemble.decide(vote))
+        return replace(answers, decisions=self._columns[self._ensemble.decide(vote)])

@@ -15,10 +15,11 @@ from .._pool.honest.predicted import PoolPredictions
 from .._pool.honest.train import SeededPool, Trainer
 from .._pool.members.costs import count_nodes, count_parts
 from .._pool.members.ensemble import FittedEnsemble, whole_ensemble
-from .._pool.members.inputs import Dataset
+from .._pool.members.inputs import Dataset, take_rows
 from .._pool.members.pairwise import cut_columns
 from .._pool.members.unpack import Pool
 from .._predictions.rules import HARD, MEAN
+from .._scores.known_scorers import is_made_of_a_metric
 from .._selection.plan import Plan, make_plan
 from .._utils.typing import Array, Folds, Model, Params, Scoring
 from ..criteria import Scorer
@@ -26,7 +27,7 @@ from ..criteria._registry import CriterionLike
 from .methods import FRESH, RANDOM, SINGLE, WHOLE, Method, Size
 from .pools import as_used, is_frozen
 from .records import Record, score_keys
-from .scoring import DIVERSITY, HeldOutRows, Tested
+from .scoring import DIVERSITY, HeldOutRows, ScorerOfFeatures, Tested
 
 _Predicted = tuple[PoolPredictions, CheckRows | None]
 
@@ -203,7 +204,7 @@ class _Split:
         # Leaves that were refitted together are not votes that could disagree.
         diversity = {} if built.is_shrunk else Tested(ensemble, self.test).diversity()
         return {
-            "voting": None if ensemble.rule == MEAN else ensemble.rule.name,
+            "voting": None if ensemble.rule == MEAN else ensemble.voting,
             "n_members": len(ensemble.members),
             "n_nodes": count_nodes(ensemble.members),
             **{name: float(value) for name, value in diversity.items()},
@@ -221,6 +222,10 @@ class _Split:
         return self._scores(score) | (self._measure(chosen[0]) if chosen else {})
 
     def _single_by(self, metric: Scoring) -> CriterionLike:
+        if not is_made_of_a_metric(metric):
+            predicted = self._predicted(self._plan())[0]
+            X, rows = predicted.data.X, predicted.rows
+            return ScorerOfFeatures(metric, lambda at: take_rows(X, rows[at]))
         if not isinstance(metric, str):
             return Scorer(metric)
         # As a criterion, this name stands for one that refuses a hard vote.

@@ -5,6 +5,7 @@ import pytest
 from helpers import Counted, library, make_data
 from pools import forest
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import AdaBoostClassifier, RandomForestRegressor, VotingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
@@ -380,3 +381,40 @@ def test_an_inner_list_of_tolerances_is_one_size():
     options = {"criteria": ["brier"], "builtin_baselines": False, "cv": 2}
     result = compare_criteria(X, y, pool=library(), n_estimators=[both, 1], **options)
     assert list(result.scores()) == [f"brier ({both})", "brier (1)"]
+
+
+def test_a_blend_is_scored_by_its_own_decisions():
+    rare = y == 0
+    blend = {"criterion": "f1", "weights": "blend"}
+    options = {"cv": FOLDS, "scoring": "f1"}
+    result = compare_criteria(
+        X, rare, pool=library(), **ALONE | {"criteria": {"f1": blend}}, **options
+    )
+    model = DiversityPruningClassifier(
+        library(), n_estimators=3, random_state=0, **blend
+    )
+    expected = cross_val_score(model, X, rare, **options)
+    assert [record["score"] for record in result.records] == pytest.approx(expected)
+    assert {record["voting"] for record in result.records} == {"blend"}
+
+
+def test_the_best_single_member_is_chosen_on_the_features_that_a_metric_reads():
+    def error_on_the_right(model, X, y):
+        return -np.abs(model.predict(X) - y)[X[:, 1] > 1].mean()
+
+    constants = [DummyRegressor(strategy="constant", constant=c) for c in (0, 1.5, 9)]
+    result = compare_criteria(
+        X,
+        X[:, 1] + 0.1,
+        pool=constants,
+        criteria="squared_error",
+        n_estimators=1,
+        builtin_baselines=["best single"],
+        scoring=error_on_the_right,
+        cv=FOLDS,
+    )
+    expected = cross_val_score(
+        constants[1], X, X[:, 1] + 0.1, scoring=error_on_the_right, cv=FOLDS
+    )
+    found = [r["score"] for r in result.records if r["method"] == "best single"]
+    assert found == pytest.approx(expected)
