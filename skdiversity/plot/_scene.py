@@ -96,7 +96,8 @@ def scene_of_estimator(
         arrays = {"y_true": y, "predictions": model.member_predictions(X)}
         arrays["classes"] = getattr(model, "classes_", None)
         arrays["sample_weight"] = sample_weight
-        found, names = _keeping_all(found.weights, found.voting), model.selected_names_
+        found = _keeping_all(found.weights, found.vote_rule.name)
+        names = model.selected_names_
     scene = _scene(arrays, found, names, has_pool)
     if model.has_seen(X):
         scene.caveats.append(OPTIMISTIC)
@@ -138,7 +139,7 @@ def scene_of_predictions(
 
 
 def _scene(arrays: Params, found: Selection, names: list[str], has_pool: bool) -> Scene:
-    votes = as_matrix(**arrays, voting=found.voting).informative()
+    votes = as_matrix(**arrays, voting=found.vote_rule.name).informative()
     return Scene(votes, arrays, found, names, has_pool)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer_names
 
+from .._comparison.names import says_loss, shown_metric
 from .._estimator.base import BasePruner
 from .._pool.members.structure import unwrap
 from .._predictions.tally import tally
@@ -43,6 +44,9 @@ class ScoreSizeDisplay(PredictionDisplay):
     parent's score. Where it stays above the line of the tolerance, these rows show that
     a size is good enough. ``from_predictions`` takes the options ``scoring`` and
     ``confidence`` of :meth:`from_estimator`.
+
+    A negated loss, such as "neg_log_loss", is stored as the scorer gives it, but drawn
+    as a positive number. Its band should then stay below the line.
 
     Parameters
     ----------
@@ -233,22 +237,32 @@ class ScoreSizeDisplay(PredictionDisplay):
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on an Axes, or on a new figure."""
         ax, (size, score) = new_axes(ax), self.chosen
+        kept, scores = self._drawn(score), self._drawn(self.scores)
         if len(self.sizes) > 1:
-            ax.plot(self.sizes, self.scores, "o-", c=CHOSEN, ms=4, label="Other sizes")
+            ax.plot(self.sizes, scores, "o-", c=CHOSEN, ms=4, label="Other sizes")
         label = f"Kept: {size:,} {self.unit[: -1 if size == 1 else None]}"
-        ax.plot(size, score, "D", ms=10, mfc="none", mew=2, c="black", label=label)
+        ax.plot(size, kept, "D", ms=10, mfc="none", mew=2, c="black", label=label)
         if self.parent_score is not None:
             self._draw_interval(ax)
             self._draw_parent(ax, self.parent_score)
         scale_sizes(ax, max(self.parent_size or 0, self.sizes[-1]))
         ax.set_xlabel(f"Number of {self.unit}")
-        ax.set_ylabel(f"{self.scoring} (higher is better)")
+        name = shown_metric(self.scoring, self._is_loss)
+        ax.set_ylabel(f"{name} ({'lower' if self._is_loss else 'higher'} is better)")
         legend_above(ax, ax.get_legend_handles_labels()[0])
         return self._finish(ax)
 
+    @property
+    def _is_loss(self) -> bool:
+        # A user's "neg_recall" may well be the recall of the negative class.
+        return says_loss(self.scoring) and not np.greater(self.scores, 0).any()
+
+    def _drawn(self, scores: ArrayLike) -> Array:
+        return np.multiply(scores, -1 if self._is_loss else 1)
+
     def _draw_interval(self, ax: Axes) -> None:
         label = f"{100 * self.confidence:g}% interval against the parent"
-        low, high = np.ma.masked_invalid(self.low), np.ma.masked_invalid(self.high)
+        low, high = np.ma.masked_invalid(self._drawn([self.low, self.high]))
         if len(self.sizes) > 1:
             ax.fill_between(self.sizes, low, high, fc=CHOSEN, alpha=0.2, label=label)
         else:
@@ -258,15 +272,18 @@ class ScoreSizeDisplay(PredictionDisplay):
         label = "Parent"
         if self.parent_size is not None:
             label += f": {self.parent_size:,} {self.unit}"
-            ax.plot(self.parent_size, score, "s", color=POOL)
-        ax.axhline(score, color=POOL, linestyle=":", label=label)
+            ax.plot(self.parent_size, self._drawn(score), "s", color=POOL)
+        ax.axhline(float(self._drawn(score)), color=POOL, linestyle=":", label=label)
         if self.tried is not None:
             sizes, lost = self.tried
             label = "Sizes tried, on the rows that chose"
-            ax.plot(sizes, score - lost, "x--", color=CRITERION, lw=1, label=label)
+            scores = self._drawn(score - lost)
+            ax.plot(sizes, scores, "x--", color=CRITERION, lw=1, label=label)
         if self.loss is not None:
-            label = f"Tolerance: {self.loss:g} below the parent"
-            ax.axhline(score - self.loss, color=RANDOM, linestyle="--", label=label)
+            side = "above" if self._is_loss else "below"
+            label = f"Tolerance: {self.loss:g} {side} the parent"
+            limit = float(self._drawn(score - self.loss))
+            ax.axhline(limit, color=RANDOM, linestyle="--", label=label)
 
 
 def _scoring(

@@ -136,8 +136,8 @@ def test_score_against_members_agrees_with_the_stages_and_the_report():
 def test_the_tolerance_is_drawn_for_its_own_scoring_only():
     model = prune(FOREST, X, y, n_estimators=Tolerance(0.2, "neg_brier_score"))
     display = plot.ScoreSizeDisplay.from_estimator(model, X_new, y_new)
-    line = lines(display.ax_)["Tolerance: 0.2 below the parent"]
-    assert_allclose(line.get_ydata(), display.parent_score - 0.2)
+    line = lines(display.ax_)["Tolerance: 0.2 above the parent"]
+    assert_allclose(line.get_ydata(), 0.2 - display.parent_score)
     other = plot.ScoreSizeDisplay.from_estimator(
         model, X_new, y_new, scoring="accuracy"
     )
@@ -214,3 +214,25 @@ def test_critical_difference_joins_only_close_methods(test):
         assert display.critical_difference == pytest.approx(
             2.569 * np.sqrt(20 / 120), abs=1e-3
         )
+
+
+def test_a_loss_is_stored_negated_and_drawn_as_it_is():
+    name = "neg_log_loss"
+    display = plot.ScoreSizeDisplay.from_estimator(MODEL, X_new, y_new, scoring=name)
+    score, drawn = get_scorer(name)(MODEL, X_new, y_new), lines(display.ax_)
+    assert (display.scoring, display.chosen) == (name, (6, pytest.approx(score)))
+    assert display.ax_.get_ylabel() == "log_loss (lower is better)"
+    assert_allclose(drawn["Kept: 6 members"].get_ydata(), -score)
+    assert_allclose(drawn["Other sizes"].get_ydata(), -display.scores)
+    assert_allclose(drawn["Parent: 20 members"].get_ydata(), -display.parent_score)
+    band = display.ax_.collections[0].get_paths()[0].vertices[:, 1]
+    assert_allclose([band.min(), band.max()], [-display.high.max(), -display.low.min()])
+
+
+@pytest.mark.filterwarnings("ignore:Only the chosen members")
+@pytest.mark.parametrize("keeps_pool", [True, False])
+def test_every_display_draws_a_blend(keeps_pool):
+    pool = FOREST if keeps_pool else forest(n_estimators=8, max_depth=3)
+    model = prune(pool, X, y, n_estimators=4, weights="blend")
+    for display in DISPLAYS:
+        assert display.from_estimator(model, X_new, y_new).figure_.axes[0].has_data()
