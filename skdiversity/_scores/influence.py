@@ -152,7 +152,10 @@ class R2(Influence):
             self._variance = self._error.mean_loss(self._error.mean_prediction)
 
     def score(self, answers: Answers) -> float:
-        return 1 - self._error.mean_loss(answers) / self._variance
+        error = self._error.mean_loss(answers)
+        if np.isnan(self._variance) and len(self.rows) > 1:
+            return float(error == 0)  # As scikit-learn scores a constant target.
+        return 1 - error / self._variance
 
     def effects(self, answers: Answers) -> Array:
         on_variance = self._error.effects(self._error.mean_prediction)

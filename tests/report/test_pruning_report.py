@@ -221,3 +221,11 @@ def test_the_tolerances_scorings_come_first():
 def test_mistakes_are_named(options, error, message):
     with pytest.raises(error, match=message):
         pruning_report(**{"model": MODEL, "X": TEST[0], "y": TEST[1]} | options)
+
+
+@pytest.mark.parametrize("target", [2.0, 5.0])
+def test_r2_of_a_constant_target_is_that_of_the_scorer(target):
+    X, y = TEST[0][:40], np.full(40, target)
+    parent = RandomForestRegressor(4, random_state=0).fit(X, np.full(40, 2.0))
+    row = pruning_report(parent, X + 1, y, baseline=parent)["r2"]
+    assert row.parent == row.pruned == get_scorer("r2")(parent, X + 1, y)
