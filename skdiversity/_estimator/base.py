@@ -8,12 +8,13 @@ from typing import ClassVar, Self
 import joblib
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.model_selection import GroupKFold
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._export import NativeExports, as_small_model
+from .._export import NativeExports, as_small_model, for_xgboost
 from .._export.scikit_learn import export, rows_for_checking
 from .._pool.honest.collect import PoolSettings
 from .._pool.honest.predicted import PoolPredictions
@@ -129,7 +130,7 @@ class BasePruner(NativeExports, ModelHolder, ABC):
         X = as_rows(X)
         validate_data(self, X, skip_check_array=True)
         self._columns, self._seed = column_names(X), draw_seed(self.random_state)
-        self._sketches = [sketch_rows(X)]
+        self._sketches, self._had_sparse_rows = [sketch_rows(X)], issparse(X)
         settings = self._pool_settings()
 
         if X_check is not None:
@@ -379,6 +380,9 @@ class BasePruner(NativeExports, ModelHolder, ABC):
 
     def _small_model(self) -> SmallModel:
         return as_small_model(self._exportable())
+
+    def _xgboost_model(self) -> SmallModel:
+        return for_xgboost(self._small_model(), self._had_sparse_rows)
 
     def _exportable(self) -> FittedEnsemble:
         check_is_fitted(self)

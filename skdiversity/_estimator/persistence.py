@@ -103,6 +103,7 @@ def from_plain(stored: Params) -> Params:
     )
     if (combiner := state.pop("_combiner", None)) is not None:
         state["_ensemble"].combiner = Combiner.from_values(combiner)
+    state.setdefault("_had_sparse_rows", None)
     state.setdefault("n_nodes_", count_nodes(members))
     report = DiversityReport if task_of(classes).has_classes else RegressionReport
     for name in _REPORTS:

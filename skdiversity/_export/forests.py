@@ -11,6 +11,7 @@ from .._trees.forest import from_forest
 from .._trees.links import Link
 from .._trees.read import read_trees
 from .._trees.small_model import SmallModel
+from .._trees.tree_sum import LEAF
 from .._utils.checks import warn
 from .layout import tree_of_node
 
@@ -50,6 +51,22 @@ def as_small_model(fitted: FittedEnsemble) -> SmallModel:
             "come first. Give it dense rows from to_sklearn()[:-1].transform(X)."
         )
     return SmallModel(trees, Columns(route.n_features, route.inner_columns), classes)
+
+
+def for_xgboost(model: SmallModel, had_sparse_rows: bool | None) -> SmallModel:
+    """Send missing values where zeros go, if the rows are sparse. None is unknown."""
+    trees = model.trees
+    zero_left = trees.threshold >= 0
+    if had_sparse_rows:
+        return replace(model, trees=replace(trees, missing_left=zero_left))
+    differs = (trees.missing_left != zero_left) & (trees.left != LEAF)
+    if had_sparse_rows is None and differs.any():
+        warn(
+            "Give this booster dense rows only: XGBoost takes the absent entries of "
+            "sparse rows for missing. The model was saved without a record of whether "
+            "its rows were sparse, so to serve such rows, fit it again on them."
+        )
+    return model
 
 
 def _no_export(problem: str, fix: str = "Use") -> ValueError:

@@ -26,6 +26,10 @@ class NativeExports(ABC):
     def _small_model(self) -> SmallModel:
         """Return the fitted model, or raise an error that says why there is none."""
 
+    def _xgboost_model(self) -> SmallModel:
+        """Return the model for XGBoost, which takes a sparse zero for missing."""
+        return self._small_model()
+
     def to_lightgbm(self) -> "LightGBMBooster":
         """Return the trees as a LightGBM booster, checked against this model.
 
@@ -51,7 +55,8 @@ class NativeExports(ABC):
         Its ``predict`` gives the numbers or the probabilities, and for two classes
         only that of the second. It reads categories by label from categorical columns,
         and refuses unseen ones. XGBoost takes the absent entries of sparse rows for
-        missing, so pass sparse rows only if the model was shrunk on such.
+        missing, so pass sparse rows only if the model was fitted on such. It then
+        reads a missing value as zero.
 
         Returns
         -------
@@ -64,7 +69,7 @@ class NativeExports(ABC):
         ValueError
             If the format cannot hold this model. The message says why.
         """
-        return _booster(self._small_model(), "xgboost")
+        return _booster(self._xgboost_model(), "xgboost")
 
     def to_onnx(self) -> "ModelProto":
         """Return the trees as an ONNX model, checked with onnxruntime.

@@ -111,3 +111,22 @@ def test_a_voting_export_knows_its_columns():
     frame = pd.DataFrame(X, columns=list("abcdefgh"))
     model = regressor([Ridge(), KNeighborsRegressor()], frame, n_estimators=2, cv=2)
     assert list(model.to_sklearn().feature_names_in_) == list("abcdefgh")
+
+
+@pytest.mark.parametrize("size", [{"n_estimators": 3}, {"max_nodes": 60}])
+def test_xgboost_reads_the_sparse_rows_that_trees_were_pruned_on(size):
+    pytest.importorskip("xgboost")
+    rows = sparse.csr_matrix(X * (np.abs(X) > 0.5))
+    model = pickle.loads(pickle.dumps(regressor(REGRESSORS, rows, **size)))
+    for given in rows, rows.toarray():
+        outputs = model.to_xgboost().inplace_predict(given)
+        assert_allclose(outputs, model.predict(given), atol=1e-5)
+
+
+def test_xgboost_warns_if_a_pickle_does_not_say_whether_rows_were_sparse():
+    pytest.importorskip("xgboost")
+    state = regressor(REGRESSORS, n_estimators=3).__getstate__()
+    del state["_had_sparse_rows"]
+    (model := DiversityPruningRegressor()).__setstate__(state)
+    with pytest.warns(UserWarning, match="dense rows only"):
+        model.to_xgboost()
