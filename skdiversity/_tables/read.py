@@ -14,6 +14,7 @@ from .frames import Frame, as_values, find_blanks
 from .headers import ClassColumns
 from .ids import Join, Source, as_source, one_column, take
 from .members import Members, may_hold_members
+from .position import follow_by_position
 from .table import Table, position_names
 
 TableLike = ArrayLike | Mapping[str, ArrayLike]
@@ -49,12 +50,19 @@ def read_with_target(
     sources = list(dict.fromkeys(map(members.source, everyone)))
     if id_column is not None:
         check_have_ids(sources, id_column)
-    join = Join(sources if target is None else [target, *sources])
-    if target is not None and y is not None:
-        y = take(y, join.order_of(target))
     labels = None if classes is None else as_label_array(classes).ravel()
     if labels is None and y is not None and not isinstance(predictions, np.ndarray):
         labels = labels_in(y)
+    if target is None or y is None:
+        join = Join(sources)
+    else:
+        try:
+            join = Join([target, *sources])
+        except ValueError:
+            if id_column or not follow_by_position(target, y, members, labels):
+                raise
+            join = Join([replace(target, index=None)])
+        y = take(y, join.order_of(target))
     table = read_members(members, everyone, join, ClassColumns(labels, {}), mask)
     if repeated := [name for name, n in Counter(table.names).items() if n > 1]:
         warn(

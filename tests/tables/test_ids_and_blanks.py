@@ -241,3 +241,29 @@ def test_arrow_tables_keep_their_names():
     for make in arrow.table, arrow.record_batch:
         table = make(dict(CLEAN.iloc[:, ::-1].items()))
         assert_allclose(found.predict_proba(table), found.predict_proba(CLEAN))
+
+
+@pytest.mark.parametrize("labels", [np.array([0, 1]), np.array(["no", "yes"])])
+@pytest.mark.parametrize("holds_labels", [False, True])
+def test_a_left_over_index_yields_to_the_evidence(labels, holds_labels):
+    table = CLEAN.map(lambda p: labels[int(p > 0.5)]) if holds_labels else CLEAN
+    expected = select_members(labels[Y], table, sample_weight=WEIGHTS)
+    shuffled = np.argsort(IDS)
+    y, weights = pd.Series(labels[Y], shuffled), pd.Series(WEIGHTS, shuffled)
+    with pytest.warns(UserWarning, match="matched by position"):
+        assert_same(select_members(y, table, sample_weight=weights), expected)
+    with pytest.raises(ValueError, match="sort_index"):
+        select_members(pd.Series(labels[Y])[shuffled], table)
+
+
+@pytest.mark.parametrize("index", [range(N), range(30, N + 30), np.arange(N) % 50])
+def test_a_split_target_goes_by_position_beside_other_ids(index):
+    y = pd.Series(Y, np.random.default_rng(0).permutation(N + 40)[:N])
+    assert_same(select_members(y, CLEAN.set_axis(index)), select_members(Y, CLEAN))
+
+
+def test_a_shifted_index_is_refused_although_neighbours_are_alike():
+    y = pd.Series(np.sin(np.arange(N + 1) / 9))
+    table = pd.DataFrame({"a": 0.9 * y, "b": y + 0.1})
+    with pytest.raises(ValueError, match="lacks the ids"):
+        select_members(y[1:-1], table[2:], criterion="squared_error")
