@@ -11,6 +11,11 @@ from sklearn.utils import column_or_1d
 from .._utils.checks import show
 from .._utils.typing import Array
 
+FOR_NUMBERS = (
+    "For a numeric target, pass criterion='squared_error' to select_members, or "
+    "scoring='r2' to blend_predictions."
+)
+
 
 def is_text(labels: Array) -> bool:
     """Tell whether labels that passed `clean_labels` are text."""
@@ -62,8 +67,8 @@ def clean_labels(values: ArrayLike, name: str, known: Array | None = None) -> Ar
         if (labels != np.floor(labels)).any():
             raise ValueError(
                 f"Unknown label type: {name} is continuous, like a regression target "
-                "or a score. Pass class labels. For a numeric target, use "
-                "DiversityPruningRegressor, or criterion='squared_error'."
+                f"or a score. Pass class labels. {FOR_NUMBERS} Of the estimators, use "
+                "DiversityPruningRegressor or ShrunkRegressor."
             )
     if labels.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold class labels.")

@@ -38,6 +38,12 @@ class Frame:
         """Return one column as it is stored."""
         return self._frame.get_column(self._keys[at]).to_numpy()
 
+    def content(self, at: int) -> "Frame | Array":
+        """Return one column, or a frame of its fields if it holds structs."""
+        column = self._frame.get_column(self._keys[at])
+        fields = _fields_of(column)
+        return column.to_numpy() if fields is None else fields
+
     def columns(self) -> list[Array]:
         """Return every column as it is stored."""
         return list(map(self.column, range(len(self.headers))))
@@ -65,8 +71,10 @@ def as_frame(given: Data) -> Frame | None:
         if given.columns.nlevels > 1 or len(set(headers)) < len(headers):
             given = given.copy(deep=False)  # narwhals needs plain, distinct headers.
             given.columns = range(len(headers))
-    elif isinstance(given, np.ndarray | list | tuple) or is_series(given):
+    elif isinstance(given, np.ndarray | list | tuple):
         return None
+    elif is_series(given):
+        return _fields_of(nw.from_native(given, series_only=True))
     else:
         found = nw.from_native(given, pass_through=True)
         if isinstance(found, nw.LazyFrame):
@@ -84,6 +92,14 @@ def as_frame(given: Data) -> Frame | None:
         if is_void and find_blanks(frame.column(last)).all()
         else frame
     )
+
+
+def _fields_of(column: nw.Series[Data]) -> Frame | None:
+    if not isinstance(kind := column.dtype, nw.Struct):
+        return None
+    names = [field.name for field in kind.fields]
+    fields = {name: nw.col("whole").struct.field(name) for name in names}
+    return Frame(column.alias("whole").to_frame().select(**fields).to_native(), names)
 
 
 def is_series(given: Data) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import takewhile
+from itertools import product, takewhile
 
 import numpy as np
 
@@ -21,6 +21,7 @@ _ZERO_AND_ONE = [
     ("negative", "positive"),
 ]
 _PROBABILITY_OF = re.compile(r"\b(p|pr|prob\w*|pred\w*|score|class|is|of|oof)\b")
+_OF_A_CLASS = re.compile(r"\b(p|pr|prob\w*|class)\b")
 
 
 def _words(text: str) -> str:
@@ -113,13 +114,25 @@ class ClassColumns:
                 )
         self.headers[member] = headers
 
-    def names_first_of_two(self, header: str) -> bool:
+    def names_first_of_two(self, member: str, header: str) -> bool:
         """Tell whether a lone column, such as "p_no", is the first class's."""
         labels = self.labels
-        if labels is None or len(labels) != 2 or labels.dtype.kind in "iuf":
-            return False  # A number in a header is as likely that of a model or fold.
+        if labels is None or len(labels) != 2:
+            return False
         first, second = (_letters(str(label)) for label in labels)
-        return bool(first) and _subject(header) == first != second
+        is_first = bool(first) and _subject(header) == first != second
+        if labels.dtype.kind not in "iuf":
+            return is_first
+        # In "oof_0" or "pred_0", the number is rather that of a model or a fold.
+        if is_first and _OF_A_CLASS.search(_words(header)):
+            one, other = labels.tolist()
+            raise ValueError(
+                f"A lone column is read as the probability of the class {other}, but "
+                f"that of {member!r} is called {header!r}. If it is of the class "
+                f"{one}, subtract it from 1. In either case, rename it or pass it as "
+                "an array."
+            )
+        return False
 
     def _names(self, width: int) -> Iterator[list[str]]:
         """Yield the ways to spell the classes of so many columns."""
@@ -134,6 +147,23 @@ class ClassColumns:
                 yield from ([words[int(x)] for x in labels] for words in _ZERO_AND_ONE)
             elif labels.dtype.kind in "iuf":  # The sign of -1 must not be lost.
                 yield from ([str(kind(x)) for x in labels] for kind in (int, float))
+
+
+def columns_by_model(headers: list[str], labels: Array) -> Iterator[list[int]]:
+    """Yield the positions of headers that differ only in the class that they name."""
+    folded = [header.casefold() for header in headers]
+    spellings = [[str(label).casefold().removesuffix(".0") for label in labels]]
+    spellings += [list(map(str, range(len(labels))))]
+    for names, cut in product(spellings, (str.removesuffix, str.removeprefix)):
+        found: dict[str, list[int]] = {}
+        for n_seen, name in enumerate(names):
+            stems = {
+                cut(h, name): at for at, h in enumerate(folded) if cut(h, name) != h
+            }
+            kept = found.keys() & stems.keys() if n_seen else stems
+            if not (found := {s: [*found.get(s, []), stems[s]] for s in kept}):
+                break
+        yield from sorted(found.values())
 
 
 def padded_codes(labels: Array, width: int) -> Array:

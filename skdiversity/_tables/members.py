@@ -92,7 +92,7 @@ class Members:
     def _outputs(self, at: int, classes: ClassColumns | None) -> Array:
         data = self.source(at).data
         if self._whole is not None:
-            data = data.column(at) if isinstance(data, Frame) else data[:, at]
+            data = data.content(at) if isinstance(data, Frame) else data[:, at]
         if classes is None:
             is_frame = isinstance(data, Frame)
             return np.all(data.columns(), axis=0) if is_frame else as_values(data)
@@ -107,11 +107,13 @@ def _by_class(member: str, frame: Frame, classes: ClassColumns) -> Array:
     if not headers:
         raise ValueError(f"{member!r} has no column of predictions.")
     if len(headers) == 1:
-        values = as_values(frame.column(0), classes.labels)
+        if isinstance(content := frame.content(0), Frame):
+            return _by_class(member, content, classes)
+        values = as_values(content, classes.labels)
         is_flipped = values.dtype.kind == "f" and values.ndim == 1
         return (
             1 - values
-            if is_flipped and classes.names_first_of_two(*headers)
+            if is_flipped and classes.names_first_of_two(member, *headers)
             else values
         )
     order = classes.by_name(member, headers)

@@ -7,12 +7,13 @@ from numbers import Real
 
 import numpy as np
 
-from .._predictions.labels import encode, is_text
+from .._predictions.labels import FOR_NUMBERS, encode, is_text
 from .._utils.checks import show
 from .._utils.typing import Array
 from .frames import as_values, find_blanks, is_number
+from .headers import columns_by_model
 from .leftovers import FEW_ROWS, IDS, has_telling_name, kind_of, names_folds, refuse
-from .table import Table
+from .table import Table, are_names
 
 _FRACTION = re.compile(r"^\W*\d*[.,]\d|\d ?%$")
 
@@ -94,7 +95,7 @@ def not_probabilities(table: Table, values: Array, bad: Array) -> ValueError:
             "1 over the last axis. Give every class a column, and divide by the sum."
         )
     if sums is None:
-        fix += " For a numeric target, pass criterion='squared_error'."
+        fix += f" {FOR_NUMBERS}"
     return ValueError(
         f"The predictions of the members {table.show(bad)} are not probabilities: "
         f"they range from {low:.3g} to {high:.3g}. {fix}" + table.show_headers(bad[0])
@@ -113,6 +114,27 @@ def check_no_folds(table: Table) -> None:
     """Refuse a column of folds by its name, since its values may pass for classes."""
     names = enumerate(table.names)
     refuse_leftovers(table, [at for at, name in names if names_folds(name)])
+
+
+def check_no_class_columns(table: Table, classes: Array) -> None:
+    """Refuse columns such as "svm_0" and "svm_1", which would pass for two members."""
+    values = table.values[spread(len(table.values), 200)]
+    if values.ndim > 2 or values.dtype.kind != "f" or not are_names(table.names):
+        return
+    for columns in columns_by_model(table.names, classes):
+        own = values[:, columns]
+        own = own[np.isfinite(own).all(axis=1)]
+        excess = np.abs(own.sum(axis=1) - 1).max(initial=0)
+        # Models that always answer about evenly add up to 1 as well.
+        if len(own) and excess < min(0.006 * len(columns), np.ptp(own, 0).max() / 10):
+            names = [table.names[at] for at in columns]
+            raise ValueError(
+                f"The columns {show(names)} add up to 1, so they are the classes of "
+                "one model, but each column of a table is read as a member. Pass a "
+                "dict of each model's name to a frame of its columns"
+                + f", or keep only those like {names[-1]!r}" * (len(names) == 2)
+                + "."
+            )
 
 
 def check_no_leftover_numbers(table: Table, numbers: Array, y: Array) -> None:
@@ -198,8 +220,8 @@ def check_are_labels(y: Array, predicted: Array, usable: Array | None = None) ->
         cause = (
             "Most predictions are values that y_true never has, so they are not "
             "labels. Divide percentages by 100, decode a tree's positions in its "
-            "forest's classes_, hide placeholders with mask=, or pass "
-            "criterion='squared_error' for a numeric target."
+            "forest's classes_, or hide placeholders with mask=. "
+            f"{FOR_NUMBERS}"
         )
     elif _are_positions(truth, predicted, known, unknown):
         cause = (

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._predictions.labels import (
+    FOR_NUMBERS,
     clean_labels,
     clean_target,
     code_dtype,
@@ -243,13 +244,13 @@ def _probability_classes(y: Array, classes: Array | None, table: Table) -> Array
     n_columns = 2 if is_flat else table.values.shape[2]
     if classes is None:
         classes = padded_codes(np.unique(y), n_columns)
+    mistakes.check_no_class_columns(table, classes)
     if is_flat and len(classes) > 2:
         raise ValueError(
             "predictions is continuous, with one number per row and member, but there "
             f"are {len(classes)} classes: {show(classes)}. One column of probabilities "
             "serves two classes only. Pass a dict of each member's name to its array "
-            "of shape (n_samples, n_classes). For a numeric target, pass "
-            "criterion='squared_error'."
+            f"of shape (n_samples, n_classes). {FOR_NUMBERS}"
         )
     if len(classes) != n_columns:
         columns = f"{n_columns} probability columns"
@@ -323,7 +324,6 @@ def _all_classes(true: Array, predicted: Array) -> Array:
             f"y_true has the labels {show(true)}, but predictions has "
             f"{show(predicted)}. Use the same labels in both (a forest's trees predict "
             "positions in its classes_), or list them all in classes=. Percentages "
-            "must be divided by 100, and a numeric target needs "
-            "criterion='squared_error'."
+            f"must be divided by 100. {FOR_NUMBERS}"
         )
     return np.union1d(true, predicted)

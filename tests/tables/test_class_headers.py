@@ -138,3 +138,53 @@ def test_labels_that_could_be_several_or_none_are_refused():
         select_members(
             TREES[CODES], {"m": TREES[CODES], "n": np.array([*"AEO"])[CODES]}
         )
+
+
+@pytest.mark.parametrize("form", ["frame", "arrow", "series", "files"])
+def test_the_fields_of_a_struct_are_headers(form):
+    pl = pytest.importorskip("polars")
+    fields = pl.DataFrame({str(TREES[at]): PROBA[:, at] for at in (2, 0, 1)})
+    table = fields.select(a=pl.struct(pl.all()), b=pl.struct(*TREES.tolist()))
+    if form == "arrow":
+        pytest.importorskip("pyarrow")
+        table = table.to_arrow()
+    elif form != "frame":
+        table = {n: table[n] if form == "series" else table.select(n) for n in "ab"}
+    found = select_members(TREES[CODES], table, n_estimators=2)
+    assert_allclose(found.predict_proba(table), PROBA)
+
+
+@pytest.mark.parametrize(
+    ("labels", "header"), [([0, 1], "proba_0"), ([1, 2], "P(class 1)")]
+)
+def test_a_lone_column_with_the_number_of_the_first_class(labels, header):
+    y, first = np.where(CODES == 0, *labels), PROBA[:, 0]
+    table = {"a": pd.DataFrame({header: first})}
+    with pytest.raises(ValueError, match="that of 'a' is called"):
+        select_members(y, table)
+    found = select_members(y, table, classes=labels[::-1])
+    assert_allclose(found.predict_proba(table)[:, 1], first)
+    numbered = {"a": pd.DataFrame({f"oof_{labels[0]}": 1 - first})}
+    assert_allclose(select_members(y, numbered).predict_proba(numbered)[:, 0], first)
+
+
+@pytest.mark.parametrize(
+    ("labels", "headers"),
+    [
+        ([0.0, 1.0], ["svm_0", "svm_1"]),
+        (["no", "yes"], ["svm_0", "svm_1"]),
+        (["no", "yes"], ["No svm", "Yes svm"]),
+        (TREES, ["svm_ash", "svm_elm", "svm_oak"]),
+    ],
+)
+def test_a_flat_table_of_class_columns_is_refused(labels, headers):
+    own = PROBA if len(labels) == 3 else np.c_[PROBA[:, 0], 1 - PROBA[:, 0]]
+    y = np.array(labels)[CODES.clip(max=len(labels) - 1)]
+    table = pd.DataFrame(own.round(2), columns=headers).assign(gbm=own[:, -1])
+    with pytest.raises(ValueError, match=f"'{headers[-1]}'. add up to 1"):
+        select_members(y, table)
+
+
+def test_numbered_models_are_members():
+    table = {"svm_0": PROBA[:, 0], "svm_1": PROBA[:, 0] ** 2}
+    assert select_members(CODES == 0, table).pool_names == list(table)

@@ -22,6 +22,7 @@ from sklearn.metrics import (
 
 from skdiversity import (
     DiversityPruningClassifier,
+    blend_predictions,
     matrix_cover,
     metrics,
     plot,
@@ -349,3 +350,11 @@ def test_a_display_matches_a_table_to_the_selection_by_name():
     assert_allclose(shown.matrix, draw(BINARY).matrix)
     assert "gbm" in [text.get_text() for text in shown.ax_.get_yticklabels()]
     pyplot.close("all")
+
+
+def test_advice_for_numbers_serves_a_blend_too():
+    y = np.arange(60) % 2
+    table = {"a": 5.0 * y + np.linspace(0.1, 0.9, 60), "b": y - np.linspace(0, 1, 60)}
+    with pytest.raises(ValueError, match="scoring='r2' to blend_predictions"):
+        blend_predictions(y, table)
+    assert blend_predictions(y, table, scoring="r2").cv_score > 0.5
