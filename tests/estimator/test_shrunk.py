@@ -23,8 +23,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skdiversity import ShrunkClassifier, ShrunkRegressor, Tolerance
-from skdiversity._estimator.shrunk import budgets
-from skdiversity._trees.lessons import lesson
+from skdiversity._estimator.shrunk import budgets, school
 from skdiversity.exceptions import LeakageWarning
 
 ROWS, CODES = make_classification(
@@ -36,7 +35,7 @@ X, y, X_new, y_new = ROWS[:600], LABELS[:600], ROWS[600:], LABELS[600:]
 
 @pytest.fixture(autouse=True)
 def little_work(monkeypatch):
-    monkeypatch.setattr(lesson, "FEWEST_MADE_UP", 1000)
+    monkeypatch.setattr(school, "FEWEST_MADE_UP", 1000)
     monkeypatch.setattr(budgets, "CYCLES", 1)
     monkeypatch.setattr(budgets, "FIRST_TOLERATED", (100, 200))
 

@@ -15,8 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from skdiversity import DiversityPruningClassifier, ShrunkClassifier, ShrunkRegressor
-from skdiversity._estimator.shrunk import budgets
-from skdiversity._trees.lessons import lesson
+from skdiversity._estimator.shrunk import budgets, school
 
 X, y = make_classification(3000, 4, n_redundant=0, weights=[0.9], random_state=0)
 FIT, NEW = slice(1000), slice(1000, None)
@@ -26,7 +25,7 @@ RNG = np.random.default_rng(0)
 
 @pytest.fixture(autouse=True)
 def little_work(monkeypatch):
-    monkeypatch.setattr(lesson, "FEWEST_MADE_UP", 1000)
+    monkeypatch.setattr(school, "FEWEST_MADE_UP", 1000)
     monkeypatch.setattr(budgets, "CYCLES", 1)
 
 

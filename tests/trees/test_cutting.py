@@ -23,10 +23,8 @@ from skdiversity._trees.cutting import shrink as cutting
 from skdiversity._trees.cutting.cut import Cut
 from skdiversity._trees.cutting.nodes import NodeTable, find_leaves
 from skdiversity._trees.cutting.shrink import shrink, trees_for_budget
-from skdiversity._trees.fitting import shrinker
 from skdiversity._trees.fitting.losses import Squared
 from skdiversity._trees.forest import as_forest
-from skdiversity._trees.lessons import lesson
 from skdiversity._trees.lessons.teaching import Teaching
 from skdiversity._trees.read import read_trees
 
@@ -35,7 +33,8 @@ TRAIN, TEST = slice(0, 200), slice(200, None)
 
 @pytest.fixture(autouse=True)
 def few_made_up_rows(monkeypatch):
-    monkeypatch.setattr(lesson, "FEWEST_MADE_UP", 3000)
+    for name in "FEWEST_FOR_CLASSES", "FEWEST_FOR_NUMBERS":
+        monkeypatch.setattr(cutting, name, 3000)
 
 
 def classes_data(n_classes=3):
@@ -136,12 +135,12 @@ def test_each_budget_is_met_with_little_loss_and_the_pool_is_untouched(case):
 
 
 @pytest.mark.parametrize("is_reshaped", [False, True])
-def test_trees_start_from_their_originals_and_describe_themselves(
-    case, is_reshaped, monkeypatch
-):
+def test_trees_start_from_their_originals_and_describe_themselves(case, is_reshaped):
     pool, teaching, X, _ = case
-    monkeypatch.setattr(shrinker, "LARGEST_RESHAPED_TREE", 600 * is_reshaped)
-    forest = shrunk(pool, teaching, 150)
+    budgets = [150] if is_reshaped else [150, 100]
+    forest = planted(
+        *next(shrink(pool.estimators_, subsets(pool), teaching, budgets, 0)), 3
+    )
     for tree, at in zip(forest.trees, forest.kept, strict=True):
         pairs = np.unique([pool.estimators_[at].apply(X), tree.apply(X)], axis=1)
         assert is_reshaped or len(set(pairs[0])) == pairs.shape[1]

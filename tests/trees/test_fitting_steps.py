@@ -81,12 +81,12 @@ def test_the_best_rule_is_the_best_of_all_rules(seed, form):
 
 
 def test_bins_of_many_values_are_even_and_a_common_value_has_its_own():
-    values = np.append(np.zeros(20_000), np.random.default_rng(0).normal(size=20_000))
+    values = np.append(np.zeros(20_000), np.random.default_rng(0).normal(size=40_000))
     (edges,) = Bins(np.float32(values)[:, None], np.array([0])).edges
     counts = np.sort(np.bincount(np.searchsorted(edges, np.float32(values))))
     assert 250 <= len(counts) <= 255
-    assert counts[-2] < 90
-    assert counts[-1] < 20_090
+    assert counts[-2] < 170
+    assert counts[-1] < 20_170
 
 
 def test_sampled_sums_are_unbiased():

@@ -28,9 +28,7 @@ from ..._pool.members.structure import default_pool, stays_as_it_is
 from ..._predictions.tasks import Task
 from ..._selection.tolerance import verdict_from_plain, verdict_to_plain
 from ..._trees.columns import Columns, as_table
-from ..._trees.fitting.shrinker import Shrinker
-from ..._trees.lessons.lesson import Lesson, prepare_lesson
-from ..._trees.lessons.teaching import Teaching
+from ..._trees.lessons.lesson import Lesson
 from ..._trees.links import Link
 from ..._trees.small_model import SmallModel
 from ..._utils.checks import check_weights, draw_seed, show
@@ -40,9 +38,9 @@ from ..judging import given_check_rows
 from ..parameters import input_tags
 from ..persistence import check_format
 from .budgets import Budget
-from .examples import Examples
 from .judging import set_aside, smallest_within
 from .parent import Parent, check_parent, train_parent
+from .school import School
 
 FORMAT = 1
 PARENT_NOT_SAVED = "<fitted estimator, not saved>"
@@ -132,25 +130,11 @@ class BaseShrunk(NativeExports, ModelHolder):
         if budget.tolerances is not None:
             budget.tolerances.check_task(parent.classes)
 
-        teaching, unlabeled = _teaching(parent, columns, data), None
-        if X_unlabeled is not None:
-            unlabeled = _teaching(parent, columns, self._without_labels(X_unlabeled))
-        rng, n_categories = np.random.default_rng(seed), columns.n_categories
-        lesson = prepare_lesson(
-            teaching,
-            n_categories > 0,
-            budget.first_guess(most, n_groups),
-            rng,
-            self.verbose,
-            unlabeled=unlabeled,
+        unlabeled = None if X_unlabeled is None else self._without_labels(X_unlabeled)
+        school = School(parent, columns, data, unlabeled)
+        fit_to = school.start(
+            budget.first_guess(most, n_groups), self._link, seed, self.verbose
         )
-        shrinker = Shrinker(lesson, n_categories, self._link(lesson), rng, self.verbose)
-        threshold = parent.threshold(data.X, teaching.outputs)
-
-        def fit_to(n_nodes: int, n_cycles: int) -> SmallModel:
-            trees = shrinker.fit_to(n_nodes, n_cycles)
-            return SmallModel(trees, columns, parent.classes, threshold)
-
         if budget.tolerances is None or check is None:
             small, self.tolerance_ = budget.largest(fit_to, most, n_groups), None
         else:
@@ -158,9 +142,8 @@ class BaseShrunk(NativeExports, ModelHolder):
             small, self.tolerance_ = smallest_within(
                 budget.tolerances, ladder, parent, check
             )
-        values = teaching.X.data if sparse.issparse(teaching.X) else teaching.X
         self._refuses_nan = (
-            not get_tags(self).input_tags.allow_nan and np.isfinite(values).all()
+            school.is_complete and not get_tags(self).input_tags.allow_nan
         )
         self._small, self.n_nodes_ = small, small.trees.n_nodes
         self.feature_importances_ = small.trees.feature_importances()
@@ -299,21 +282,6 @@ class BaseShrunk(NativeExports, ModelHolder):
             state["_small"] = SmallModel.from_plain(state["_small"])
             state["tolerance_"] = verdict_from_plain(state["tolerance_"])
         super().__setstate__(state)
-
-
-def _teaching(parent: Parent, columns: Columns, data: Dataset) -> Teaching:
-    X, y = columns.encode(data.X), None
-    if data.has_labels:
-        y = data.task.encode(data.y, parent.classes, "y", "the parent")
-    examples = Examples(data.X, X)
-    return Teaching(
-        X,
-        y,
-        len(parent.classes),
-        data.sample_weight,
-        lambda rows: parent.outputs(examples.restore(rows)),
-        parent.outputs(data.X),
-    )
 
 
 def _as_plain_rows(columns: Columns, X: Data) -> Data:

@@ -14,7 +14,7 @@ from ..._utils.typing import Model
 DEFAULT_NODES, MOST_NODES = 1000, 100_000
 FIRST_TOLERATED = 500, 4000
 """A `Tolerance` starts at a quarter of the parent's nodes, but within these limits."""
-CYCLES = 6
+CYCLES = 4
 _BYTES_PER_NODE = {"lightgbm": 45, "onnx": 11, "xgboost": 70}
 """A first guess, from which the measured size of the file takes over."""
 _FULL_ENOUGH, _MOST_TRIES = 0.95, 8

@@ -9,7 +9,7 @@ from ..._utils.parallel import Progress
 from ..._utils.typing import Array, Data, Model
 from ..fitting.bins import Rule
 from ..fitting.losses import loss_for
-from ..fitting.shrinker import Shrinker
+from ..fitting.shrinker import OVERSHOOT, Shrinker
 from ..fitting.student import NO_ROWS, Group, Node
 from ..lessons.lesson import Lesson, prepare_lesson
 from ..lessons.teaching import Teaching, is_within
@@ -19,12 +19,13 @@ from ..tree_sum import TreeSum
 from .cut import Cut
 from .nodes import NodeTable, find_leaves
 
-OVERSHOOT, LEAST_OVERSHOOT = 4, 2
-"""The trees grow to so many times the smallest budget, and the largest one."""
 GROWTH = 0.6
 WORK_FROM_ROOTS = 2 * 10**8
 """The most targets times nodes for which growth starts at the roots."""
-CYCLES = 2
+FEWEST_FOR_CLASSES, FEWEST_FOR_NUMBERS = 20_000, 12_000
+"""Made-up rows. A forest's own splits need fewer than trees that are grown afresh."""
+LARGEST_REGROWN = 2000
+"""Above so many nodes, a cycle of growing and merging gains too little for its time."""
 PROBED_ROWS = 20_000
 
 
@@ -56,6 +57,7 @@ def shrink(
         budgets[-1],
         rng,
         verbose,
+        fewest=FEWEST_FOR_CLASSES if teaching.n_classes else FEWEST_FOR_NUMBERS,
         n_trained=max(TreeView(tree).counts[0] for tree in trees),
         # In this order, successive rows take the same branches, which is much faster.
         arrange=lambda X: np.lexsort(find_leaves(trees[:3], features[:3], X)),
@@ -69,16 +71,17 @@ def shrink(
         loss_for(link, lesson.targets, lesson.weights),
         _most_trees(budgets[0] * len(trees) / whole.n_nodes),
     )
-    peak = max(OVERSHOOT * budgets[-1], LEAST_OVERSHOOT * budgets[0])
-    _grow(cut, budgets[0], min(peak, whole.n_nodes), verbose)
+    _grow(cut, budgets[0], min(int(OVERSHOOT * budgets[0]), whole.n_nodes), verbose)
     start = _as_group(cut, whole)
     del cut, table, whole
     shrinker = Shrinker(lesson, np.zeros(n_features, int), link, rng, verbose, start)
     for budget in budgets:
-        small = shrinker.fit_to(budget, CYCLES if len(budgets) == 1 else 0)
+        # A ladder has too many sizes, and most of them too large, for careful work.
+        n_cycles = int(budget <= LARGEST_REGROWN) if len(budgets) == 1 else None
+        small = shrinker.fit_to(budget, n_cycles)
         if small.link != lesson.link and _leaves_range(small, lesson, rng):
             shrinker.change_link(lesson.link)
-            small = shrinker.fit_to(budget, 1)
+            small = shrinker.fit_to(budget, n_cycles)
         yield small, np.array(shrinker.origins or [0])
 
 

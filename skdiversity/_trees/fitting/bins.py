@@ -12,7 +12,7 @@ from ..._utils.typing import Array, Data
 MISSING = 0
 """The first bin of every column."""
 MOST_BINS = 256
-ROWS_PER_BIN = 32
+ROWS_PER_BIN = 128
 """A mostly empty column gets few bins, which keeps wide sparse data cheap."""
 
 

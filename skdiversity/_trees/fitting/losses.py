@@ -1,12 +1,14 @@
 """The losses that leaves are fitted by. Scores and targets are (rows, width)."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from typing import Self
 
 import numpy as np
 
 from ..._utils.typing import Array, Rows
-from ..links import RANGES, Link
+from ..links import Link
 
 ALL = slice(None)
 LEAST_RIDGE, RIDGE_ROWS = 1.0, 20
@@ -26,12 +28,22 @@ class Loss(ABC):
     def __init__(
         self, targets: Array, weights: Array, ridge: float | None = None
     ) -> None:
-        self.targets = np.ascontiguousarray(targets, dtype=np.float32)
+        self.targets = np.ascontiguousarray(self.scaled(targets), dtype=np.float32)
         self.weights = weights.astype(np.float32, copy=False)[:, None]
         if ridge is None:  # It weighs as some rows do, so noisy classes get more.
             curvature = self.slope(self.targets).sum(axis=1).mean(dtype=np.float64)
             ridge = LEAST_RIDGE + RIDGE_ROWS * float(curvature)
         self.ridge = ridge
+
+    def scaled(self, targets: Array) -> Array:
+        """Return targets in the units of `predict`."""
+        return targets
+
+    def with_rows(self, targets: Array, weights: Array) -> Self:
+        """Return this loss, in the same units, for other targets and weights."""
+        other = copy.copy(self)
+        Loss.__init__(other, targets, weights, self.ridge)
+        return other
 
     @abstractmethod
     def by_row(self, scores: Array) -> Array:
@@ -85,7 +97,10 @@ class Squared(Loss):
     def __init__(self, targets: Array, weights: Array) -> None:
         self.offset = float(np.average(targets[:, 0], weights=weights))
         self.unit = float(np.std(targets - self.offset)) or 1.0
-        super().__init__((targets - self.offset) / self.unit, weights)
+        super().__init__(targets, weights)
+
+    def scaled(self, targets: Array) -> Array:
+        return (targets - self.offset) / self.unit
 
     def by_row(self, scores: Array) -> Array:
         return (scores - self.targets)[:, 0] ** 2 / 2
@@ -103,11 +118,16 @@ class Poisson(Loss):
     link = "log"
 
     def __init__(self, targets: Array, weights: Array) -> None:
-        mean = float(np.average(targets[:, 0], weights=weights)) or 1e-30
-        ratios = targets / mean
+        mean = float(np.average(targets[:, 0].clip(0), weights=weights)) or 1e-30
         # As a unit, their spread keeps the precision of targets far from zero.
-        self.offset, self.unit = np.log(mean), min(1.0, float(ratios.std())) or 1.0
-        super().__init__((ratios - 1) / self.unit, weights)
+        self.offset, self.unit = (
+            np.log(mean),
+            min(1.0, float(np.std(targets / mean))) or 1.0,
+        )
+        super().__init__(targets, weights)
+
+    def scaled(self, targets: Array) -> Array:
+        return (np.maximum(targets, 0) / np.exp(self.offset) - 1) / self.unit
 
     def by_row(self, scores: Array) -> Array:
         if self.unit < 1e-3:  # The exact form would be lost in rounding.
@@ -126,6 +146,9 @@ class Logistic(Loss):
     """Cross-entropy of two classes, with one score: the second class's log odds."""
 
     link: Link = "logit"
+
+    def scaled(self, targets: Array) -> Array:
+        return targets[:, -1:].clip(0, 1)
 
     def by_row(self, scores: Array) -> Array:
         softplus = np.maximum(scores, 0) + np.log(1 + np.exp(-np.abs(scores)))
@@ -148,6 +171,9 @@ class Softmax(Logistic):
     """Cross-entropy with one score for each class."""
 
     link = "softmax"
+
+    def scaled(self, targets: Array) -> Array:
+        return targets
 
     def by_row(self, scores: Array) -> Array:
         scores = np.clip(scores, -LARGEST_LOGIT, LARGEST_LOGIT)
@@ -185,7 +211,4 @@ def _exponentials(scores: Array) -> Array:
 def loss_for(link: Link, targets: Array, weights: Array) -> Loss:
     """Return the loss whose optimum under a link keeps the targets' mean."""
     kinds: list[type[Loss]] = [Squared, Poisson, Logistic, Softmax]
-    if link == "logit":
-        targets = targets[:, -1:]
-    targets = np.clip(targets, *RANGES[link])
     return {kind.link: kind for kind in kinds}[link](targets, weights)

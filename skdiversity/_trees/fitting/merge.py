@@ -20,13 +20,18 @@ Harms = dict[Node, float]
 """What merging each split costs per node, and never less than for a split below it."""
 
 
-def merge(student: Student, budget: int) -> float:
-    """Merge leaves until the nodes fit a budget, and return the last merge's harm."""
+def merge(student: Student, budget: int, is_hasty: bool = False) -> float:
+    """Merge leaves until the nodes fit a budget, and return the last merge's harm.
+
+    In haste, each tree is judged alone.
+    """
     excess, harm = student.n_nodes - budget, 0.0
     harms: Harms = {}
     for group, loss, scores in student.turns():
         curvature = loss.derivatives(scores)[1]
-        for trees in _in_batches(group.trees):
+        for trees in _in_batches(
+            group.trees, 0 if is_hasty else LEAVES_JUDGED_TOGETHER
+        ):
             if len(trees) == 1:
                 harms |= harms_alone(trees[0], curvature, loss.ridge)
             else:
@@ -48,13 +53,13 @@ def merge(student: Student, budget: int) -> float:
     return harm
 
 
-def _in_batches(trees: list[Node]) -> Iterator[list[Node]]:
+def _in_batches(trees: list[Node], n_leaves: int) -> Iterator[list[Node]]:
     """Divide trees evenly. A large one overlaps the others little, and stays alone."""
     sizes = {tree: len(tree.leaves()) for tree in trees}
-    small = [tree for tree in trees if 4 * sizes[tree] <= LEAVES_JUDGED_TOGETHER]
-    yield from ([tree] for tree in trees if 4 * sizes[tree] > LEAVES_JUDGED_TOGETHER)
+    small = [tree for tree in trees if 4 * sizes[tree] <= n_leaves]
+    yield from ([tree] for tree in trees if 4 * sizes[tree] > n_leaves)
     if small:
-        n_batches = -(-sum(map(sizes.__getitem__, small)) // LEAVES_JUDGED_TOGETHER)
+        n_batches = -(-sum(map(sizes.__getitem__, small)) // n_leaves)
         yield from (small[at::n_batches] for at in range(n_batches))
 
 

@@ -10,11 +10,16 @@ from .losses import Loss
 from .scan import best_rules, sample_by_size
 from .student import NO_ROWS, Node, Student, add_leaves, values_of
 
+LARGEST_MOVED_TREE = 600
+"""The work grows with a tree's nodes times the rows, and large trees gain little."""
+
 
 def move(student: Student) -> None:
     """Give each split, from the top, the rule that sends rows where they cost least."""
     for group, loss, scores in student.turns():
         for tree in group.trees:
+            if len(tree.walk()) > LARGEST_MOVED_TREE:
+                continue
             add_leaves(scores, tree.leaves(), -values_of(tree.leaves()))
             _move_tree(student, tree, _left_savings(student, tree, loss, scores))
             _bypass_empty_sides(tree)

@@ -1,5 +1,7 @@
 """Take trees to a budget of nodes, and on to the next, by the steps in this folder."""
 
+from functools import partial
+
 import numpy as np
 
 from ..._utils.parallel import ONE_BLAS_THREAD, Progress
@@ -16,6 +18,7 @@ from .merge import merge
 from .move import move
 from .refit import refit
 from .student import Group, Student
+from .trust import with_best_trust
 
 MIN_NODES = 3
 """One split and its two leaves."""
@@ -24,10 +27,6 @@ OVERSHOOT, REGROWTH = 2.0, 1.4
 KEPT_PER_MERGE = 0.6
 FALL_OF_BAR = 0.4
 LEAST_WORTH = 1e-3
-LARGEST_RESHAPED_TREE = 600
-"""Moving splits takes a tree's nodes times the rows, and large trees gain little."""
-TF = 1.0
-CBAR = 2
 
 
 def check_budget(budget: int, n_groups: int = 1) -> None:
@@ -64,30 +63,28 @@ class Shrinker:
         """Where each tree stood among those of the start."""
         return [tree.origin for tree in self._student.groups[0].trees]
 
-    def fit_to(self, budget: int, n_cycles: int) -> TreeSum:
+    def fit_to(self, budget: int, n_cycles: int | None) -> TreeSum:
         """Return trees within a budget, which may be above or below the last one.
 
         Each cycle grows the trees and merges them back, and is kept if it has helped.
+        None asks for haste: leaves are only merged and refitted.
         """
-        student = self._student
-        progress = Progress(f"fitting {budget:,} nodes", 2 + n_cycles, self._verbose)
+        student, label = self._student, f"fitting {budget:,} nodes"
+        progress = Progress(label, 1 + (n_cycles or 0), self._verbose)
+        if not self._adds_trees:  # Given trees never outgrow their start.
+            budget = min(budget, self._n_nodes_given)
+        reach = partial(self._reach, budget, is_hasty=n_cycles is None)
+        cycle = partial(self._try_cycle, budget)
         with ONE_BLAS_THREAD:  # So that the rounding never depends on the threads.
-            if not self._adds_trees:  # Given trees never outgrow their start.
-                budget = min(budget, self._n_nodes_given)
-            elif student.n_nodes < budget:
-                self._grow(OVERSHOOT * budget, budget)
+            if self._adds_trees and self._harm == np.inf:
+                with_best_trust(student, self._lesson, reach, cycle)
+            else:
+                reach()
             progress.advance()
-            while (n_nodes := student.n_nodes) > budget:
-                kept = int(KEPT_PER_MERGE * n_nodes)
-                self._merge(
-                    kept if kept > 1.1 * budget else budget, n_nodes < 4 * budget
-                )
-            progress.advance()
-            for _ in range(n_cycles):
-                if self._has_small_trees():
-                    self._try_cycle(budget)
+            for _ in range(n_cycles or 0):
+                cycle()
                 progress.advance()
-            refit(student, 2, 6)
+            refit(student, 1, 8)
             return levelled(build_sum(student), self._lesson.given)
 
     def change_link(self, link: Link) -> None:
@@ -101,14 +98,15 @@ class Shrinker:
         refit(student, 6, 6)
         self._harm = np.inf
 
-    def _has_small_trees(self) -> bool:
-        trees = (tree for group in self._student.groups for tree in group.trees)
-        return all(len(tree.walk()) <= LARGEST_RESHAPED_TREE for tree in trees)
+    def _reach(self, budget: int, is_hasty: bool) -> None:
+        if self._adds_trees and self._student.n_nodes < budget:
+            self._grow(OVERSHOOT * budget, budget)
+        self._cut_back(budget, is_hasty)
 
     def _grow(self, size: float, budget: int) -> None:
-        student, bar = self._student, CBAR * self._harm
+        student, bar = self._student, 2 * self._harm
         per_group = budget / len(student.groups)
-        most_trees = round(TF * per_group**0.5) if self._adds_trees else 0
+        most_trees = round(per_group**0.5) if self._adds_trees else 0
         while (before := student.n_nodes) < size:
             best = grow(student, bar, most_trees)
             if best < LEAST_WORTH:
@@ -117,22 +115,24 @@ class Shrinker:
                 refit(student, 1, 4)
             bar = min(bar, best) * FALL_OF_BAR ** (1 if after < 1.5 * before else 0.5)
 
-    def _merge(self, budget: int, moves: bool = True) -> None:
-        self._harm = max(merge(self._student, budget), LEAST_WORTH)
-        refit(self._student, 1, 6)
-        if moves and self._has_small_trees():
-            move(self._student)
-            refit(self._student, 1, 4)
+    def _cut_back(self, budget: int, is_hasty: bool = False) -> None:
+        student = self._student
+        while (n_nodes := student.n_nodes) > budget:
+            kept = int(KEPT_PER_MERGE * n_nodes)
+            size = kept if kept > 1.1 * budget else budget
+            self._harm = max(merge(student, size, is_hasty), LEAST_WORTH)
+            refit(student, 1, 6)
+        if not is_hasty:
+            move(student)
+            refit(student, 1, 4)
 
     def _try_cycle(self, budget: int) -> None:
         student = self._student
-        before, loss = [g.copy() for g in student.groups], self._loss()
+        refit(student, 1, 4)
+        groups = [group.copy() for group in student.groups]
+        loss = student.loss.value(student.scores)
         self._grow(REGROWTH * budget, budget)
-        if student.n_nodes > budget:
-            self._merge(budget)
-        if self._loss() > loss:
-            student.groups = before
+        self._cut_back(budget)
+        if student.loss.value(student.scores) > loss:
+            student.groups = groups
             student.add_up()
-
-    def _loss(self) -> float:
-        return self._student.loss.value(self._student.scores)

@@ -53,7 +53,10 @@ class Node:
 
     def copy(self) -> "Node":
         """Return a tree that later steps leave alone. They replace arrays whole."""
-        return replace(self, children=tuple(child.copy() for child in self.children))
+        copies: dict[Node, Node] = {}
+        for node in reversed(self.walk()):
+            copies[node] = replace(node, children=tuple(map(copies.pop, node.children)))
+        return copies[self]
 
     def become(self, other: "Node") -> None:
         """Take the place of a node below."""

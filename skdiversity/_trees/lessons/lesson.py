@@ -12,15 +12,21 @@ from ..._utils.typing import Array, Data
 from ..links import RANGES, Link
 from .outliers import tame_range
 from .synthetic import RowMixer
-from .teaching import ANYTHING, Teaching, is_within, label_real_rows, sharpen
+from .teaching import (
+    ANYTHING,
+    Teaching,
+    aims_at_mean,
+    is_within,
+    label_real_rows,
+    sharpen,
+)
 
-REAL_ROW_WEIGHT = 3.0
+REAL_ROW_WEIGHT = 4.0
 PARENTS_SHARE = 0.4
 """How much of a made-up row's target comes from the two rows that it mixes."""
-FEWEST_MADE_UP, MOST_PER_REAL_ROW = 12_000, 100
+MOST_PER_REAL_ROW = 100
 MOST_ROWS, MOST_ENTRIES = 150_000, 30_000_000
 """The limits for the real rows and for the made-up ones, unless the budget is huge."""
-CARRY = 1.0
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,8 @@ class Lesson:
         All the user's rows that count, of which the lesson may hold only a sample.
     link : {"identity", "log", "logit", "softmax"}
         The link with the narrowest range that holds all of the parent's answers.
+    labels : array of shape (rows, width) or None
+        The labels of the first rows, unless following them would undo the parent's aim.
     """
 
     X: Data
@@ -42,6 +50,7 @@ class Lesson:
     weights: Array
     given: Teaching
     link: Link
+    labels: Array | None
 
 
 @dataclass(frozen=True)
@@ -60,11 +69,12 @@ def prepare_lesson(
     rng: np.random.Generator,
     verbose: int,
     *,
+    fewest: int,
     unlabeled: Teaching | None = None,
     n_trained: int = 0,
     arrange: Callable[[Data], Array] | None = None,
 ) -> Lesson:
-    """Make up rows, and label them and the real ones.
+    """Make up at least the `fewest` rows, and label them and the real ones.
 
     `n_trained` is the number of rows that the parent learned from, if that is known.
     `arrange` returns an order in which similar rows are close.
@@ -79,15 +89,19 @@ def prepare_lesson(
     entries = width + (X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1])
     most = max(min(MOST_ROWS, MOST_ENTRIES // entries), 4 * budget)
     # With many classes, each row costs more and says more.
-    wanted = max(np.clip(30 / width, 1, 3) * n_trained, budget, FEWEST_MADE_UP)
+    wanted = max(np.clip(30 / width, 1, 3) * n_trained, budget, fewest)
     n_made = int(min(wanted, MOST_PER_REAL_ROW * n_real, most))
 
     progress, parts = Progress("labelling made-up rows", n_made, verbose), []
+    labels = None
     for source in sources:
         n_rows = len(source.outputs)
         source = source.take(rng.permutation(n_rows)[: most // len(sources)])
         if arrange is not None:
             source = source.take(arrange(source.X))
+        if source.y is not None:
+            errors = source.labels() - source.outputs
+            labels = source.labels() if aims_at_mean(errors, source.weights) else None
         maker = _Maker(source, is_category, n_real / n_trained, rng)
         parts.append(maker.real_rows())
         rows = _spread_by_weight(parts[-1].weights, -(-n_made * n_rows // n_real))
@@ -101,6 +115,7 @@ def prepare_lesson(
         np.concatenate([part.weights for part in parts]),
         sources[0],
         _narrowest_link(np.array([p.extremes for p in parts]), teaching.n_classes),
+        labels,
     )
 
 
@@ -121,16 +136,13 @@ class _Maker:
         self._teaching, self._real = teaching, label_real_rows(teaching)
         self._mixer = RowMixer(teaching.X, is_category, rng, reach=2 - coverage)
         self._weight = max(1, REAL_ROW_WEIGHT * coverage)
-        is_forest = teaching.honest_outputs is not None
-        self._share = PARENTS_SHARE * coverage * is_forest
+        # Only honest outputs tell a row's true target, which its offspring then share.
+        reliance = coverage * (teaching.honest_outputs is not None)
+        self._share = PARENTS_SHARE * reliance
         self._inherited = self._share * self._real.targets
         if not teaching.n_classes:
-            # A parent misses a row by about what it misses next to it.
-            self._inherited += (
-                coverage
-                * (self._real.targets - teaching.outputs)
-                * (1 if is_forest else CARRY)
-            )
+            # A forest flattens slopes, and misses a row by about what it misses nearby.
+            self._inherited += reliance * (self._real.targets - teaching.outputs)
 
     def real_rows(self) -> _Part:
         """Return the real rows."""
