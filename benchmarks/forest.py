@@ -8,7 +8,6 @@ import joblib
 import numpy as np
 from common import (
     load_keel,
-    mean_and_error,
     plus_minus,
     print_machine,
     print_table,
@@ -19,7 +18,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 
-from skdiversity import DiversityPruningClassifier
+from skdiversity import DiversityPruningClassifier, ShrunkClassifier
 
 DATA_SETS = [
     "banana",
@@ -40,12 +39,13 @@ DATA_SETS = [
     "texture",
 ]
 IMBALANCED = ["abalone9-18", "car-good", "page-blocks0", "winequality-red-4", "yeast4"]
-N_TREES, DIVISORS = 300, (30, 100, 300)
+N_TREES, DIVISORS = 300, (30, 100)
 WHOLE, CALIBRATED = "whole forest", "whole forest, calibrated"
 SHRUNK, FEWER = "max_nodes", "fewer whole trees"
 LEAVES, CCP = "retrained, max_leaf_nodes", "retrained, ccp_alpha"
 BOOSTED = "histogram boosting"
-METHODS = SHRUNK, FEWER, LEAVES, CCP, BOOSTED
+ANEW = "ShrunkClassifier"
+METHODS = SHRUNK, ANEW, FEWER, LEAVES, CCP, BOOSTED
 METRICS = "Error (%)", "AUC (%)", "Log loss x 100", "Brier x 100"
 
 
@@ -64,20 +64,25 @@ def measure(proba, y):
 
 def run_ours(forest, X, y, X_test, budgets, seed, imbalanced):
     for divisor, budget in budgets.items():
-        for method, options in [
-            (SHRUNK, {"max_nodes": budget}),
-            (FEWER, {"n_estimators": N_TREES // divisor}),
-        ]:
-            model = DiversityPruningClassifier(forest, random_state=seed, **options)
-            yield method, divisor, model.fit(X, y).predict_proba(X_test), model.n_nodes_
+        model = DiversityPruningClassifier(forest, max_nodes=budget, random_state=seed)
+        yield SHRUNK, divisor, model.fit(X, y).predict_proba(X_test), model.n_nodes_
+    yield WHOLE, 1, forest.predict_proba(X_test), model.pool_n_nodes_
+
+
+def run_anew(forest, X, y, X_test, budgets, seed, imbalanced):
+    model = ShrunkClassifier(forest, max_nodes=budgets[100], random_state=seed)
+    yield ANEW, 100, model.fit(X, y).predict_proba(X_test), model.n_nodes_
 
 
 def run_rivals(forest, X, y, X_test, budgets, seed, imbalanced):
     n_nodes = sum(tree.tree_.node_count for tree in forest)
-    yield WHOLE, 1, forest.predict_proba(X_test), n_nodes
     yield CALIBRATED, 1, calibrated(forest, y, X_test), n_nodes
     task = X, y, X_test, seed, imbalanced
     for divisor, budget in budgets.items():
+        fewer = DiversityPruningClassifier(
+            forest, n_estimators=N_TREES // divisor, random_state=seed
+        ).fit(X, y)
+        yield FEWER, divisor, fewer.predict_proba(X_test), fewer.n_nodes_
         counts = [factor * N_TREES // divisor for factor in (1, 2, 4)]
         *result, max_features = leaf_limited_forest(*task, budget, counts)
         yield LEAVES, divisor, *result
@@ -86,7 +91,7 @@ def run_rivals(forest, X, y, X_test, budgets, seed, imbalanced):
         yield BOOSTED, divisor, *result
 
 
-PARTS = {"rivals": run_rivals, "ours": run_ours}
+PARTS = {"rivals": run_rivals, "ours": run_ours, "anew": run_anew}
 
 
 def run_split(part, name, seed, cache):
@@ -139,6 +144,8 @@ def print_results(results, names):
     for method, divisor in [(CALIBRATED, 1)] + [
         (m, d) for d in DIVISORS for m in METHODS
     ]:
+        if (method, divisor) not in results:
+            continue
         own = results[method, divisor]
         label = method if divisor == 1 else f"1/{divisor}: {method}"
         changes = [plus_minus(change, "+") for change in (own - whole)[1:]]
@@ -147,6 +154,7 @@ def print_results(results, names):
 
     metric = 2 if set(names) <= set(IMBALANCED) else 1
     shown = [(SHRUNK, 30), *((method, 100) for method in METHODS)]
+    shown = [model for model in shown if model in results]
     print_table(
         [METRICS[metric - 1], WHOLE, *(f"1/{d}: {method}" for method, d in shown)],
         [
@@ -160,48 +168,11 @@ def print_results(results, names):
     )
 
 
-def draw(results, path):
-    import matplotlib.pyplot as plt
-
-    def accuracy(model):
-        return mean_and_error(100 - results[model][1])
-
-    figure, axes = plt.subplots(figsize=(7, 4.2), layout="constrained")
-    whole_nodes, (whole, _) = results[WHOLE, 1][0].mean(), accuracy((WHOLE, 1))
-    label = f"whole forest ({whole_nodes:,.0f} nodes)"
-    axes.axhline(whole, color="black", linestyle="--", linewidth=1, label=label)
-    for method, marker in zip(METHODS, "osv^D", strict=True):
-        means, errors = np.transpose([accuracy((method, d)) for d in DIVISORS])
-        axes.errorbar(
-            [whole_nodes / divisor for divisor in DIVISORS],
-            means,
-            errors,
-            marker=marker,
-            linewidth=3 if method == SHRUNK else 1.2,
-            label="skdiversity, max_nodes" if method == SHRUNK else method,
-        )
-    n_sets = results[WHOLE, 1].shape[1]
-    axes.set(
-        xscale="log",
-        xlabel="Nodes allowed (and share of the forest's)",
-        ylabel=f"Test accuracy (%), mean of {n_sets} data sets",
-    )
-    axes.set_xticks(
-        [whole_nodes / divisor for divisor in DIVISORS],
-        [f"{whole_nodes / divisor:,.0f}\n(1/{divisor})" for divisor in DIVISORS],
-    )
-    axes.minorticks_off()
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower right")
-    figure.savefig(path, dpi=130)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=8)
     parser.add_argument("--data-sets", nargs="+", default=DATA_SETS + IMBALANCED)
     parser.add_argument("--jobs", type=int, default=-1)
-    parser.add_argument("--figure", type=Path, help="the picture to write")
     parser.add_argument(
         "--cache", type=Path, help="a folder that keeps each split's results for reuse"
     )
@@ -210,7 +181,7 @@ def main():
         nargs="+",
         choices=list(PARTS),
         default=list(PARTS),
-        help="name one part to only fill the cache with it",
+        help="the methods to run; ours includes the whole forest",
     )
     args = parser.parse_args()
     if args.cache:
@@ -220,10 +191,8 @@ def main():
     for imbalanced in False, True:
         names = [name for name in args.data_sets if (name in IMBALANCED) == imbalanced]
         results = run_all(names, args) if names else {}
-        if results and set(args.parts) == set(PARTS):
+        if (WHOLE, 1) in results:
             print_results(results, names)
-            if args.figure and not imbalanced:
-                draw(results, args.figure)
 
 
 if __name__ == "__main__":
