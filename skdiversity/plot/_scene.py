@@ -1,7 +1,7 @@
 """Gather what a display draws: a pool's predictions and a selection from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,7 @@ from .._predictions.matrix import PredictionMatrix
 from .._predictions.rules import MEAN
 from .._predictions.tasks import REGRESSION
 from .._report.contenders import find_pruned
+from .._selection.plan import BLEND
 from .._selection.renumber import renumbered
 from .._selection.result import Path, Selection
 from .._tables.read import TableLike, read_table
@@ -96,7 +97,8 @@ def scene_of_estimator(
         arrays = {"y_true": y, "predictions": model.member_predictions(X)}
         arrays["classes"] = getattr(model, "classes_", None)
         arrays["sample_weight"] = sample_weight
-        found = _keeping_all(found.weights, found.vote_rule.name)
+        chosen = _keeping_all(found.weights, found.voting)
+        found = replace(chosen, rule=found.vote_rule)
         names = model.selected_names_
     scene = _scene(arrays, found, names, has_pool)
     if model.has_seen(X):
@@ -140,7 +142,10 @@ def scene_of_predictions(
 
 def _scene(arrays: Params, found: Selection, names: list[str], has_pool: bool) -> Scene:
     votes = as_matrix(**arrays, voting=found.vote_rule.name).informative()
-    return Scene(votes, arrays, found, names, has_pool)
+    caveats = ["The members are drawn in a plain vote, not in their blend."]
+    return Scene(
+        votes, arrays, found, names, has_pool, caveats * (found.voting == BLEND)
+    )
 
 
 def _keeping_all(weights: Array, voting: str) -> Selection:

@@ -9,13 +9,15 @@ from sklearn.base import clone
 
 from .._pool.members.ensemble import FittedEnsemble
 from .._pool.members.predict import Poll
+from .._predictions.tasks import NO_CLASSES, task_of
 from .._report.base import Contender
 from .._report.contenders import keeps_pool, whole_pool
 from .._report.sample import Sample
 from .._scores.answers import Answers, Outputs
 from .._scores.paired import PairedScores
+from .._selection.plan import BLEND
 from .._trees.fitting.shrinker import MIN_NODES
-from .._utils.typing import Data
+from .._utils.typing import Data, Model
 from ._scene import spread_steps
 
 MOST_SIZES = 16
@@ -44,14 +46,10 @@ def point_of(paired: PairedScores, stage: Stage, confidence: float | None) -> Po
 
 
 def member_stages(pruned: Contender, X: Data) -> Iterator[Stage]:
-    """Follow the path of the selection, or the chosen members if the pool is gone."""
+    """Follow the path of the selection, or else the model's own stages."""
     model, X = pruned.model, pruned.transform(X)
-    if not keeps_pool(model):
-        shown = set(spread_steps(model.n_estimators_, MOST_SIZES))
-        staged = getattr(model, "staged_predict_proba", model.staged_predict)
-        for step, outputs in enumerate(staged(X)):
-            if step in shown:
-                yield step + 1, np.atleast_2d(outputs.T)
+    if not keeps_pool(model) or model.voting_ == BLEND:
+        yield from _own_stages(model, X)
         return
     found, whole = model.selection_, whole_pool(pruned)
     members = dict(zip(whole.positions, whole.members, strict=True))
@@ -62,6 +60,19 @@ def member_stages(pruned: Contender, X: Data) -> Iterator[Stage]:
         voters = [members[at] for at in picked]
         ensemble = FittedEnsemble(voters, weights, found.vote_rule, picked)
         yield len(picked), ensemble.vote(poll).T
+
+
+def _own_stages(model: Model, X: Data) -> Iterator[Stage]:
+    """Add the chosen members one by one. A blend decides by a rule of its own."""
+    classes = getattr(model, "classes_", NO_CLASSES)
+    shown = set(spread_steps(model.n_estimators_, MOST_SIZES))
+    votes = getattr(model, "staged_predict_proba", model.staged_predict)(X)
+    for step, (vote, said) in enumerate(
+        zip(votes, model.staged_predict(X), strict=True)
+    ):
+        if step in shown:
+            decisions = task_of(classes).encode(said, classes, "predict", "the model")
+            yield step + 1, Answers(np.atleast_2d(vote.T), decisions)
 
 
 def node_stages(

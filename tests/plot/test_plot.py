@@ -7,7 +7,13 @@ from numpy.testing import assert_allclose
 from pools import forest
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.metrics import cohen_kappa_score, get_scorer, r2_score, roc_auc_score
+from sklearn.metrics import (
+    cohen_kappa_score,
+    f1_score,
+    get_scorer,
+    r2_score,
+    roc_auc_score,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -236,3 +242,14 @@ def test_every_display_draws_a_blend(keeps_pool):
     model = prune(pool, X, y, n_estimators=4, weights="blend")
     for display in DISPLAYS:
         assert display.from_estimator(model, X_new, y_new).figure_.axes[0].has_data()
+
+
+def test_the_stages_of_a_blend_keep_its_threshold():
+    pool = forest(n_estimators=12, max_depth=2).fit(X, y == 0)
+    model = prune(pool, X, y == 0, criterion="f1", weights="blend")
+    test = X_new, y_new == 0
+    display = plot.ScoreSizeDisplay.from_estimator(model, *test, scoring="f1")
+    staged = [f1_score(test[1], said) for said in model.staged_predict(X_new)]
+    assert_allclose(display.scores, staged)
+    path = plot.SelectionPathDisplay.from_estimator(model, *test)
+    assert "not in their blend" in path.caveats[0]
