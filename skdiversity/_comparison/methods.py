@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._predictions.tasks import Task
-from .._selection.plan import Plan, make_plan
+from .._selection.plan import BLEND, Plan, make_plan
 from .._selection.tolerance import Tolerance
 from .._utils.checks import check_option, show
 from .._utils.typing import Model, Params
@@ -128,6 +128,8 @@ def _label(options: Params, task: Task) -> str:
             "own: criteria={label: options}."
         )
     name = describe(make_plan(**options, task=task).criterion)
+    if isinstance(weights := options.get("weights"), str) and weights == BLEND:
+        name += ", blended"
     max_nodes = options.get("max_nodes")
     return name if max_nodes is None else f"{name}, max_nodes={max_nodes}"
 

@@ -388,14 +388,15 @@ def test_a_blend_is_scored_by_its_own_decisions():
     blend = {"criterion": "f1", "weights": "blend"}
     options = {"cv": FOLDS, "scoring": "f1"}
     result = compare_criteria(
-        X, rare, pool=library(), **ALONE | {"criteria": {"f1": blend}}, **options
+        X, rare, pool=library(), **ALONE | {"criteria": [blend]}, **options
     )
     model = DiversityPruningClassifier(
         library(), n_estimators=3, random_state=0, **blend
     )
     expected = cross_val_score(model, X, rare, **options)
     assert [record["score"] for record in result.records] == pytest.approx(expected)
-    assert {record["voting"] for record in result.records} == {"blend"}
+    described = {(record["method"], record["voting"]) for record in result.records}
+    assert described == {("f1, blended", "blend")}
 
 
 def test_the_best_single_member_is_chosen_on_the_features_that_a_metric_reads():
