@@ -27,7 +27,7 @@ class Contender:
     @property
     def name(self) -> str:
         """The kind of model, to print."""
-        return type(self.model).__name__
+        return getattr(self.model, "shown_name", type(self.model).__name__)
 
     @property
     def classes(self) -> Array:

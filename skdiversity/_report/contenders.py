@@ -38,6 +38,8 @@ from .native import kind_of_contender
 class _VotingNumbers:
     """A list of regressors as one model."""
 
+    shown_name = "the whole pool"
+
     ensemble: FittedEnsemble
 
     def predict(self, X: Data) -> Array:

@@ -229,3 +229,9 @@ def test_r2_of_a_constant_target_is_that_of_the_scorer(target):
     parent = RandomForestRegressor(4, random_state=0).fit(X, np.full(40, 2.0))
     row = pruning_report(parent, X + 1, y, baseline=parent)["r2"]
     assert row.parent == row.pruned == get_scorer("r2")(parent, X + 1, y)
+
+
+def test_a_list_as_parent_goes_by_a_plain_name():
+    pool = [GaussianNB().fit(*TRAIN), LogisticRegression().fit(*TRAIN)]
+    model = DiversityPruningClassifier(pool, n_estimators=1).fit(*FRESH)
+    assert "(the whole pool, " in " ".join(str(pruning_report(model, *TEST)).split())
