@@ -140,6 +140,11 @@ def as_values(given: Data, labels: Array | None = None) -> Array:
     first = next((value for value in values.flat if not _is_blank(value)), None)
     if isinstance(first, list | np.ndarray):
         return _from_cells(values, len(first))
+    if isinstance(first, dict):
+        raise ValueError(
+            "predictions holds a dict in each row. Give each class a column, as "
+            "pandas.DataFrame(list(dicts)) does, and pass one such frame per member."
+        )
     if isinstance(first, str):
         return _parsed(values, labels) if is_number(first) else values
     entries = [np.nan if is_missing(value) else value for value in values.flat]

@@ -188,3 +188,9 @@ def test_a_flat_table_of_class_columns_is_refused(labels, headers):
 def test_numbered_models_are_members():
     table = {"svm_0": PROBA[:, 0], "svm_1": PROBA[:, 0] ** 2}
     assert select_members(CODES == 0, table).pool_names == list(table)
+
+
+def test_a_dict_per_row_is_named_as_that():
+    rows = frame(TREES).to_dict("records")
+    with pytest.raises(ValueError, match="a dict in each row"):
+        select_members(TREES[CODES], pd.DataFrame({"a": rows}))
