@@ -26,7 +26,7 @@ from skdiversity._trees.fitting.student import Group, Student, design_of, values
 from skdiversity._trees.links import through_link
 
 N_ROWS, N_CATEGORIES = 400, np.array([0, 0, 4, 0])
-LINKS = "identity", "log", "logit", "softmax"
+LINKS = "identity", "log", "logit", "softmax", "two classes"
 
 
 def table(seed=0):
@@ -41,7 +41,11 @@ def grown(link, form=np.asarray, vector_leaves=False):
     X, rng = table(), np.random.default_rng(1)
     known = np.nan_to_num(X, nan=1.5, posinf=2, neginf=-2)
     scores = np.sin(known @ rng.normal(size=(4, 3 if link == "softmax" else 1)))
-    loss = loss_for(link, through_link(link, scores), rng.uniform(0.5, 2, N_ROWS))
+    if link == "two classes":
+        link, targets = "logit", through_link("softmax", scores * [0, 1])
+    else:
+        targets = through_link(link, scores)
+    loss = loss_for(link, targets, rng.uniform(0.5, 2, N_ROWS))
     bases = np.float32(loss.best_constant())
     groups = [Group([], base) for base in bases[:, None]]
     n_categories = N_CATEGORIES * (form is np.asarray)
@@ -130,7 +134,7 @@ def test_a_misplaced_split_moves_back():
     )
 
 
-@pytest.mark.parametrize("case", [*CASES[:4], CASES[-1]])
+@pytest.mark.parametrize("case", [*CASES[:5], CASES[-1]])
 def test_a_refit_reaches_the_optimum_of_the_literal_loss(case):
     _, student = grown(*case)
     loss, groups = student.loss, student.groups
@@ -138,18 +142,25 @@ def test_a_refit_reaches_the_optimum_of_the_literal_loss(case):
     width = len(groups[0].base)
     ends = np.cumsum([design.shape[1] * width for design in designs])
 
+    # Undo the scaling of a regressor's targets.
+    targets, slope = loss.targets.astype(float), 1.0
+    if case[0] in ("identity", "log", "logit"):
+        mean = through_link(loss.link, loss.offset)
+        slope = {"identity": 1, "log": mean, "logit": mean * (1 - mean)}[loss.link]
+        targets = mean + slope * loss.unit * targets
+
     def scores(values):
         parts = zip(designs, np.split(values, ends[:-1]), groups, strict=True)
         return np.hstack([d @ v.reshape(-1, width) + g.base for d, v, g in parts])
 
     def objective(values):
-        own, targets, unit = scores(values), loss.targets.astype(float), loss.unit
+        own = loss.offset + loss.unit * scores(values)
         losses = {
             "identity": (own - targets) ** 2 / 2,
-            "log": (np.exp(unit * own) - (1 + unit * targets) * unit * own) / unit**2,
+            "log": np.exp(own) - targets * own,
             "logit": np.logaddexp(0, own) - targets * own,
             "softmax": -targets * log_softmax(own, axis=1),
-        }[loss.link]
+        }[loss.link] / (slope * loss.unit**2)
         return (loss.weights * losses).sum() + loss.ridge / 2 * values @ values
 
     refit(student, 25, 10)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ..._utils.typing import Array, Rows
-from ..links import Link
+from ..links import RANGES, Link
 
 ALL = slice(None)
 LEAST_RIDGE, RIDGE_ROWS = 1.0, 20
@@ -112,34 +112,47 @@ class Squared(Loss):
         return np.ones_like(outputs)
 
 
-class Poisson(Loss):
-    """Half the Poisson deviance, whose score is the logarithm of the mean."""
+class Deviance(Loss):
+    """Half the Poisson deviance under the log link, or the binomial under the logit.
 
-    link = "log"
+    It is written around the mean target and in units of the targets' spread, so that
+    it equals `Squared` nearby, however small or narrow the targets are.
+    """
 
-    def __init__(self, targets: Array, weights: Array) -> None:
-        mean = float(np.average(targets[:, 0].clip(0), weights=weights)) or 1e-30
-        # As a unit, their spread keeps the precision of targets far from zero.
-        self.offset, self.unit = (
-            np.log(mean),
-            min(1.0, float(np.std(targets / mean))) or 1.0,
-        )
+    def __init__(self, targets: Array, weights: Array, link: Link) -> None:
+        self.link, targets = link, targets.clip(*RANGES[link])
+        self._mean = float(np.average(targets[:, 0], weights=weights)) or 1e-30
+        # The Poisson deviance is the binomial one of a vanishing share.
+        self._share = min(self._mean, 1 - 1e-7) if link == "logit" else 0.0
+        self._slope = self._mean * (1 - self._share)
+        self.offset = float(np.log(self._mean / (1 - self._share)))
+        self.unit = min(1.0, float(np.std(targets / self._slope))) or 1.0
         super().__init__(targets, weights)
 
     def scaled(self, targets: Array) -> Array:
-        return (np.maximum(targets, 0) / np.exp(self.offset) - 1) / self.unit
+        return (targets.clip(*RANGES[self.link]) - self._mean) / self._slope / self.unit
 
     def by_row(self, scores: Array) -> Array:
         if self.unit < 1e-3:  # The exact form would be lost in rounding.
             return (scores - self.targets)[:, 0] ** 2 / 2
-        excess = (self.predict(scores) - scores) / self.unit
+        rise = self._rise(scores)
+        if self._share:
+            rise = np.log1p(self._share * rise) / self._share
+        excess = (rise / self.unit - scores) / (self.unit * (1 - self._share))
         return (excess - self.targets * scores)[:, 0]
 
     def predict(self, scores: Array) -> Array:
-        return np.expm1(np.minimum(self.unit * scores, LARGEST_LOGIT)) / self.unit
+        rise = self._rise(scores)
+        return rise / (1 + self._share * rise) / self.unit
 
     def slope(self, outputs: Array) -> Array:
-        return np.maximum(1 + self.unit * outputs, 0)
+        change = self.unit * outputs
+        return np.maximum(
+            (1 + (1 - self._share) * change) * (1 - self._share * change), 0
+        )
+
+    def _rise(self, scores: Array) -> Array:
+        return np.expm1(np.minimum(self.unit * scores, LARGEST_LOGIT))
 
 
 class Logistic(Loss):
@@ -148,7 +161,7 @@ class Logistic(Loss):
     link: Link = "logit"
 
     def scaled(self, targets: Array) -> Array:
-        return targets[:, -1:].clip(0, 1)
+        return targets[:, -1:]
 
     def by_row(self, scores: Array) -> Array:
         softplus = np.maximum(scores, 0) + np.log(1 + np.exp(-np.abs(scores)))
@@ -210,5 +223,11 @@ def _exponentials(scores: Array) -> Array:
 
 def loss_for(link: Link, targets: Array, weights: Array) -> Loss:
     """Return the loss whose optimum under a link keeps the targets' mean."""
-    kinds: list[type[Loss]] = [Squared, Poisson, Logistic, Softmax]
-    return {kind.link: kind for kind in kinds}[link](targets, weights)
+    if link == "identity":
+        return Squared(targets, weights)
+    if link == "softmax":
+        return Softmax(targets, weights)
+    has_classes = targets.shape[1] == 2
+    return (
+        Logistic(targets, weights) if has_classes else Deviance(targets, weights, link)
+    )
