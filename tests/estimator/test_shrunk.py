@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
@@ -163,7 +164,9 @@ def test_made_up_rows_have_the_types_of_the_real_ones(library):
 def test_the_default_parent_reads_any_table():
     frame = frame_of("pandas")
     labels = frame["town"].isin(["b", "d"])
-    assert shrunk(None, 9).fit(frame, labels).score(frame, labels) == 1
+    with config_context(enable_metadata_routing=True):
+        model = shrunk(None, 9).fit(frame, labels, np.ones(len(frame)))
+    assert model.score(frame, labels) == 1
 
 
 def test_free_text_gets_a_pipeline_that_works():

@@ -126,11 +126,20 @@ def test_monotonic_constraints_are_refused_by_name():
     assert shrink(rising.set_params(monotonic_cst=[0] * 4)).n_nodes_ <= 60
 
 
+def test_the_constraints_of_a_bare_booster_are_seen():
+    kind = pytest.importorskip("xgboost").XGBClassifier
+    booster = kind(n_estimators=2, monotone_constraints=(0, 1, 0, 0)).fit(X, y)
+    with pytest.raises(ValueError, match="monotone_constraints"):
+        shrink(booster.get_booster())
+
+
 @pytest.mark.parametrize(
     ("parent", "targets", "link", "top"),
     [
         (PoissonRegressor(alpha=0), RNG.poisson(np.exp(X[:, 0] - 2)), "log", np.inf),
         (KNeighborsRegressor(), y, "logit", 1),
+        (KNeighborsRegressor(), 1e-6 * (9 + X[:, 0]), "logit", 1),
+        (KNeighborsRegressor(), 0.99 + 1e-8 * X[:, 0], "logit", 1),
         (KNeighborsRegressor(), 1e9 + X[:, 0], "log", np.inf),
     ],
 )

@@ -15,6 +15,7 @@ from sklearn.utils import Tags, assert_all_finite, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._export import NativeExports, small_to_sklearn
+from ..._pool.honest.routing import routing_is_on
 from ..._pool.leaks.sketch import holds_sketched_rows, sketch_rows
 from ..._pool.members.copies import parts_of, unfitted_copy
 from ..._pool.members.inputs import (
@@ -174,6 +175,8 @@ class BaseShrunk(NativeExports, ModelHolder):
         if self.estimator is not None:
             return self.estimator
         forest = default_pool(self._task)
+        if routing_is_on():
+            forest.set_fit_request(sample_weight=True)
         return make_pipeline(
             FunctionTransformer(partial(_as_plain_rows, columns)), forest
         )

@@ -1,5 +1,6 @@
 """The model to be shrunk, as a black box."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 
@@ -8,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 
 from ..._pool.honest.routing import fit_model, weight_keyword
-from ..._pool.members.copies import Seeder, parts_of, unfitted_copy
+from ..._pool.members.copies import Seeder, comes_from, parts_of, unfitted_copy
 from ..._pool.members.inputs import (
     Dataset,
     Inputs,
@@ -21,7 +22,7 @@ from ..._pool.members.inputs import (
 from ..._pool.members.structure import declared_task, may_have, stays_as_it_is, unwrap
 from ..._predictions.tasks import NO_CLASSES, Task
 from ..._utils.checks import warn
-from ..._utils.typing import Array, Data, Model
+from ..._utils.typing import Array, Data, Model, Params
 
 _MONOTONIC = "monotonic_cst", "monotone_constraints", "monotone_constraint", "mc"
 _ROWS_FOR_DECISIONS = 20_000
@@ -48,10 +49,7 @@ def check_parent(model: Model, task: Task, prefit: bool | str) -> None:
             "a parameter grid, wrap it in FrozenEstimator, or clone unfits it."
         )
     for part in _all_parts(model):
-        has_params = hasattr(part, "get_params")
-        params = (
-            part.get_params(deep=False) if has_params else getattr(part, "params", {})
-        )
+        params = _settings(part)
         for name in _MONOTONIC:
             value = params.get(name)
             signs = list(value.values()) if isinstance(value, Mapping) else value
@@ -61,6 +59,15 @@ def check_parent(model: Model, task: Task, prefit: bool | str) -> None:
                     f"({name}), which the small trees would not obey. Retrain a small "
                     "model with the constraints, or shrink one that has none."
                 )
+
+
+def _settings(model: Model) -> Params:
+    if hasattr(model, "get_params"):
+        return model.get_params(deep=False)
+    if hasattr(model, "save_config"):  # A bare booster of XGBoost, or else of LightGBM.
+        booster = json.loads(model.save_config())["learner"]["gradient_booster"]
+        return booster.get("gbtree", booster).get("tree_train_param", {})
+    return model.params if comes_from(model, "lightgbm") else {}
 
 
 def _all_parts(model: Model) -> Iterator[Model]:
