@@ -6,6 +6,7 @@ from scipy import sparse
 
 from skdiversity._trees.lessons import synthetic
 from skdiversity._trees.lessons.outliers import tame_range
+from skdiversity._trees.lessons.teaching import aims_at_mean
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -21,6 +22,14 @@ def test_made_up_rows_mix_near_rows_and_hold_only_known_values(form, monkeypatch
         assert set(map(str, made)) <= set(map(str, real))
     assert np.mean(mixed[:, 1] != X[:, 1]) > 0.3
     assert np.mean(np.abs(mixed[:, 1] - X[:, 1]) < 2) > 0.85
+
+
+def test_a_median_is_told_from_a_mean_however_long_the_tail():
+    rng, weights = np.random.default_rng(0), np.ones(3000)
+    for sigma in 0.5, 3:
+        targets = rng.lognormal(0, sigma, (3000, 1))
+        assert aims_at_mean(targets - targets.mean(), weights)
+        assert not aims_at_mean(targets - np.median(targets), weights)
 
 
 def test_long_tails_and_mostly_zero_targets_are_not_wild():

@@ -147,7 +147,11 @@ def aims_at_mean(errors: Array, weights: Array) -> bool:
     """
     bias = np.average(errors, axis=0, weights=weights)
     spread = np.sqrt(np.average((errors - bias) ** 2, axis=0, weights=weights))
-    return bool((np.abs(bias) <= spread * max(0.08, 2 / len(errors) ** 0.5)).all())
+    allowed = spread * max(0.08, 2 / len(errors) ** 0.5)
+    if len(bias) == 1:  # A long tail inflates the spread, and would hide a median.
+        typical = np.average(np.abs(errors), axis=0, weights=weights)
+        allowed = np.clip(2 * spread / len(errors) ** 0.5, 0.1 * typical, 0.4 * typical)
+    return bool((np.abs(bias) <= allowed).all())
 
 
 def sharpen(shares: Array, power: float) -> Array:
