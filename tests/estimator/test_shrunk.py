@@ -230,6 +230,8 @@ def test_a_tolerance_finds_honest_rows_or_says_why_not():
         shrunk(forest, loose).fit(X, y)
     with pytest.warns(LeakageWarning):
         shrunk(forest, loose).fit(X_new[:200], y_new[:200], X_check=X, y_check=y)
+    with pytest.warns(LeakageWarning, match="X_unlabeled"):
+        shrunk(forest, loose).fit(X[:99], X_unlabeled=X_new[:99], X_check=X_new[:99])
     with pytest.warns(UserWarning, match="was not shown"):
         model = shrunk(forest, Tolerance(1e-4)).fit(X_new[:200], y_new[:200])
     assert not model.tolerance_.shown

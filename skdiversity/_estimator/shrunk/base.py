@@ -39,7 +39,7 @@ from ..judging import given_check_rows
 from ..parameters import input_tags
 from ..persistence import check_format
 from .budgets import Budget
-from .judging import set_aside, smallest_within
+from .judging import set_aside, smallest_within, unless_unlabeled
 from .parent import Parent, check_parent, train_parent
 from .school import School
 
@@ -118,6 +118,8 @@ class BaseShrunk(NativeExports, ModelHolder):
         check = given_check_rows(
             self._task, budget.tolerances, lambda: fitted, data.X, y, X_check, y_check
         )
+        if check and X_unlabeled is not None:
+            check = unless_unlabeled(check, as_rows(X_unlabeled))
         if budget.tolerances is not None and check is None:
             data, check = set_aside(data, fitted, seed)
 

@@ -8,13 +8,16 @@ import numpy as np
 
 from ..._pool.honest.splits import HELD_OUT_SHARE
 from ..._pool.leaks.evidence import training_evidence
+from ..._pool.leaks.sketch import holds_sketched_rows, sketch_rows
 from ..._pool.members.inputs import Dataset, take_rows
 from ..._scores.answers import Answers
 from ..._scores.rows import ScoredRows
 from ..._selection.rows import hold_out
 from ..._selection.tolerance import Tolerances, Verdict, results_in, smallest_passing
 from ..._trees.small_model import SmallModel
-from ..._utils.typing import Model
+from ..._utils.checks import warn
+from ..._utils.typing import Data, Model
+from ...exceptions import LeakageWarning
 from ..judging import CheckRows
 from .parent import Parent
 
@@ -37,6 +40,19 @@ def set_aside(
             "Pass more rows, or X_check and y_check."
         )
     return data.take(kept), CheckRows(data.take(held), "holdout")
+
+
+def unless_unlabeled(check: CheckRows, X_unlabeled: Data) -> CheckRows:
+    """Return the check rows, marked as a leak if the small model learns from them."""
+    if not holds_sketched_rows(X_unlabeled, sketch_rows(check.data.X)):
+        return check
+    leak = "X_check repeats rows of X_unlabeled"
+    warn(
+        f"{leak}, so the Tolerance will be judged too kindly. Leave them out of "
+        "X_unlabeled.",
+        LeakageWarning,
+    )
+    return replace(check, leak=leak)
 
 
 def smallest_within(
