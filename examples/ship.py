@@ -4,7 +4,7 @@ From LightGBM to a signed-off ONNX file
 
 A LightGBM model has to run where only 8 kB are free. Shrink it to that budget, save it
 as ONNX, and judge the saved file itself on test rows. This example needs
-``pip install "skdiversity[lightgbm,onnx,plot]" pandas``.
+``pip install ".[lightgbm,onnx,plot]" pandas``.
 """
 
 import tempfile

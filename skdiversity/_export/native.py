@@ -135,6 +135,6 @@ def _require(library: str, extra: str) -> None:
         import_module(library)
     except ModuleNotFoundError as error:
         raise ImportError(
-            f"This export needs {library}. Install it with "
-            f"pip install 'skdiversity[{extra}]'."
+            f"This export needs {library}. Run pip install {library}, or install "
+            f"skdiversity with its {extra!r} extra."
         ) from error

@@ -207,7 +207,7 @@ def test_the_rows_of_the_check_reach_every_leaf_of_a_grown_tree():
 
 def test_a_missing_library_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "lightgbm", None)
-    with pytest.raises(ImportError, match=r"skdiversity\[lightgbm\]"):
+    with pytest.raises(ImportError, match="its 'lightgbm' extra"):
         Holder(small_model("log")[0]).to_lightgbm()
 
 
