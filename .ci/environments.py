@@ -1,6 +1,7 @@
 """Create the two virtual environments that the checks run in, and print their versions.
 
-``oldest`` has the least versions that pyproject.toml allows, and every integration.
+``oldest`` has the least versions that pyproject.toml allows, every integration and the
+tools for the docs, whose gallery needs the integrations.
 ``newest`` has the newest Python for which the dependencies have wheels, the newest
 scikit-learn, and the integrations that work with those two.
 """
@@ -94,7 +95,7 @@ def create_oldest(work: Path) -> None:
     if minor not in pythons:
         sys.exit(f"The checks need Python {OLDEST_PYTHON}. Install it, or micromamba.")
     pins = [entry.replace(">=", "==") for entry in PROJECT["dependencies"]]
-    if not create(work / "oldest", pythons[minor], ".[test,integrations]", *pins):
+    if not create(work / "oldest", pythons[minor], ".[test,integrations,docs]", *pins):
         sys.exit("The oldest supported versions could not be installed.")
 
 
@@ -103,7 +104,7 @@ def create_newest(work: Path) -> None:
     environment = work / "newest"
     python = environment / "bin" / "python"
     for base in newest_first(work):
-        if create(environment, base, ".[test,docs,lint]", "build"):
+        if create(environment, base, ".[test,lint]", "build"):
             break
     else:
         sys.exit("The package could not be installed on any Python.")
