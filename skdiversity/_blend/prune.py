@@ -9,7 +9,7 @@ import numpy as np
 from .._utils.typing import Array
 from .candidates import Candidate
 
-_FREE_IF_SKILLED, _FREE_IF_NOT = 0.15, 2.0
+_FREE_IF_SKILLED, _FREE_IF_NOT = 0.07, 2.0
 """The loss per fitted coefficient that a drop may cost, since noise is fitted too.
 
 A member that shows no skill alone must prove more, as one does that cancels an error.
