@@ -12,7 +12,7 @@ import numpy as np
 
 from .._utils.typing import Array
 from .combiner import Stack
-from .links import GENTLE, SHARP
+from .links import GENTLE
 from .problem import Problem
 from .solver import Crossed, Linear, Weighted, descend, fit_all_rows, hessian_at
 
@@ -95,7 +95,7 @@ def fit_product(
     problem: Problem, values: Array, weights: Array, start: Array | None = None
 ) -> Candidate:
     """Fit weights that are not negative, with any sum, and intercepts."""
-    features = problem.link.features(values, SHARP)
+    features = problem.link.features(values, problem.link.offsets(values))
     size, width, _ = features.shape
     prior = np.append(np.zeros(width), np.full(size, 1 / size))[:, None]
     # The intercept of numbers has the target's unit, so no ridge would suit it.

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._predictions.rules import winners
 from .._utils.typing import Array, Params
-from .links import GENTLE, LINKS, SHARP, Link
+from .links import GENTLE, LINKS, Link
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +59,8 @@ class Combiner:
     decision: Decision | None = None
     constant: Array | float = 0.0
     """What the mean adds to its members, (width, 1)."""
+    offsets: Array | float = 0.0
+    """Added to each member's probabilities for the stacks' weights."""
 
     @property
     def shares(self) -> Array:
@@ -83,7 +85,7 @@ class Combiner:
         values = link.enter(outputs)
         mixed = np.tensordot(self.mean, values, 1) + self.constant
         if self.stacks:
-            sharp, gentle = link.features(values, SHARP), link.features(values, GENTLE)
+            sharp, gentle = (link.features(values, by) for by in (self.offsets, GENTLE))
         for stack, weight in zip(self.stacks, self.mixture, strict=True):
             scores = np.tensordot(stack.weights, sharp, 1) + stack.intercept
             if stack.matrix is not None:

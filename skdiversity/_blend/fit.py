@@ -70,10 +70,12 @@ def fit_rows(
         chosen = rows.of(members)
         if len(members) <= limit:
             break
-    mean, stacks = _refit(problem, chosen, trial, kept)
+    values = _values(problem, chosen)
+    mean, stacks = _refit(problem, values, trial, kept)
     of_members, constant = (trial.mixture[0] * p[0] for p in as_mean(problem, mean))
     parts = problem.link, of_members, stacks, trial.mixture[1 : 1 + len(stacks)]
     combiner = Combiner(members, *parts, rows.blank, rows.are_labels, constant=constant)
+    combiner = replace(combiner, offsets=problem.link.offsets(values))
 
     y, weight = rows.y[trial.rows], rows.weight[trial.rows]
     if goal.is_approximate:
@@ -146,14 +148,14 @@ def _cross_validate(problem: Problem, values: Array, folds: list[Split]) -> _Tri
 
 
 def _refit(
-    problem: Problem, rows: Rows, trial: _Trial, kept: Array
+    problem: Problem, values: Array, trial: _Trial, kept: Array
 ) -> tuple[Candidate, list[Stack]]:
     """Return a trial's mean and the stacks in use, fitted to the `kept` members."""
     mean, product = trial.candidates[:2]
     n_matrices = int(np.flatnonzero(trial.mixture)[-1]) - 1
     if len(kept) == len(mean.members):
         return mean, trial.stacks[: 1 + n_matrices]
-    values, weights = _values(problem, rows), problem.weight[None]
+    weights = problem.weight[None]
     mean = fit_mean(problem, values, weights, mean.start_for(kept))
     product = fit_product(problem, values, weights, product.start_for(kept))
     matrices = islice(fit_matrices(problem, values, weights, product), n_matrices)

@@ -9,8 +9,9 @@ from scipy.special import expit, softmax
 from .._utils.blocks import CACHE_SIZED, blocks
 from .._utils.typing import Array
 
-SHARP, GENTLE = 0.0003, 0.02
-"""Added to probabilities under a logarithm: for the weights, and for the matrices."""
+GENTLE = 0.02
+"""Added to probabilities under the logarithms that the matrices read."""
+_LEAST_OFFSET = 1e-5
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,22 @@ class Odds:
         """Return the values of which a blend is a weighted mean."""
         return outputs
 
-    def features(self, values: Array, offset: float) -> Array:
+    def offsets(self, values: Array) -> Array:
+        """Return what to add to each member's probabilities under a logarithm.
+
+        A zero, as from a count of votes, only means less than the member's least step.
+        """
+        steps = [0 if own.min() else np.where(own, own, 1).min() for own in values]
+        return np.clip(np.divide(steps, 2), _LEAST_OFFSET, GENTLE)
+
+    def features(self, values: Array, offset: Array | float) -> Array:
         """Return what a linear model adds up to its scores, for each member."""
         n_members, n_classes, n_rows = values.shape
         width = 1 if n_classes == 2 else n_classes
         features = np.empty((n_members, width, n_rows), values.dtype)
+        offsets = np.full(n_members, offset, values.dtype)[:, None, None]
         for block in blocks(n_members, n_classes * n_rows, CACHE_SIZED):
-            lifted, logs = values[block] + offset, features[block]
+            lifted, logs = values[block] + offsets[block], features[block]
             if width == 1:
                 np.log(lifted[:, 1:] / lifted[:, :1], out=logs)
             else:
@@ -70,7 +80,10 @@ class Numbers:
             values = np.log(values + self.lift)
         return values - self.centre
 
-    def features(self, values: Array, offset: float) -> Array:
+    def offsets(self, values: Array) -> Array:
+        return np.zeros(len(values))
+
+    def features(self, values: Array, offset: Array | float) -> Array:
         return values
 
     def respond(self, scores: Array) -> Array:

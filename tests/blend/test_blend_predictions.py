@@ -15,6 +15,7 @@ from sklearn.model_selection import KFold, TimeSeriesSplit
 
 from skdiversity import Blend, blend_predictions
 from skdiversity._blend.folds import folds_within
+from skdiversity._blend.links import Odds
 
 KAPPA = make_scorer(metrics.cohen_kappa_score, weights="quadratic")
 TRAIN, TEST = slice(1000), slice(1000, None)
@@ -69,6 +70,12 @@ def test_a_shared_confusion_of_classes_is_corrected():
     assert metrics.log_loss(y[TEST], proba) < 1.15 * metrics.log_loss(
         y[TEST], truth[TEST]
     )
+
+
+def test_a_zero_stands_for_half_of_a_members_least_step():
+    chances = np.array([[0.4, 0.3, 0.1], [0, 1e-9, 0.5], [0, 0.002, 0.5], [0.8, 1, 1]])
+    offsets = Odds().offsets(np.stack([1 - chances, chances], axis=1))
+    assert_allclose(offsets, [1e-5, 1e-5, 0.001, 0.02])
 
 
 def test_a_rare_class_is_found_by_members_that_assume_balanced_ones():
