@@ -74,6 +74,7 @@ class BasePruner(NativeExports, ModelHolder, ABC):
         "_selection",
         "_labels_hash",
         "_sketches",
+        "_had_sparse_rows",
     }
     pool: Model
 
