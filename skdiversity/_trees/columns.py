@@ -1,7 +1,7 @@
 """Read the user's columns as the float32 rows that a sum of trees takes."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -164,20 +164,26 @@ def _categories(column: Data, title: str) -> list[Hashable]:
             f"{len(values):,} rows, which trees cannot read. {_USE_A_PIPELINE} If the "
             "values really are categories, give the column a categorical type."
         )
-    # polars shares one list of labels between all of its Categorical columns.
-    if is_declared and (kind == nw.Enum or column.implementation.is_pandas_like()):
+    # Of polars' types, only an Enum has labels of its own.
+    if is_declared and not column.implementation.is_pandas_like():
+        labels = list(getattr(kind, "categories", None) or _in_order(counts))
+    elif is_declared:
         declared = column.cat.get_categories()
         # XGBoost reads integer labels only in the type that they had.
         is_narrow = declared.dtype.is_integer() and declared.dtype != nw.Int64
         labels = list(declared.to_numpy()) if is_narrow else declared.to_list()
     else:
-        labels = sorted(counts, key=lambda label: (type(label).__name__, label))
+        labels = _in_order(counts)
     if len(labels) > MOST_CATEGORIES:
         raise ValueError(
             f"{title} has {len(labels):,} categories, and at most {MOST_CATEGORIES:,} "
             f"can be read. {_USE_A_PIPELINE}"
         )
     return labels
+
+
+def _in_order(labels: Iterable[Hashable]) -> list[Hashable]:
+    return sorted(labels, key=lambda label: (type(label).__name__, label))
 
 
 def _codes(values: list[Hashable], book: dict[Hashable, int], title: str) -> Array:
