@@ -21,7 +21,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
 
 from skdiversity import ShrunkClassifier, ShrunkRegressor, Tolerance
 from skdiversity._estimator.shrunk import budgets, school
@@ -153,12 +156,15 @@ def test_made_up_rows_have_the_types_of_the_real_ones(library):
     parent = Strict(frame)
     model = ShrunkRegressor(parent, max_nodes=21, random_state=0).fit(frame)
     assert_allclose(model.predict(frame), parent.predict(frame), atol=0.15)
-    assert list(model.feature_names_in_) == list(frame.columns)
 
     later = frame_of("pandas", 4).assign(rooms=0, area=1.5, town=["b", "z", "?", None])
     assert_allclose(model.predict(later), [5, 0, 0, 0], atol=0.15)
-    with pytest.raises(ValueError, match="feature names should match"):
+    with pytest.raises(ValueError, match=r"same order|order them as in fit"):
         model.predict(later.iloc[:, ::-1])
+
+
+def test_column_names_are_checked():
+    check_dataframe_column_names_consistency("Shrunk", shrunk(LogisticRegression(), 5))
 
 
 def test_the_default_parent_reads_any_table():
