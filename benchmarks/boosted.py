@@ -80,7 +80,9 @@ def print_results(runs, names, n_seeds):
         for rival in "retrained", "taught":
             row += [change(against(setting, rival)), wins(against(setting, rival))]
         level = np.exp(np.log(figure(setting, "level")).mean())
-        rows.append([*row, change(against(setting, "parent")), f"{level:.1f}x"])
+        # The rivals are only trained to eight times the smaller budget.
+        shown = f"{level:.1f}x" if setting[1] == max(DIVISORS) else ""
+        rows.append([*row, change(against(setting, "parent")), shown])
     print_table(["Parent, size", *header, "Nodes to draw level"], rows)
 
     first = "LightGBM", 100
