@@ -13,6 +13,7 @@ from skdiversity.criteria import CRITERIA
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BUILT_GALLERY = (ROOT / "docs" / "gallery").resolve()
 BLOCKS = {
     page.name: blocks
     for page in PAGES
@@ -44,6 +45,38 @@ def test_the_readme_example_needs_only_the_core_install():
         [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True
     )
     assert "Pruning report" in done.stdout, done.stderr
+
+
+def prose_of(page):
+    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.S | re.M)
+
+
+def anchors_of(page):
+    titles = re.findall(r"^#+ (.+)$", prose_of(page), re.M)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def resolves(link, page):
+    path, _, anchor = link.partition("#")
+    target = (page.parent / path).resolve() if path else page
+    if not target.exists() or target.is_relative_to(BUILT_GALLERY):
+        return False
+    return not anchor or anchor in anchors_of(target)
+
+
+def test_every_relative_link_and_anchor_resolves_in_a_checkout():
+    links = [
+        (page, link)
+        for page in [*PAGES, *(ROOT / "docs" / "benchmarks").glob("*.md")]
+        for link in re.findall(r"\]\((?!\w+:)([^)\s]+)", prose_of(page))
+    ]
+    assert len(links) > 50
+    dead = [
+        f"{page.relative_to(ROOT)}: {link}"
+        for page, link in links
+        if not resolves(link, page)
+    ]
+    assert dead == []
 
 
 def test_the_table_of_criteria_follows_the_registry():
