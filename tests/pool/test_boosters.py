@@ -131,6 +131,7 @@ def test_xgboost_validates_in_the_users_labels(labels):
         ("xgboost", "XGBRegressor", {"booster": "gblinear"}, "one linear model"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:`XGBRFRegressor` is deprecated")
 def test_a_lone_booster_is_refused_for_its_true_reason(library, name, options, reason):
     pool = getattr(pytest.importorskip(library), name)(**options)
     with pytest.raises(ValueError, match=f"{reason}.*ShrunkRegressor"):

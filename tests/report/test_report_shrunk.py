@@ -41,7 +41,7 @@ def test_the_parent_is_the_baseline_until_the_model_is_saved(small):
 
 @pytest.mark.parametrize("library", ["lightgbm", "xgboost", "onnx"])
 def test_an_export_gets_its_estimators_report(small, library):
-    pytest.importorskip(library)
+    pytest.importorskip("onnxruntime" if library == "onnx" else library)
     export, options = getattr(small, f"to_{library}")(), {"segments": "label"}
     report = pruning_report(export, *TEST, baseline=small.estimator, **options)
     expected = pruning_report(small, *TEST, **options)
