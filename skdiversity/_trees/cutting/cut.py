@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._utils.typing import Array
-from ..fitting.grow import DAMPING, split_gains
+from ..fitting.grow import DAMPING, LARGEST_STEP, split_gains
 from ..fitting.losses import Loss
 from ..fitting.merge import FIRST_SPLIT_COST
 from ..fitting.refit import newton_step
@@ -13,7 +13,7 @@ from .nodes import NodeTable
 NODES_PER_OPENED_TREE = 60
 SHORTLIST = 3
 """How many splits are judged again for each that is wanted."""
-STEP_SHARE, LARGEST_STEP = 0.8, 2.0
+STEP_SHARE = 0.8
 """New leaves start with a cautious Newton step, which the refit then corrects."""
 
 
