@@ -63,11 +63,17 @@ def make_rows(n_rows, n_features, n_classes):
 
 
 def seconds_and_megabytes(model, X, y):
-    """Fit a model. Tracing its memory slows it, so the time is an upper bound."""
+    """Fit a model twice, since tracing its memory about doubles the time."""
+    spent = seconds(model.fit, X, y)
+    return spent, peak_megabytes(model.fit, X, y)
+
+
+def peak_megabytes(function, *arguments):
     tracemalloc.start()
-    spent, peak = seconds(model.fit, X, y), tracemalloc.get_traced_memory()[1] / 1e6
+    function(*arguments)
+    peak = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    return spent, peak
+    return peak
 
 
 def run_booster(n_rows, n_features, n_classes):
