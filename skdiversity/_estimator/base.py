@@ -21,7 +21,7 @@ from .._pool.honest.predicted import PoolPredictions
 from .._pool.honest.routing import make_router, route
 from .._pool.honest.skipping import without_failed
 from .._pool.honest.splits import check_cv_option
-from .._pool.leaks.sketch import holds_sketched_rows, sketch_rows
+from .._pool.leaks.sketch import sketch_rows
 from .._pool.members.costs import count_nodes
 from .._pool.members.ensemble import FittedEnsemble
 from .._pool.members.inputs import as_rows, column_names, count_rows
@@ -275,11 +275,6 @@ class BasePruner(NativeExports, ModelHolder, ABC):
             return bool(self._labels_hash == _hash_labels(y))
         return not isinstance(self.pool, str) and is_kept(self.pool, self.prefit)
 
-    def has_seen(self, X: Data) -> bool:
-        """Tell whether X evidently holds rows that ``fit`` got, as X or ``X_check``."""
-        check_is_fitted(self)
-        return any(holds_sketched_rows(as_rows(X), sketch) for sketch in self._sketches)
-
     def to_sklearn(self, X: Data = None) -> Model:
         """Return a plain scikit-learn model with copies of the chosen members.
 
@@ -408,14 +403,7 @@ class BasePruner(NativeExports, ModelHolder, ABC):
                 f"X is one-dimensional, but fit got {self.n_features_in_} columns. "
                 "Reshape your data with X.reshape(1, -1) if it is a single row."
             )
-        validate_data(self, X, skip_check_array=True, reset=False)
-        # scikit-learn compares only names that are text.
-        columns = column_names(X)
-        if columns and self._columns and columns != self._columns:
-            raise ValueError(
-                f"X has the columns {show(columns)}, but fit got "
-                f"{show(self._columns)}. Select and order them as in fit."
-            )
+        self._check_names(X, self._columns)
         if count_rows(X) == 0:
             raise ValueError("X has 0 samples. Pass at least one row.")
         return X

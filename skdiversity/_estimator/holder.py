@@ -1,12 +1,17 @@
 """The base of the estimators that hold a user's model, which may be fitted."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import ClassVar, Self
 
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._pool.leaks.sketch import holds_sketched_rows
+from .._pool.members.inputs import as_rows, column_names
+from .._utils.checks import show
 from .._utils.parameters import Parameterized
-from .._utils.typing import Model
+from .._utils.typing import Array, Data, Model
 from .parameters import clone_pool, prepare_pool
 
 
@@ -17,6 +22,7 @@ class ModelHolder(Parameterized):
     """The name of the parameter that holds the model."""
     _private_state: ClassVar[set[str]]
     """What ``fit`` sets, besides the public attributes."""
+    _sketches: list[Array]
     prefit: bool | str
 
     def set_params(self, **params: Model) -> Self:
@@ -32,6 +38,11 @@ class ModelHolder(Parameterized):
         setattr(self, self._held, held)
         super().set_params(**params)
         return self
+
+    def has_seen(self, X: Data) -> bool:
+        """Tell whether X evidently holds rows that ``fit`` got, in any role."""
+        check_is_fitted(self)
+        return any(holds_sketched_rows(as_rows(X), sketch) for sketch in self._sketches)
 
     def __sklearn_clone__(self) -> Self:
         # Cloning a shell without the model keeps the base class's handling of the rest.
@@ -56,6 +67,17 @@ class ModelHolder(Parameterized):
         if not (isinstance(self.prefit, bool) or self.prefit == "auto"):
             raise ValueError(
                 f"prefit must be 'auto', True or False, but is {self.prefit!r}."
+            )
+
+    def _check_names(self, X: Data, expected: Sequence[object] | None) -> None:
+        """Refuse another number, other names or another order of columns than fit's."""
+        validate_data(self, X, skip_check_array=True, reset=False)
+        # scikit-learn compares only names that are text.
+        names = column_names(X)
+        if names and expected and names != expected:
+            raise ValueError(
+                f"X has the columns {show(names)}, but fit got {show(expected)}. "
+                "Select and order them as in fit."
             )
 
     @contextmanager

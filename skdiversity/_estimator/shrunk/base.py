@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._export import NativeExports, small_to_sklearn
 from ..._pool.honest.routing import routing_is_on
-from ..._pool.leaks.sketch import holds_sketched_rows, sketch_rows
+from ..._pool.leaks.sketch import sketch_rows
 from ..._pool.members.copies import parts_of, unfitted_copy
 from ..._pool.members.inputs import (
     Dataset,
@@ -32,7 +32,7 @@ from ..._trees.columns import Columns, as_table
 from ..._trees.lessons.lesson import Lesson
 from ..._trees.links import Link
 from ..._trees.small_model import SmallModel
-from ..._utils.checks import check_weights, draw_seed, show
+from ..._utils.checks import check_weights, draw_seed
 from ..._utils.typing import Array, Data, Model, Params
 from ..holder import ModelHolder
 from ..judging import given_check_rows
@@ -205,17 +205,10 @@ class BaseShrunk(NativeExports, ModelHolder):
 
     def _checked(self, X: Data, columns: Columns) -> Data:
         """Refuse other columns than those of ``fit``. The usual case must be quick."""
-        names, shape = column_names(X), getattr(X, "shape", None)
-        if names == columns.names and shape and shape[1:] == (columns.count,):
-            return X
-        as_table(X)
-        validate_data(self, X, skip_check_array=True, reset=False)
-        # scikit-learn compares only names that are text.
-        if names and columns.names and names != columns.names:
-            raise ValueError(
-                f"X has the columns {show(names)}, but fit got {show(columns.names)}. "
-                "Select and order them as in fit."
-            )
+        shape = getattr(X, "shape", None) or ()
+        if column_names(X) != columns.names or shape[1:] != (columns.count,):
+            as_table(X)  # It names what is wrong with an X that is no table.
+            self._check_names(X, columns.names)
         return X
 
     def _rows(self, X: Data) -> Data:
@@ -233,11 +226,6 @@ class BaseShrunk(NativeExports, ModelHolder):
     def predict(self, X: Data) -> Array:
         """Return a label or a number for each row of X."""
         return self._small_model().predict(self._rows(X))
-
-    def has_seen(self, X: Data) -> bool:
-        """Tell whether X evidently holds rows that ``fit`` got, in any role."""
-        check_is_fitted(self)
-        return any(holds_sketched_rows(as_rows(X), sketch) for sketch in self._sketches)
 
     def to_sklearn(self) -> Model:
         """Return a plain scikit-learn model that predicts the same.
