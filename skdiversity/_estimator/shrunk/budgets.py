@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..._export import FORMATS, saved_size
 from ..._pool.members.sizes import count_tree_nodes
 from ..._selection.tolerance import Tolerances, size_ladder
-from ..._trees.fitting.shrinker import MIN_NODES, check_budget
+from ..._trees.fitting.shrinker import check_budget, fewest_nodes
 from ..._trees.small_model import SmallModel
 from ..._utils.checks import check_option, is_count, is_fraction
 from ..._utils.typing import Model
@@ -68,7 +68,7 @@ class Budget:
     def first_guess(self, most: int, n_groups: int) -> int:
         """Return the number of nodes to start with."""
         guesses = [n // _BYTES_PER_NODE[name] for name, n in self.n_bytes.items()]
-        return max(min([most, *guesses]), _fewest(n_groups))
+        return max(min([most, *guesses]), fewest_nodes(n_groups))
 
     def largest(self, fit_to: FitTo, most: int, n_groups: int) -> SmallModel:
         """Return the largest model within a number of nodes and all limits on bytes."""
@@ -89,8 +89,10 @@ class Budget:
                 if best and not can_grow:
                     return best
                 n_nodes = min(max(int(0.98 * size / full), n_nodes + 2), most)
-            elif n_nodes > _fewest(n_groups):
-                n_nodes = max(min(int(0.98 * size / full), size - 1), _fewest(n_groups))
+            elif n_nodes > fewest_nodes(n_groups):
+                n_nodes = max(
+                    min(int(0.98 * size / full), size - 1), fewest_nodes(n_groups)
+                )
             else:
                 sizes = {name: saved_size(model, name) for name in self.n_bytes}
                 raise ValueError(
@@ -101,13 +103,9 @@ class Budget:
     def ladder(self, fit_to: FitTo, most: int, n_groups: int) -> Iterator[SmallModel]:
         """Yield ever smaller models, each within the limits on bytes."""
         yield (model := self.largest(fit_to, most, n_groups))
-        for n_nodes in size_ladder(model.trees.n_nodes, _fewest(n_groups)):
+        for n_nodes in size_ladder(model.trees.n_nodes, fewest_nodes(n_groups)):
             if n_nodes < model.trees.n_nodes:
                 yield (model := fit_to(n_nodes, 1))
-
-
-def _fewest(n_groups: int) -> int:
-    return MIN_NODES + n_groups - 1
 
 
 def _checked_count(n_nodes: int, n_groups: int = 1) -> int:

@@ -29,9 +29,14 @@ FALL_OF_BAR = 0.4
 LEAST_WORTH = 1e-3
 
 
+def fewest_nodes(n_groups: int) -> int:
+    """Return the nodes of one split, and of a leaf for each other group."""
+    return MIN_NODES + n_groups - 1
+
+
 def check_budget(budget: int, n_groups: int = 1) -> None:
-    """Refuse a budget that cannot hold one split, and a leaf for each other group."""
-    if budget < (least := MIN_NODES + n_groups - 1):
+    """Refuse a budget that cannot hold the `fewest_nodes`."""
+    if budget < (least := fewest_nodes(n_groups)):
         others = f", and {n_groups - 1} more classes need a leaf each" * (n_groups > 1)
         raise ValueError(
             f"max_nodes allows {budget} in all, which is too small: a tree with one "
