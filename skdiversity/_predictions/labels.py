@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import column_or_1d
 
-from .._utils.checks import show
+from .._utils.checks import is_missing, show
 from .._utils.typing import Array
 
 FOR_NUMBERS = (
@@ -152,14 +152,6 @@ def look_unrelated(first: Array, second: Array) -> bool:
         return False
     one_is_codes = len(ones) == len(others) and set(range(len(ones))) in (ones, others)
     return one_is_codes or not ones & others
-
-
-def is_missing(value: object) -> bool:
-    """Tell whether a value is None, NaN or pandas's NA."""
-    try:
-        return value is None or bool(value != value)
-    except TypeError:  # pandas.NA has no truth value
-        return True
 
 
 def _missing_labels(

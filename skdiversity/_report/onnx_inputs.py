@@ -4,9 +4,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .._predictions.labels import is_missing
 from .._trees.columns import as_table
-from .._utils.checks import show
+from .._utils.checks import is_missing, show
 from .._utils.typing import Array, Data, Model
 
 _FLOATS = {"tensor(float)": np.float32, "tensor(double)": np.float64}

@@ -8,8 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._pool.members.inputs import column_names, count_rows
-from .._predictions.labels import is_missing
-from .._utils.checks import show
+from .._utils.checks import is_missing, show
 from .._utils.typing import Array, Data
 from .sample import Sample
 from .table import ReportRow, Table, by_column

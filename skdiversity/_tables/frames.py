@@ -10,7 +10,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_like_dataframe, is_pandas_like_series
 
-from .._predictions.labels import as_label_array, is_missing, is_text
+from .._predictions.labels import as_label_array, is_text
+from .._utils.checks import is_missing
 from .._utils.typing import Array, Data
 
 _NUMBER_TYPE = re.compile(r"(u?int|float|double|bool)\w*", re.IGNORECASE)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._utils.checks import show
+from .._utils.checks import is_missing, show
 from .._utils.typing import Array, Data
 
 MOST_CATEGORIES = 10_000
@@ -138,13 +138,7 @@ def _title(names: Sequence[Hashable] | None, at: int) -> str:
 def _values(column: Data) -> list[Hashable]:
     """Return a column's entries, with None for the missing ones."""
     entries = column.tolist() if isinstance(column, np.ndarray) else column.to_list()
-    return [None if _is_null(entry) else entry for entry in entries]
-
-
-def _is_null(entry: object) -> bool:
-    # NaN differs from itself, and pandas' NA does not know whether it does.
-    same = entry == entry
-    return entry is None or not (same is True or same is np.True_)
+    return [None if is_missing(entry) else entry for entry in entries]
 
 
 def _categories(column: Data, title: str) -> list[Hashable]:

@@ -59,6 +59,14 @@ def is_fraction(value: object) -> TypeGuard[float]:
     return 0 < float(value) <= 1
 
 
+def is_missing(value: object) -> bool:
+    """Tell whether a value is None, NaN or pandas's NA."""
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas.NA has no truth value
+        return True
+
+
 def check_option(
     name: str, value: object, options: Collection[str], other: str = ""
 ) -> None:
