@@ -67,6 +67,15 @@ class Plan:
         return Tolerances.given_as("max_nodes", self.max_nodes)
 
     @property
+    def is_auto_sized(self) -> bool:
+        """Whether ``n_estimators`` is "auto"."""
+        return not isinstance(self.sizing, FixedSize | ToleratedSize)
+
+    def with_size(self, size: float) -> "Plan":
+        """Return the plan with another ``n_estimators``."""
+        return dataclasses.replace(self, sizing=FixedSize(size))
+
+    @property
     def measures_costs(self) -> bool:
         """Whether the search needs the final members before it can select."""
         return isinstance(self.search, Budget) and isinstance(self.search.cost, str)

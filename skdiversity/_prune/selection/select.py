@@ -1,6 +1,6 @@
 """Choose members from a matrix of predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace as changed
 from functools import partial
@@ -20,9 +20,9 @@ from ..._tables.labelled import read_labelled
 from ..._tables.read import TableLike
 from ..._tables.table import Table, are_names, position_names
 from ..._tables.validation import guess_task
-from ..._validation.size_search import ValidationVotes
+from ..._validation.size_search import Candidate, ValidationVotes
 from ..._validation.splits import group_codes, table_splits
-from ..._validation.tolerance import ToleranceLike
+from ..._validation.tolerance import ToleranceLike, Verdict
 from ..._validation.validation_set import ValidationSet, halve
 from ...criteria import Criterion, Scorer
 from ...criteria._registry import CriterionLike, describe, scores_numbers, tasks_of
@@ -30,7 +30,7 @@ from ...search import Budget, Costs, Search
 from .plan import BLEND, Plan, WeightsLike, make_plan
 from .problem import OutOfBagMask, SearchResult, SelectionProblem
 from .result import Path, Selection, describe_path
-from .sizing import CrossValidatedSize
+from .sizing import CrossValidatedSize, Shrunk, smallest_tolerated
 from .weights import selection_weights
 
 
@@ -45,6 +45,21 @@ def select(
     with _naming_unscorable(problem.votes, plan.criterion):
         sized = plan.sizing.solve(problem)
     return make_selection(problem, sized)
+
+
+def select_tolerated(
+    votes: PredictionMatrix,
+    plan: Plan,
+    seed: int,
+    held_out: ValidationVotes,
+    shrunk: Iterable[Candidate[Shrunk]],
+) -> tuple[Shrunk | Selection, Verdict]:
+    """Return the smallest `shrunk` model that passes, or else whole members."""
+    problem = make_problem(votes, plan, seed, held_out)
+    kept, verdict = smallest_tolerated(problem, shrunk)
+    if isinstance(kept, SearchResult):
+        return make_selection(problem, changed(kept, tolerance=verdict)), verdict
+    return kept, verdict
 
 
 def make_problem(
