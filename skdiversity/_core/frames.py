@@ -96,6 +96,16 @@ class Column:
             problem = f"Column {self.name!r} must hold numbers, but: {error}"
             raise type(error)(problem) from error
 
+    def fields(self) -> "Frame | None":
+        """Return a frame of the column's fields, if it holds structs."""
+        stored = self._stored
+        if isinstance(stored, np.ndarray) or not isinstance(stored.dtype, nw.Struct):
+            return None
+        names = [field.name for field in stored.dtype.fields]
+        fields = {name: nw.col("whole").struct.field(name) for name in names}
+        frame = stored.alias("whole").to_frame().select(**fields)
+        return Frame(frame.to_native(), names)
+
     def categories(self) -> list[Hashable]:
         """Return the labels that the type lists, or else those that occur, sorted."""
         stored = self._stored
@@ -217,7 +227,7 @@ class Frame:
 
     def content(self, at: int) -> "Frame | Array":
         """Return one column's values, or a frame of its fields if it holds structs."""
-        fields = _fields_of(self._series(at))
+        fields = self[at].fields()
         return self.column(at) if fields is None else fields
 
     def cells(self) -> Array:
@@ -296,7 +306,7 @@ def in_order(labels: Iterable[Hashable]) -> list[Hashable]:
 def as_frame(given: Data) -> Frame | None:
     """Return a stored table as a `Frame`, or None for anything that is no table."""
     if is_series(given):
-        return _fields_of(nw.from_native(given, series_only=True))
+        return Column(None, nw.from_native(given, series_only=True)).fields()
     if (frame := Frame.of(given)) is None:
         return None
     # A separator at the end of each line of a file leaves such a column.
@@ -307,14 +317,6 @@ def as_frame(given: Data) -> Frame | None:
         if is_void and find_blanks(frame.column(last)).all()
         else frame
     )
-
-
-def _fields_of(column: nw.Series[Data]) -> Frame | None:
-    if not isinstance(kind := column.dtype, nw.Struct):
-        return None
-    names = [field.name for field in kind.fields]
-    fields = {name: nw.col("whole").struct.field(name) for name in names}
-    return Frame(column.alias("whole").to_frame().select(**fields).to_native(), names)
 
 
 def is_series(given: Data) -> bool:
