@@ -22,6 +22,7 @@ from .structure import (
     is_named,
     is_pairwise,
     models_of,
+    replace_models,
     stays_as_it_is,
 )
 
@@ -82,16 +83,6 @@ def prepare_pool(
     return pool, params
 
 
-def clone_pool(pool: Model, prefit: bool | str) -> Model:
-    """Clone a pool, but keep its fitted models unless they will be retrained."""
-    if isinstance(pool, Mapping):
-        return {name: clone_pool(model, prefit) for name, model in pool.items()}
-    if is_list(pool):
-        entries = [clone_pool(entry, prefit) for entry in pool]
-        return tuple(entries) if isinstance(pool, tuple) else entries
-    return pool if stays_as_it_is(pool, prefit) else unfitted_copy(pool)
-
-
 def takes_square_input(pool: Model, prefit: bool | str) -> bool:
     """Tell whether cross-validation must cut the columns of X as it cuts the rows."""
     models = models_of(pool)
@@ -144,8 +135,12 @@ class ModelHolder(Parameterized):
         shell = copy.copy(self)
         setattr(shell, self._held, None)
         twin = super(ModelHolder, shell).__sklearn_clone__()
-        setattr(twin, self._held, clone_pool(getattr(self, self._held), self.prefit))
+        held = replace_models(getattr(self, self._held), self._clone_unless_kept)
+        setattr(twin, self._held, held)
         return twin
+
+    def _clone_unless_kept(self, model: Model) -> Model:
+        return model if stays_as_it_is(model, self.prefit) else unfitted_copy(model)
 
     # A pickle leaves a fitted model out, but a copy keeps it.
     def __copy__(self) -> Self:

@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -133,6 +133,16 @@ def models_of(pool: Model) -> list[Model]:
         return [] if pool is None or isinstance(pool, str) else [pool]
     models = (entry[1] if is_named(entry) else entry for entry in as_list(pool))
     return [model for model in models if not isinstance(model, str)]
+
+
+def replace_models(pool: Model, exchange: Callable[[Model], Model]) -> Model:
+    """Return a pool argument of the same form, with another object for each model."""
+    if isinstance(pool, Mapping):
+        return {name: replace_models(pool[name], exchange) for name in pool}
+    if is_list(pool):
+        entries = [replace_models(entry, exchange) for entry in pool]
+        return tuple(entries) if isinstance(pool, tuple) else entries
+    return pool if isinstance(pool, str) else exchange(pool)
 
 
 def may_have(model: Model, method: str) -> bool:
