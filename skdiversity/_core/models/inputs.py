@@ -14,7 +14,7 @@ from ..frames import Frame
 from ..predictions.tasks import Task
 from ..utils.checks import show, warn
 from ..utils.typing import Array, Data, Model
-from .parts import comes_from, copy_rows, is_native, lightgbm_boosters, may_write
+from .parts import comes_from, copy_rows, is_native, lightgbm_boosters
 
 FEW_ROWS = 32
 _FEW_ENTRIES = 100_000
@@ -35,11 +35,6 @@ class Preprocessing:
     """The column names before the steps, if their order matters."""
     inner_columns: tuple[str, ...] | None = None
     """The column names after the steps, which an export declares."""
-
-    @property
-    def ends_in_tree(self) -> bool:
-        """Whether X arrives in the form that a tree's fast path takes."""
-        return self.form in ("tree", "finite_tree")
 
     @property
     def steps_key(self) -> tuple[object, ...]:
@@ -156,11 +151,6 @@ def transformed(X: Data, steps: Sequence[Model]) -> Data:
     for step in steps:
         X = step.transform(X)
     return X
-
-
-def private_rows(model: Model, X: Data) -> Data:
-    """Return X, or a copy if the model may change it."""
-    return copy_rows(X) if may_write(model) else X
 
 
 def column_names(X: Data) -> list[object] | None:

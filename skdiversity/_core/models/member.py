@@ -1,8 +1,7 @@
 """Ask one fitted model for its answers, in the terms of the whole pool."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 from sklearn import tree
@@ -79,20 +78,19 @@ class Member:
     """Empty for a regressor, whose one output is the number that it predicts."""
     bag: Array | None = None
     """One bit per training row: whether it was drawn, if the parent is gone."""
-    is_tree: ClassVar[bool] = False
 
     @staticmethod
     def of(**parts: Model) -> "Member":
-        """Return the fastest adapter that a member's route allows."""
-        return (TreeMember if parts["route"].ends_in_tree else Member)(**parts)
+        """Return a member with these fields."""
+        return Member(**parts)
 
     def parts(self) -> dict[str, Model]:
         """Return the fields by name."""
         return {item.name: getattr(self, item.name) for item in fields(self)}
 
-    def changed(self, **changes: object) -> "Member":
+    def changed(self, **changes: Model) -> "Member":
         """Return a copy with other values in some fields."""
-        return Member.of(**self.parts() | changes)
+        return replace(self, **changes)
 
     @property
     def task(self) -> Task:
@@ -103,6 +101,11 @@ class Member:
     def width(self) -> int:
         """The number of outputs per row."""
         return max(len(self.classes), 1)
+
+    @cached_property
+    def is_tree(self) -> bool:
+        """Whether it is a plain tree, whose leaves are read without any checks."""
+        return self.route.form in ("tree", "finite_tree")
 
     @property
     def nodes(self) -> TreeView:
@@ -169,8 +172,14 @@ class Member:
         """Return the columns that it was trained on."""
         return X if self.features is None else X[:, self.features]
 
+    def leaves(self, X: Data) -> Array:
+        """Return the node that each row ends in, if it `is_tree`."""
+        return self.nodes.leaves(self.select(X))
+
     def codes(self, X: Data) -> Array:
         """Return its labels, as positions in the pool's classes."""
+        if self.is_tree:
+            return self._leaf_codes(self.leaves(X))
         if self.votes_likeliest:
             return self.outputs(X).argmax(axis=1)
         with self.blame():
@@ -183,6 +192,8 @@ class Member:
 
         A label alone counts as certain.
         """
+        if self.is_tree:
+            return self._leaf_outputs(self.leaves(X))
         if not self.has_outputs:
             return 1.0 * (self.codes(X)[:, None] == np.arange(self.width))
         with self.blame():
@@ -192,6 +203,9 @@ class Member:
 
     def codes_and_outputs(self, X: Data, own_labels: bool) -> tuple[Array, Array]:
         """Return both. Unless `own_labels`, the codes are the likeliest classes."""
+        if self.is_tree:
+            leaves = self.leaves(X)
+            return self._leaf_codes(leaves), self._leaf_outputs(leaves)
         outputs = self.outputs(X)
         differs = own_labels and self.has_outputs and not self.votes_likeliest
         return self.codes(X) if differs else outputs.argmax(axis=1), outputs
@@ -252,26 +266,6 @@ class Member:
         aligned = np.zeros((len(proba), len(self.classes)))
         aligned[:, self.columns] = proba
         return aligned
-
-
-class TreeMember(Member):
-    """A plain tree, whose answers are read from its leaves without any checks."""
-
-    is_tree = True
-
-    def codes(self, X: Data) -> Array:
-        return self._leaf_codes(self.leaves(X))
-
-    def outputs(self, X: Data) -> Array:
-        return self._leaf_outputs(self.leaves(X))
-
-    def codes_and_outputs(self, X: Data, own_labels: bool) -> tuple[Array, Array]:
-        leaves = self.leaves(X)
-        return self._leaf_codes(leaves), self._leaf_outputs(leaves)
-
-    def leaves(self, X: Data) -> Array:
-        """Return the node that each row ends in."""
-        return self.nodes.leaves(self.select(X))
 
     def _leaf_codes(self, leaves: Array) -> Array:
         values = self.nodes.values

@@ -9,7 +9,7 @@ from ..utils.checks import is_count, show
 from ..utils.memory import blocks
 from ..utils.typing import Array, Data
 from .inputs import Inputs
-from .member import Member, TreeMember
+from .member import Member
 from .structure import BAGGED
 from .unpack import Pool
 
@@ -289,12 +289,11 @@ def own_bag(member: Member, n_rows: int) -> Array | None:
 
 def leaves_of(member: Member, X: Data) -> Array:
     """Return the leaf of each row, for a member that is known to be a tree."""
-    assert isinstance(member, TreeMember)
     return member.leaves(X)
 
 
 def _mismatch(member: Member, X: Array, bag: Array) -> float:
     """Return the share of a bag that would have to move to refill the leaves."""
     then = np.where(member.nodes.is_leaf, member.nodes.counts, 0)
-    now = np.bincount(leaves_of(member, X)[bag], minlength=len(then))
+    now = np.bincount(member.leaves(X)[bag], minlength=len(then))
     return float(np.abs(now - then).sum() / (2 * then.sum()))

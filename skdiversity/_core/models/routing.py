@@ -14,7 +14,8 @@ from sklearn.utils.metadata_routing import (
 
 from ..predictions.tasks import clean_target, encode, encode_known, look_unrelated
 from ..utils.typing import Array, Data, Folds, Model, Params
-from .inputs import count_rows, private_rows, take_rows
+from .inputs import count_rows, take_rows
+from .parts import copy_rows, may_write
 from .structure import Entries, entries_of, is_list
 
 Routed = dict[str, Params]
@@ -127,7 +128,7 @@ def fit_model(model: Model, X: Data, y: Array, params: Params) -> None:
     """Fit a model. One that does not support routing gets its arguments directly."""
     routes = routing_is_on() and _requests(model) is not None
     with config_context(enable_metadata_routing=routes):
-        model.fit(private_rows(model, X), y, **params)
+        model.fit(copy_rows(X) if may_write(model) else X, y, **params)
 
 
 def _requests(model: Model) -> Model:

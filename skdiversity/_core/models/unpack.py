@@ -33,7 +33,7 @@ from .inputs import (
     recorded_columns,
     trained_columns,
 )
-from .member import Member, TreeMember, encodes_categories, is_plain_tree
+from .member import Member, encodes_categories, is_plain_tree
 from .parts import all_parts, is_cv_booster
 from .structure import (
     FORESTS,
@@ -278,12 +278,11 @@ def _unpack_ensemble(pool: Model) -> Pool:
         trained_columns(core),
     )
     estimators = [_without_samplers(estimator) for estimator in core.estimators_]
-    kind = TreeMember if all(map(is_plain_tree, estimators)) else Member
-    if kind is TreeMember:
+    if all(map(is_plain_tree, estimators)):
         route = replace(route, form=_tree_form(estimators[0]))
     labels = classes if task_of(classes).has_classes and not is_boosted else None
     members = [
-        kind(estimator, f"member_{at}", route, features[at], labels, classes)
+        Member(estimator, f"member_{at}", route, features[at], labels, classes)
         for at, estimator in enumerate(estimators)
     ]
     # Boosting that stopped early has more weights than members.
@@ -315,7 +314,7 @@ def as_member(name: str, model: Model, steps: tuple[Model, ...] = ()) -> Member:
     route = Preprocessing(steps, "given", None, None if steps else names, names)
     if is_plain_tree(model):
         route = replace(route, form=_tree_form(model), n_features=model.n_features_in_)
-    return Member.of(estimator=model, name=name, route=route)
+    return Member(model, name, route)
 
 
 def _unpack_categorical(parent: Unwrapped, classes: Array) -> Pool:

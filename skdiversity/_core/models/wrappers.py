@@ -49,7 +49,7 @@ class MemberWrapper(BaseEstimator):
 
     def as_member(self) -> Member:
         """Return the internal object that asks the member."""
-        return Member.of(**self.get_params(deep=False))
+        return Member(**self.get_params(deep=False))
 
 
 class PoolMember(ClassifierMixin, MemberWrapper):
