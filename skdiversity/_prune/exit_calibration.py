@@ -1,7 +1,6 @@
-"""Order the kept members in stages, and find the lead at which a row may stop.
+"""Find the lead at which a row may stop, so that few enough decisions change.
 
-Stopping a vote early goes back to Hernández-Lobato, Martínez-Muñoz and Suárez (2009),
-and ordering unlike members by their cost to "Quit When You Can" (Wang, Gupta and You).
+Stopping a vote early goes back to Hernández-Lobato, Martínez-Muñoz and Suárez (2009).
 The lead is set by a binomial test, as in "Learn then Test" (Angelopoulos et al.).
 """
 
@@ -10,13 +9,11 @@ from functools import cached_property
 from math import ceil, log, log1p
 
 import numpy as np
-from scipy.optimize import nnls
 from scipy.stats import binom
 
 from .._core.models.inputs import spread_rows
 from .._core.predictions.matrix import PredictionMatrix
 from .._core.predictions.rules import VoteRule, summable_weights
-from .._core.utils.memory import blocks
 from .._core.utils.typing import Array
 from .._scoring.answers import Answers
 from .._validation.size_search import ValidationVotes
@@ -24,8 +21,9 @@ from .._validation.tolerance import Verdict, results_in
 from .._validation.validation_set import ValidationSet
 from ..search import Budget, Costs
 from .out_of_sample.predicted import PoolPredictions
-from .pool.early_exit import CONFIDENCE, EarlyExit, Stage
+from .pool.early_exit import CONFIDENCE, EarlyExit
 from .pool.ensemble import FittedEnsemble
+from .selection.cascade import Cascade, stage_sums
 from .selection.plan import Plan
 
 FIRST_STAGE = 8
@@ -37,8 +35,6 @@ CLASS_SHARE = 0.1
 """The most that may change of one class's decisions, or a rare class could vanish."""
 _ENOUGH_CHANGES = 400
 """Rows that allow more changes than these would barely move the rule."""
-_ROUNDING = 1e-6
-"""A member's answer to a row may vary this much with the batch that holds the row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,59 +67,46 @@ class ExitCalibration:
             obstacle = f"the promise needs {needed:,} rows. Pass more, as X_check"
             return replace(self.without_exits(ensemble, obstacle), n_rows=n_rows)
 
+        members, weights = ensemble.positions, ensemble.weights
         groups = self._groups(ensemble, votes.masked)
-        sums = _stage_sums(votes, ensemble, groups, self.seed)
-        final = ensemble.decide_from_totals(sums.sum(axis=0))
-        order, stages, spreads = self._order(ensemble, groups, sums)
-        sums = sums[order]
-        leaders, leads = map(
-            np.array, zip(*(s.leaders(sums) for s in stages), strict=True)
+        sums = stage_sums(votes, members, weights, groups, self.seed)
+        winners = ensemble.decide_from_totals(sums.sum(axis=0))
+        cascade = Cascade(
+            members, weights, groups, sums, self.costs, ensemble.threshold
         )
-        # A row changes if it may stop at any stage whose leader is not the winner.
-        scores = np.where(leaders != final, leads / spreads[:, None], 0)[:-1].max(
-            axis=0
-        )
-        bar = max(_bar(scores[rows], final[rows], self.allowed) for rows in samples)
-        clear = np.append(bar * spreads[:-1] + _ROUNDING, -np.inf)
-        last = (leads > clear[:, None]).argmax(axis=0)
-        if last.min() == len(stages) - 1:
+        bars = cascade.least_safe_bars(winners)
+        bar = max(_bar(bars[rows], winners[rows], self.allowed) for rows in samples)
+        stages, stopped = cascade.stages(bar), cascade.stopped(bar)
+        if stopped[-1] == 1:
             return self.without_exits(ensemble, "no lead proved clear enough")
-
-        stopped = np.bincount(last, minlength=len(stages)) / len(last)
-        asked = [ensemble.positions[stage.members] for stage in stages]
-        leaders[-1] = final
         return EarlyExit(
             self.allowed,
-            changed=float(np.mean(leaders[last, np.arange(len(last))] != final)),
-            cost=self.costs.in_stages(asked, stopped[::-1].cumsum()[::-1]),
-            full_cost=self.costs.of(ensemble.positions),
+            changed=cascade.changed(bar, winners),
+            cost=cascade.cost(bar),
+            full_cost=self.costs.of(members),
             asked=[[ensemble.members[at].name for at in s.members] for s in stages],
             stopped=stopped,
             rows=self.origin,
             n_rows=n_rows,
             obstacle=None,
+            stages=stages,
             unit=self.costs.unit,
-            stages=[
-                replace(stage, clear_lead=float(lead))
-                for stage, lead in zip(stages, clear, strict=True)
-            ],
         )
 
     def without_exits(self, ensemble: FittedEnsemble, obstacle: str) -> EarlyExit:
         """Return the result for a vote in which every member always answers."""
-        cost, names = self.costs.of(ensemble.positions), ensemble.names
-        rows = self.origin, len(self._independent_rows)
         return EarlyExit(
             self.allowed,
-            0.0,
-            cost,
-            cost,
-            [names],
-            np.ones(1),
-            *rows,
-            obstacle,
-            [],
-            self.costs.unit,
+            changed=0.0,
+            cost=self.costs.of(ensemble.positions),
+            full_cost=self.costs.of(ensemble.positions),
+            asked=[ensemble.names],
+            stopped=np.ones(1),
+            rows=self.origin,
+            n_rows=len(self._independent_rows),
+            obstacle=obstacle,
+            stages=[],
+            unit=self.costs.unit,
         )
 
     def decisions(
@@ -133,8 +116,9 @@ class ExitCalibration:
         stages = self.fit(ensemble).stages
         if not stages:
             return full
-        groups = [stage.members for stage in stages]
-        sums = _stage_sums(votes.under(ensemble.rule), ensemble, groups, self.seed)
+        groups, votes = [stage.members for stage in stages], votes.under(ensemble.rule)
+        members, weights = ensemble.positions, ensemble.weights
+        sums = stage_sums(votes, members, weights, groups, self.seed)
         # Out of bag, the sums are a draw, which has a full vote of its own.
         early = final = ensemble.decide_from_totals(sums.sum(axis=0))
         for stage in reversed(stages[:-1]):
@@ -172,44 +156,9 @@ class ExitCalibration:
             order = np.random.default_rng(self.seed).permutation(order)
         elif len(order) <= (FIRST_STAGE if are_trees else MOST_SINGLE_STAGES):
             return list(order[:, None])
-        ends = min(FIRST_STAGE, len(order) // 2) * 2 ** np.arange(
-            len(order).bit_length()
-        )
+        doublings = np.arange(len(order).bit_length())
+        ends = min(FIRST_STAGE, len(order) // 2) * 2**doublings
         return np.split(order, ends[ends < len(order)])
-
-    def _order(
-        self, ensemble: FittedEnsemble, groups: list[Array], sums: Array
-    ) -> tuple[list[int], list[Stage], Array]:
-        """Return the groups' order, their stages, and how far each errs from the vote.
-
-        A stage's partial vote is the non-negative least-squares fit of the full vote.
-        Next comes the single member that improves that fit most for what it costs.
-        """
-        weights = np.array([ensemble.weights[group].sum() for group in groups])
-        share, is_single = ensemble.threshold, all(len(group) == 1 for group in groups)
-        center = (
-            np.zeros(sums.shape[2]) if share is None else np.array([1 - share, share])
-        )
-        root = _root_of_gram(sums / weights[:, None, None] - center)
-        target = root @ (weights / weights.sum())
-        order: list[int] = []
-        stages, errors = [], [float(np.linalg.norm(target))]
-        while left := [at for at in range(len(groups)) if at not in order]:
-            tried = left if is_single else left[:1]
-            fits = [nnls(root[:, [*order, at]], target) for at in tried]
-            asked = np.bincount(
-                ensemble.positions[order], minlength=len(self.costs.own)
-            )
-            added = self.costs.added(asked)[ensemble.positions[tried]]
-            gains = errors[-1] ** 2 - np.array([error for _, error in fits]) ** 2
-            best = int(np.argmax(gains / np.maximum(added, 1e-100)))
-            order.append(tried[best])
-            mix, error = fits[best]
-            stages.append(
-                Stage(groups[order[-1]], mix / weights[order], mix.sum() * center)
-            )
-            errors.append(error)
-        return order, stages, np.maximum(errors[1:], _ROUNDING)
 
 
 def exit_calibration(
@@ -248,16 +197,6 @@ class ExitingVotes(ValidationVotes):
         return replace(full, decisions=decisions)
 
 
-def _root_of_gram(answers: Array) -> Array:
-    """Return R such that |R c| is the root mean square of a mix c of the `answers`.
-
-    Only differences between classes decide, so each row's mean is taken out.
-    """
-    flat = (answers - answers.mean(axis=2, keepdims=True)).reshape(len(answers), -1)
-    values, vectors = np.linalg.eigh(flat @ flat.T / flat.shape[1])
-    return np.sqrt(np.maximum(values, 1e-12))[:, None] * vectors.T
-
-
 def _bar(scores: Array, winners: Array, allowed: float) -> float:
     """Return the least score that so few rows exceed that the promise holds."""
     n_rows = len(scores)
@@ -267,27 +206,3 @@ def _bar(scores: Array, winners: Array, allowed: float) -> float:
         own = np.sort(scores[winners == winner])
         bar = max(bar, own[-1 - int(CLASS_SHARE * len(own))])
     return float(bar)
-
-
-def _stage_sums(
-    votes: PredictionMatrix, ensemble: FittedEnsemble, groups: list[Array], seed: int
-) -> Array:
-    """Return each group's weighted sum of answers, of shape (groups, rows, classes).
-
-    Out of bag, each member's answer is drawn from the row's out-of-bag answers.
-    """
-    members, rng = ensemble.positions, np.random.default_rng([seed, 2])
-    weights = np.zeros((len(groups), len(members)))
-    for at, group in enumerate(groups):
-        weights[at, group] = ensemble.weights[group]
-    sums = np.empty((len(groups), votes.n_rows, votes.width))
-    for block in blocks(votes.n_rows, len(members) * votes.width):
-        answers = votes.usable_support(block, members).transpose(0, 2, 1)
-        if votes.masked:
-            usable = votes.usable(block, members)
-            ranks = (rng.random(usable.shape) * usable.sum(axis=0)).astype(np.intp)
-            usable_first = np.argsort(~usable, axis=0, kind="stable")
-            rows = np.arange(usable.shape[1])
-            answers = answers[usable_first[ranks, rows], rows]
-        sums[:, block] = np.tensordot(weights, answers, 1)
-    return sums

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._core.utils.typing import Array
 from ..._tables.table import one_line
+from ..selection.cascade import Stage
 from .ensemble import FittedEnsemble, PredictionCache
 
 CONFIDENCE = 0.9
@@ -19,33 +20,6 @@ _ROWS = {
     "oob": "out-of-bag",
     "inferred_oob": "out-of-bag",
 }
-
-
-@dataclass(frozen=True, eq=False)
-class Stage:
-    """Some members, and the rule by which a row stops after they have answered."""
-
-    members: Array
-    """Positions among the kept members."""
-    coefficients: Array
-    """For each stage so far, the factor of its weighted answers in the partial vote."""
-    offset: Array
-    """What to take from each class's partial vote, so that the largest wins."""
-    clear_lead: float = np.inf
-    """A row stops if its leader is further than this ahead of the next class."""
-
-    def leaders(self, sums: Array) -> tuple[Array, Array]:
-        """Return each row's leader and lead, from `sums` of (stages, rows, classes)."""
-        _, n_rows, n_classes = sums.shape
-        flat = sums[: len(self.coefficients)].reshape(-1, n_rows * n_classes)
-        partial = (self.coefficients @ flat).reshape(n_rows, n_classes)
-        partial -= self.offset
-        if n_classes == 2:
-            gap = partial[:, 1] - partial[:, 0]
-            return gap > 0, np.abs(gap)
-        leader = partial.argmax(axis=1)
-        partial.sort(axis=1)
-        return leader, partial[:, -1] - partial[:, -2]
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,10 +91,11 @@ class EarlyExit:
         ]
         if self.obstacle is not None:
             lines += [f"No row stops early, since {self.obstacle}"]
-        for names, share in zip(self.asked, self.stopped, strict=True):
-            who = ", ".join(map(one_line, names))
-            who = who if len(names) <= _NAMES_SHOWN else f"{len(names)} members"
-            lines += [f"{share:6.1%} stop after {who}"] * bool(self.stages)
+        else:
+            for names, share in zip(self.asked, self.stopped, strict=True):
+                who = ", ".join(map(one_line, names))
+                who = who if len(names) <= _NAMES_SHOWN else f"{len(names)} members"
+                lines += [f"{share:6.1%} stop after {who}"]
         return "\n  ".join(["EarlyExit", *lines])
 
 
