@@ -29,13 +29,7 @@ from .pool.costs import count_nodes
 from .pool.ensemble import FittedEnsemble, PredictionCache, whole_ensemble
 from .selection.plan import Plan
 from .selection.result import Selection
-from .selection.select import make_problem, make_selection, select
-from .selection.sizing import (
-    CrossValidatedSize,
-    FixedSize,
-    SearchResult,
-    smallest_tolerated,
-)
+from .selection.select import select, select_tolerated
 
 LARGEST_TOLERATED_SHARE = 0.1
 """Where a `Tolerance` starts. Whole trees do as well above it, and cost no refit."""
@@ -111,9 +105,8 @@ def shrink_pool(
 ) -> tuple[Selection, FittedEnsemble | None]:
     """Return the trees used and their shrunk form, or None if they must stay whole."""
     members, budgets = predicted.pool.members, node_budgets(predicted.pool, plan)
-    if isinstance(plan.sizing, CrossValidatedSize):
-        n_trees = trees_to_offer(members, budgets[0])
-        plan = replace(plan, sizing=FixedSize(n_trees))
+    if plan.is_auto_sized:
+        plan = plan.with_size(trees_to_offer(members, budgets[0]))
     offered = select(votes, plan, seed)
     withheld = np.empty(0, np.intp) if held_out is None else held_out.withheld
     ensembles = shrunk_ensembles(
@@ -131,10 +124,9 @@ def shrink_pool(
                 fewest = n_nodes
                 yield Candidate(ensemble, n_nodes, ensemble.vote(cache).T)
 
-    problem = make_problem(votes, plan, seed, held_out)
-    kept, verdict = smallest_tolerated(problem, candidates())
-    if isinstance(kept, SearchResult):
-        return make_selection(problem, replace(kept, tolerance=verdict)), None
+    kept, verdict = select_tolerated(votes, plan, seed, held_out, candidates())
+    if isinstance(kept, Selection):
+        return kept, None
     return _used_by(kept, replace(offered, tolerance=verdict)), kept
 
 

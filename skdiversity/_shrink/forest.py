@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._core.models.inputs import Dataset, column_names
 from .._core.models.member import Member
-from .._core.models.out_of_bag import Bags, leaves_of
+from .._core.models.out_of_bag import Bags
 from .._core.models.structure import BAGGED, unwrap
 from .._core.models.unpack import Pool, unpack
 from .._core.utils.typing import Array, Data, Model
@@ -49,12 +49,12 @@ class Forest:
         """Return the leaf that each row reaches in the `trees`, as (trees, rows)."""
         leaves = np.empty((len(self.trees), X.shape[0]), dtype=np.int32)
         for at, tree in enumerate(self.trees):
-            leaves[at] = leaves_of(tree, X)
+            leaves[at] = tree.leaves(X)
         return leaves
 
     def order_by_leaves(self, X: Data) -> Array:
         """Return an order in which successive rows take the same branches."""
-        return np.lexsort([leaves_of(member, X) for member in self.members[:3]])
+        return np.lexsort([member.leaves(X) for member in self.members[:3]])
 
 
 def most_trees(whole_trees: float) -> int:
