@@ -100,6 +100,32 @@ def test_an_edit_in_an_indirectly_imported_file_is_seen(main, project):
     assert None is not first == same != edited is not None
 
 
+@pytest.mark.parametrize(
+    "main",
+    [
+        "from .tools import AT\ndef job(): return AT",
+        "from . import tools\ndef job(key): return getattr(tools, key)",
+        "from . import tools\ndef job(key): return vars(tools)[key]",
+        "from .tools import *\ndef job(key): return globals()[key]",
+        "def job():\n    from . import tools\n    return tools.AT",
+        "exec('def job():\\n    import own.tools as t\\n    return t.AT')",
+    ],
+)
+def test_a_value_that_another_file_hands_on_is_seen(main, project):
+    files = {"main": main, "tools": "from .deep import *"}
+    first, same, edited = (
+        fingerprint(project(**files, deep=f"AT = {value}").job, None) for value in "112"
+    )
+    assert None is not first == same != edited is not None
+
+
+def test_an_edit_in_a_file_that_the_code_never_uses_does_not_count(project):
+    main = "from . import plots\ndef job():\n    import os, absent, sklearn.svm"
+    keys = {fingerprint(project(main=main, plots=f"A = {v}").job, None) for v in "12"}
+    assert len(keys) == 1
+    assert keys != {None}
+
+
 def test_a_result_of_code_that_was_not_reloaded_is_kept_apart(project):
     code = "def job(): return {}"
     old = project(main=code.format(1))

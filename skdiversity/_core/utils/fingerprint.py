@@ -1,11 +1,12 @@
 """Hash inputs together with the code that they run, so that no cache goes stale.
 
-Libraries count by version. The user's code counts twice: by its source files, which
-show every edit, and by the functions and values that are in memory. Those are all that
-a notebook has, and they differ from the files after an edit without a reload.
+A library counts by its version. The user's code counts by the functions, classes and
+values that it reaches in memory, which are all that a notebook has, and by the files
+that define them.
 """
 
 import ast
+import dis
 import hashlib
 import inspect
 import pickle
@@ -13,14 +14,14 @@ import sys
 import sysconfig
 import textwrap
 import tokenize
-from collections.abc import Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property, lru_cache
-from importlib import import_module
-from importlib.machinery import ModuleSpec, PathFinder
+from functools import cached_property
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
-from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
+from typing import NamedTuple
 
 import joblib
 import numpy as np
@@ -31,10 +32,9 @@ from .typing import Model
 
 _CONFIG_THAT_COUNTS = "transform_output", "enable_metadata_routing"
 _LIBRARIES = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
-_RECORDERS = frozenset({"append", "extend", "add", "update"})
-
-SourceFile = tuple[str, str]
-"""A file's path, and the package in which its relative imports start."""
+_RECORDERS = "append", "extend", "add", "update"
+_LOOKUPS = "getattr", "vars", "__dict__", "globals", "eval"
+"""Code that uses one of these may read any attribute of a module."""
 
 
 def fingerprint(settings: object, data: object) -> str | None:
@@ -44,7 +44,7 @@ def fingerprint(settings: object, data: object) -> str | None:
     """
     config = [get_config()[name] for name in _CONFIG_THAT_COUNTS]
     try:
-        code = _Survey().digest(settings)
+        code = _CodeSurvey().digest(settings)
         parts = [__version__, config, settings, code, data]
         return str(joblib.hash(parts, coerce_mmap=True))
     except Exception:  # An object that refuses to be pickled may raise anything.
@@ -53,37 +53,28 @@ def fingerprint(settings: object, data: object) -> str | None:
 
 def referenced_code(obj: object) -> list[Model]:
     """Return the classes and functions that unpickling an object would need."""
-    scanner = _Scanner()
-    scanner.dump(obj)
-    return list(scanner.found.values())
+    hasher = _Hasher()
+    hasher.add(obj)
+    return [item for item in hasher.found if not isinstance(item, ModuleType)]
 
 
-class _Scanner(pickle.Pickler):
-    """Walks an object as pickle does, noting each class and function on the way."""
+class _Hasher(pickle.Pickler):
+    """Hashes values alike in every process. Code in them is only numbered."""
 
     def __init__(self) -> None:
-        self.found: dict[int, Model] = {}
         self.hash = hashlib.sha256()
+        self.found: deque[Model] = deque()
+        """The classes, functions and modules, each once, as they turn up."""
+        self._numbered: dict[int, tuple[int, Model]] = {}
         super().__init__(self)
+
+    def add(self, value: object) -> None:
+        """Hash one more value."""
+        self.clear_memo()
+        self.dump(value)
 
     def write(self, data: bytes, /) -> None:
         self.hash.update(data)
-
-    def persistent_id(self, obj: Model) -> object:
-        if isinstance(obj, np.ndarray) and obj.dtype != object:
-            return "array"
-        if isinstance(obj, type | FunctionType):
-            self.found[id(obj)] = obj
-            return "code"
-        return None
-
-
-class _ValueHasher(_Scanner):
-    """Hashes any value alike in every process. Code in it is only numbered."""
-
-    def __init__(self, numbers: dict[int, int]) -> None:
-        super().__init__()
-        self._numbers = numbers
 
     def persistent_id(self, obj: Model) -> object:
         match obj:
@@ -92,7 +83,7 @@ class _ValueHasher(_Scanner):
             case str() if type(obj) is str:  # Pickle would record which are one object.
                 return obj.encode(errors="surrogatepass")
             case set() | frozenset():
-                return sorted(map(self._digest, obj))
+                return sorted(obj, key=repr)
             case CodeType():
                 return obj.co_code, obj.co_consts, obj.co_names, obj.co_varnames
             case property():
@@ -102,144 +93,153 @@ class _ValueHasher(_Scanner):
             case MappingProxyType():
                 return dict(obj)
             case type() | FunctionType() | ModuleType():
-                self.found[id(obj)] = obj
-                return self._numbers.setdefault(
-                    id(obj), len(self._numbers)
-                ), obj.__name__
-        if callable(obj) or isinstance(obj, classmethod):
-            return self._name_callable(obj)
-        return None
-
-    def _name_callable(self, obj: Model) -> object:
-        """Look behind callables that pickle stores by their name alone."""
-        if inspect.ismethod(obj):
-            return obj.__self__, obj.__func__
+                return self._number(obj), obj.__name__
+            # Pickle would store the callables below by their name alone.
+            case MethodType():
+                return obj.__self__, obj.__func__
+        if not (callable(obj) or isinstance(obj, classmethod)):
+            return None
         if hasattr(obj, "__wrapped__"):
             return [obj.__wrapped__]
         if inspect.isroutine(obj) and (module := _module_of(obj)):
-            self.found[id(module)] = module  # It is compiled.
+            self._number(module)  # It is compiled.
         return None
 
-    def _digest(self, value: object) -> str:
-        hasher = _ValueHasher(self._numbers)
-        hasher.dump(value)
-        self.found |= hasher.found
-        return hasher.hash.hexdigest()
+    def _number(self, code: Model) -> int:
+        if id(code) not in self._numbered:
+            # Holding the object keeps another from getting its id.
+            self._numbered[id(code)] = len(self._numbered), code
+            self.found.append(code)
+        return self._numbered[id(code)][0]
 
 
-class _Survey:
-    """Follows code to all the code, files and values that it can reach by name."""
+class _Attribute(NamedTuple):
+    owner: str
+    name: str
+    value: object
+
+
+class _CodeSurvey:
+    """Follows code to all the code and values that it can reach."""
 
     def __init__(self) -> None:
-        self._seen: dict[int, object] = {}
-        self._numbers: dict[int, int] = {}
-        self._facts: list[tuple[str, str]] = []
-        self._files: set[SourceFile] = set()
         self._read: set[str] = set()
         self._written: set[str] = set()
-        self._in_modules: dict[tuple[str, str], object] = {}
-        self._in_classes: list[tuple[str, str, object]] = []
+        self._in_modules: list[_Attribute] = []
+        self._in_classes: list[_Attribute] = []
 
     def digest(self, settings: object) -> str:
         """Hash the code that some settings refer to."""
-        self._follow(settings)
-        while waiting := self._take_attributes_in_use():
-            for owner, name, value in waiting:
-                self._note(f"{owner}.{name}", value)
-        files = map(_file_digest, _with_imported_files(self._files))
-        return str(joblib.hash(repr([self._facts, sorted(files)])))
-
-    def _take_attributes_in_use(self) -> list[tuple[str, str, object]]:
-        """Remove and return those that the code seen so far may read."""
-        logs = self._written - self._read
-        used = [entry for entry in self._in_classes if entry[1] not in logs]
-        self._in_classes = [entry for entry in self._in_classes if entry[1] in logs]
-        named = [key for key in self._in_modules if key[1] in self._read]
-        return used + [(*key, self._in_modules.pop(key)) for key in named]
-
-    def _note(self, label: str, value: object) -> None:
-        self._facts.append((label, self._follow(value)))
-
-    def _follow(self, value: object) -> str:
-        """Hash a value, and visit the code in it."""
-        hasher = _ValueHasher(self._numbers)
-        hasher.dump(value)
-        for key, item in hasher.found.items():
-            if key not in self._seen:
-                self._seen[key] = item
-                self._visit(item)
+        hasher = _Hasher()
+        hasher.add(settings)
+        while hasher.found:
+            hasher.add(self._describe(hasher.found.popleft()))
+            if not hasher.found:
+                hasher.add(self._take_attributes_in_use())
         return hasher.hash.hexdigest()
 
-    def _visit(self, item: Model) -> None:
-        if isinstance(item, FunctionType):
-            self._visit_function(item)
-        elif isinstance(item, ModuleType):
-            if self._is_users(item.__name__, vars(item)):
-                attributes = vars(item).items()
-                self._in_modules |= {(item.__name__, k): v for k, v in attributes}
-        elif self._is_users(item.__module__, getattr(_module_of(item), "__dict__", {})):
-            self._visit_class(item)
+    def _take_attributes_in_use(self) -> list[_Attribute]:
+        """Remove and return those that the code seen so far may read.
 
-    def _visit_class(self, kind: type) -> None:
-        self._note(kind.__qualname__, kind.__bases__)
-        for name, value in list(vars(kind).items()):
+        A class's attribute may also be read by a library, whose code is not followed.
+        """
+        logs, named = self._written - self._read, self._read
+        if not named.isdisjoint(_LOOKUPS):
+            names = {a.name for a in self._in_modules if not a.name.startswith("__")}
+            named = named | (names - logs)
+        used = [a for a in self._in_classes if a.name not in logs]
+        used += [a for a in self._in_modules if a.name in named]
+        self._in_classes = [a for a in self._in_classes if a.name in logs]
+        self._in_modules = [a for a in self._in_modules if a.name not in named]
+        return used
+
+    def _describe(self, item: Model) -> object:
+        """Return what decides the behaviour of a class, a function or a module."""
+        if isinstance(item, FunctionType):
+            scope = item.__globals__
+        elif isinstance(item, ModuleType):
+            scope = vars(item)
+        else:
+            scope = getattr(_module_of(item), "__dict__", {})
+        module, path = scope.get("__name__", ""), scope.get("__file__")
+        if _is_installed(module, path):
+            # A library's decorator may hold a function of the user's.
+            held = _enclosed(item).values() if isinstance(item, FunctionType) else ()
+            return _version_of(module, path), list(filter(inspect.isfunction, held))
+        if isinstance(item, FunctionType):
+            return _file_digest(path), self._describe_function(item)
+        if isinstance(item, type):
+            return _file_digest(path), self._describe_class(item)
+        self._in_modules += [_Attribute(module, *entry) for entry in scope.items()]
+        return _file_digest(path)
+
+    def _describe_class(self, kind: type) -> object:
+        methods = {}
+        for name, value in vars(kind).items():
             if inspect.ismemberdescriptor(value) or inspect.isgetsetdescriptor(value):
                 continue
             if name == "__annotate_func__":  # Python 3.14 keeps annotations as code.
                 continue
             if inspect.isroutine(value) or isinstance(value, property):
-                self._note(f"{kind.__qualname__}.{name}", value)
+                methods[name] = value
             elif not name.startswith(("__", "_abc_")):
-                self._in_classes.append((kind.__qualname__, name, value))
+                self._in_classes.append(_Attribute(kind.__qualname__, name, value))
+        return kind.__bases__, methods
 
-    def _visit_function(self, function: FunctionType) -> None:
+    def _describe_function(self, function: FunctionType) -> object:
         scope, code = function.__globals__, function.__code__
-        enclosed = _enclosed(function)
-        if not self._is_users(scope.get("__name__", ""), scope):
-            # A library's decorator may hold a function of the user's.
-            self._follow([v for v in enclosed.values() if inspect.isfunction(v)])
-            return
-        tree = _parse_function(function)
-        logs = set() if tree is None else _write_only_names(tree)
-        read = set(_names(code)) - logs
+        steps, logs = list(_instructions(code)), _write_only_names(code)
+        read = {step.argval for step in steps if step.opcode in dis.hasname} - logs
         self._read |= read
         self._written |= logs
-        variables = read if tree is None else read - _attribute_names(tree)
-        values = {name: scope[name] for name in sorted(variables & scope.keys())}
-        values |= {name: v for name, v in enclosed.items() if name not in logs}
+        loaded = {s.argval for s in steps if s.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+        values = {name: scope[name] for name in sorted(loaded - logs) if name in scope}
+        values |= {k: v for k, v in _enclosed(function).items() if k not in logs}
+        own = {name: value for name, value in vars(function).items() if name in read}
+        modules = list(_imported_modules(steps, scope.get("__package__")))
+        if "globals" in loaded or "eval" in loaded:
+            modules.append(sys.modules[scope["__name__"]])
         defaults = function.__defaults__, function.__kwdefaults__
-        own = {k: v for k, v in vars(function).items() if k in read}
-        self._note(function.__qualname__, (code, defaults, values, own))
-        if tree is None:  # Any name in it may then be one that it imports.
-            self._files.update(*map(_files_of, read))
-        else:
-            for name in _imports(tree, scope.get("__package__") or ""):
-                self._follow_import(name)
+        return code, defaults, values, own, modules
 
-    def _follow_import(self, name: str) -> None:
-        """Load a module of the user's that a function imports only when it runs."""
-        if any(_files_of(name)):
-            parts = name.split(".")
-            with suppress(ImportError):  # The last part need not be a module.
-                for end in range(1, len(parts) + 1):
-                    self._follow(import_module(".".join(parts[:end])))
 
-    def _is_users(self, module: str, scope: Mapping[str, Model]) -> bool:
-        """Record a module's file or version, and tell whether it is the user's."""
-        path = scope.get("__file__")
-        if not _is_installed(module, path):
-            if path is not None:
-                self._files.add((path, scope.get("__package__") or ""))
-            return True
-        package = module.partition(".")[0]
-        if package in sys.stdlib_module_names:  # Their own versions are deprecated.
-            version: object = sys.version
-        else:
-            version = getattr(sys.modules.get(package), "__version__", None)
-        fact = package, str(version or _file_digest(path))
-        if fact not in self._facts:
-            self._facts.append(fact)
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    """Yield the bytecode of a function, and of the functions inside it."""
+    yield from (s for s in dis.get_instructions(code) if s.opname != "EXTENDED_ARG")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
+
+
+def _imported_modules(
+    steps: list[dis.Instruction], package: str | None
+) -> Iterator[ModuleType]:
+    """Load the modules of the user's that a function imports only when it runs."""
+    # An import follows the number of its leading dots, and the names that it takes.
+    for dots, names, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname != "IMPORT_NAME":
+            continue
+        with suppress(ImportError):  # The function may expect its import to fail.
+            module = resolve_name("." * dots.argval + step.argval, package)
+            if _is_users_package(module.partition(".")[0]):
+                yield __import__(module, fromlist=names.argval)
+
+
+def _is_users_package(name: str) -> bool:
+    """Tell, without importing it, whether a top-level module is the user's."""
+    if name in sys.stdlib_module_names or (spec := find_spec(name)) is None:
         return False
+    folders = spec.submodule_search_locations or ()
+    return not _is_installed(name, spec.origin or next(iter(folders), None))
+
+
+def _version_of(module: str, path: str | None) -> str:
+    """Return the version of the library that a module belongs to."""
+    package = module.partition(".")[0]
+    if package in sys.stdlib_module_names:  # Their own versions are deprecated.
+        return sys.version
+    version = getattr(sys.modules.get(package), "__version__", None)
+    return f"{package} {version or _file_digest(path)}"
 
 
 def _module_of(item: object) -> ModuleType | None:
@@ -254,13 +254,6 @@ def _enclosed(function: FunctionType) -> dict[str, object]:
         with suppress(ValueError):  # It has not been assigned yet.
             values[name] = cell.cell_contents
     return values
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
 
 
 def _is_installed(module: str, path: str | None) -> bool:
@@ -282,73 +275,15 @@ def _file_digest(path: str | None) -> str:
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
-def _with_imported_files(files: Iterable[SourceFile]) -> set[str]:
-    """Return these paths, and those of all the user's modules that they import."""
-    waiting, paths = list(files), set()
-    while waiting:
-        path, package = waiting.pop()
-        if path in paths:
-            continue
-        paths.add(path)
-        if path.endswith(".py") and Path(path).is_file():
-            for name in _file_imports(Path(path).read_bytes(), package):
-                waiting += _files_of(name)
-    return paths
-
-
-def _files_of(module: str) -> Iterator[SourceFile]:
-    """Yield the files that importing a module of the user's runs, without importing."""
-    first, *rest = module.split(".")
-    spec: ModuleSpec | None = None
-    with suppress(ImportError, ValueError):
-        spec = find_spec(first)
-    while spec is not None:
-        if spec.origin is not None:
-            if not spec.has_location or _is_installed(spec.name, spec.origin):
-                return
-            yield spec.origin, spec.parent or ""
-        if not rest or spec.submodule_search_locations is None:
-            return
-        # Looking up a bare name does not need the parent package to be imported.
-        inner, folders = rest.pop(0), list(spec.submodule_search_locations)
-        found = PathFinder.find_spec(inner, folders)
-        if found is not None:
-            if found.origin is None:
-                found.submodule_search_locations = [f"{at}/{inner}" for at in folders]
-            found.name = f"{spec.name}.{inner}"
-        spec = found
-
-
-def _parse_function(function: FunctionType) -> ast.AST | None:
-    """Return a function's syntax tree, if its source can still be found."""
-    with suppress(OSError, SyntaxError, ValueError, tokenize.TokenError):
-        return ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))
-    return None
-
-
-def _imports(tree: ast.AST, package: str) -> Iterator[str]:
-    """Yield the full name of everything that some code imports, at any depth."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            with suppress(ImportError):  # A relative import outside any package.
-                base = resolve_name("." * node.level + (node.module or ""), package)
-                yield from (f"{base}.{alias.name}" for alias in node.names)
-
-
-def _attribute_names(tree: ast.AST) -> set[str]:
-    """Return the names that code uses only after a dot, and never as variables."""
-    nodes = list(ast.walk(tree))
-    variables = {node.id for node in nodes if isinstance(node, ast.Name)}
-    return {node.attr for node in nodes if isinstance(node, ast.Attribute)} - variables
-
-
-def _write_only_names(tree: ast.AST) -> set[str]:
-    """Return the names that code counts or logs in, and never reads.
+def _write_only_names(code: CodeType) -> set[str]:
+    """Return the names that a function counts or logs in, and never reads.
 
     Their values cannot reach a result, and would make every run look new.
     """
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
+    except (OSError, SyntaxError, ValueError, tokenize.TokenError):
+        return set()
     written = set()
     for node in ast.walk(tree):
         match node:
@@ -369,11 +304,3 @@ def _write_only_names(tree: ast.AST) -> set[str]:
     }
     read = {name for node, name in names.items() if node not in written}
     return set(names.values()) - read
-
-
-@lru_cache(maxsize=1024)
-def _file_imports(source: bytes, package: str) -> frozenset[str]:
-    try:
-        return frozenset(_imports(ast.parse(source), package))
-    except (SyntaxError, ValueError):  # It cannot be imported as it stands.
-        return frozenset()
