@@ -183,7 +183,7 @@ def unpack(
     if is_cv_booster(pool):
         pool = {f"fold_{at}": booster for at, booster in enumerate(pool.boosters)}
     if not is_list(pool):
-        return _reading(_unpack_ensemble(pool), X)
+        return _unpack_ensemble(pool, X)
     members = [_member_on(name, model, X) for name, model in entries_of(pool)]
     if X is None or not task.has_classes:
         return pool_of(members, y, task)
@@ -235,27 +235,12 @@ def other_order(model: Model, X: Data) -> tuple[str, ...] | None:
     return None
 
 
-def _reading(pool: Pool, X: Data) -> Pool:
-    """Return the pool of an ensemble as it finds its columns in frames like X."""
-    assert pool.parent is not None
-    given = Preprocessing(
-        tuple(pool.parent.steps), columns=_leading_columns(pool.parent)
-    )
-    if (found := given.reading(X)) is given:
-        return pool
-    selector, routes = found.steps[0], {id(m.route): m.route for m in pool.members}
-    moved = {
-        key: replace(route, steps=(selector, *route.steps), columns=found.columns)
-        for key, route in routes.items()
-    }
-    for member in pool.members:
-        member.route = moved[id(member.route)]
-    return replace(pool, parent=replace(pool.parent, steps=list(found.steps)))
-
-
-def _unpack_ensemble(pool: Model) -> Pool:
+def _unpack_ensemble(pool: Model, X: Data) -> Pool:
     check_ensemble(pool)
     parent = unwrap(pool)
+    shared = Preprocessing(tuple(parent.steps), columns=_leading_columns(parent))
+    shared = shared.reading(X)
+    parent.steps = list(shared.steps)
     core = parent.core
     classes = getattr(core, "classes_", NO_CLASSES)
     if getattr(core, "n_outputs_", 1) > 1 or isinstance(classes, list):
@@ -263,23 +248,21 @@ def _unpack_ensemble(pool: Model) -> Pool:
             "The pool predicts several outputs. Prune one output at a time."
         )
     if isinstance(core, LISTED):
-        return _unpack_listed(parent, classes)
+        return _unpack_listed(parent, shared, classes)
+    shared = replace(shared, inner_columns=trained_columns(core))
     if isinstance(core, FORESTS) and encodes_categories(core):
-        return _unpack_categorical(parent, classes)
+        members = [
+            Member(_forest_of_one(core, tree), f"member_{at}", shared, classes=classes)
+            for at, tree in enumerate(core.estimators_)
+        ]
+        return Pool(members, parent=parent)
 
     is_boosted = isinstance(core, ensemble.AdaBoostClassifier)
     n_members = len(core.estimators_)
     features = getattr(core, "estimators_features_", [None] * n_members)
-    route = Preprocessing(
-        tuple(parent.steps),
-        "array",
-        core.n_features_in_,
-        _leading_columns(parent),
-        trained_columns(core),
-    )
     estimators = [_without_samplers(estimator) for estimator in core.estimators_]
-    if all(map(is_plain_tree, estimators)):
-        route = replace(route, form=_tree_form(estimators[0]))
+    form = _tree_form(estimators[0]) if all(map(is_plain_tree, estimators)) else "array"
+    route = replace(shared, form=form, n_features=core.n_features_in_)
     labels = classes if task_of(classes).has_classes and not is_boosted else None
     members = [
         Member(estimator, f"member_{at}", route, features[at], labels, classes)
@@ -317,21 +300,16 @@ def as_member(name: str, model: Model, steps: tuple[Model, ...] = ()) -> Member:
     return Member(model, name, route)
 
 
-def _unpack_categorical(parent: Unwrapped, classes: Array) -> Pool:
-    """Only the forest can encode the categories, so each tree gets a copy of it."""
-    forest, members = parent.core, []
-    columns = _leading_columns(parent), trained_columns(forest)
-    route = Preprocessing(tuple(parent.steps), "given", None, *columns)
-    for at, tree in enumerate(forest.estimators_):
-        single = copy.copy(forest).set_params(n_estimators=1, n_jobs=None, verbose=0)
-        single.estimators_ = [tree]
-        for name in "oob_score_", "oob_decision_function_", "oob_prediction_":
-            vars(single).pop(name, None)
-        members.append(Member(single, f"member_{at}", route, classes=classes))
-    return Pool(members, parent=parent)
+def _forest_of_one(forest: Model, tree: Model) -> Model:
+    """Only a forest can encode its categories, so each tree gets a copy of it."""
+    single = copy.copy(forest).set_params(n_estimators=1, n_jobs=None, verbose=0)
+    single.estimators_ = [tree]
+    for name in "oob_score_", "oob_decision_function_", "oob_prediction_":
+        vars(single).pop(name, None)
+    return single
 
 
-def _unpack_listed(parent: Unwrapped, classes: Array) -> Pool:
+def _unpack_listed(parent: Unwrapped, shared: Preprocessing, classes: Array) -> Pool:
     core = parent.core
     kept = [not is_dropped(m) and name != TIE_BREAKER for name, m in core.estimators]
     names = [name for name, model in core.estimators if not is_dropped(model)]
@@ -344,9 +322,9 @@ def _unpack_listed(parent: Unwrapped, classes: Array) -> Pool:
     for name, model in zip(names, core.estimators_, strict=True):
         if name == TIE_BREAKER:
             continue
-        member = as_member(name, model, tuple(parent.steps))
-        if parent.steps:
-            member.route = replace(member.route, columns=_leading_columns(parent))
+        member = as_member(name, model, shared.steps)
+        if shared.steps:
+            member.route = replace(member.route, columns=shared.columns)
         if has_classes and _answers_in_codes(member, model, core):
             member = member.changed(labels=classes)
         members.append(member)
