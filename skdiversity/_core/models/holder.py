@@ -41,46 +41,11 @@ def member_params(pool: Model) -> Params:
     return params
 
 
-def prepare_pool(
-    pool: Model, params: Params, own: Params, name: str
-) -> tuple[Model, Params]:
-    """Return the pool with its members replaced, and the parameters left to set.
-
-    `name` is the parameter that holds it.
-    """
-    members = named_members(pool)
-    if members:
-        params = {key.removeprefix(f"{name}__"): value for key, value in params.items()}
-    swapped = {n: params.pop(n) for n in members if n in params and n not in own}
-    members |= swapped
-    for key in params:
-        owner, nested, _ = key.partition("__")
-        model = pool if owner == name else members.get(owner)
-        if not nested or (model is None and owner != name):
-            continue
-        if not hasattr(model, "set_params"):
-            raise ValueError(
-                f"Cannot set {key}: the {owner} is not an estimator. Pass an ensemble, "
-                "or (name, model) pairs and set name__parameter."
-            )
-        if not is_fitted(model):
-            continue
-        if own["prefit"] is not False:
-            raise ValueError(
-                f"Cannot set {key}: the {name} is fitted and is used as it is, so "
-                "this would have no effect. Pass it unfitted, or prefit=False to "
-                "retrain it."
-            )
-        # It will be trained afresh, so change a copy and not the user's model.
-        if owner == name:
-            pool = unfitted_copy(model)
-        else:
-            members[owner] = swapped[owner] = unfitted_copy(model)
-    if swapped and isinstance(pool, Mapping):
-        pool = {key: members[str(key)] for key in pool}
-    elif swapped:
-        pool = [(e[0], swapped.get(e[0], e[1])) if is_named(e) else e for e in pool]
-    return pool, params
+def _with_members(pool: Model, members: Params) -> Model:
+    """Return a list or dict with other models under some of its names."""
+    if isinstance(pool, Mapping):
+        return {key: members.get(str(key), model) for key, model in pool.items()}
+    return [(e[0], members.get(e[0], e[1])) if is_named(e) else e for e in pool]
 
 
 def takes_square_input(pool: Model, prefit: bool | str) -> bool:
@@ -118,12 +83,38 @@ class ModelHolder(Parameterized):
         """
         held = params.pop(self._held, getattr(self, self._held))
         self.prefit = params.pop("prefit", self.prefit)
-        held, params = prepare_pool(
-            held, params, self.get_params(deep=False), self._held
-        )
+        members, own = named_members(held), self.get_params(deep=False)
+        if members:
+            params = {k.removeprefix(f"{self._held}__"): v for k, v in params.items()}
+        new = {n: params.pop(n) for n in members if n in params and n not in own}
+        for key in params:
+            owner, nested, _ = key.partition("__")
+            if nested and owner == self._held:
+                held = self._model_to_change(held, key)
+            elif nested and owner in members:
+                new[owner] = self._model_to_change(new.get(owner, members[owner]), key)
+        if any(model is not members[name] for name, model in new.items()):
+            held = _with_members(held, new)
         setattr(self, self._held, held)
         super().set_params(**params)
         return self
+
+    def _model_to_change(self, model: Model, key: str) -> Model:
+        """Return the model on which a nested parameter is set: never a fitted one."""
+        if not hasattr(model, "set_params"):
+            raise ValueError(
+                f"Cannot set {key}: the {key.partition('__')[0]} is not an estimator. "
+                "Pass an ensemble, or (name, model) pairs and set name__parameter."
+            )
+        if not is_fitted(model):
+            return model
+        if self.prefit is not False:
+            raise ValueError(
+                f"Cannot set {key}: the {self._held} is fitted and is used as it is, "
+                "so this would have no effect. Pass it unfitted, or prefit=False to "
+                "retrain it."
+            )
+        return unfitted_copy(model)
 
     def has_seen(self, X: Data) -> bool:
         """Tell whether X evidently holds rows that ``fit`` got, in any role."""
