@@ -181,9 +181,13 @@ def _text_and_math(text: str, math: bool) -> list[str]:
 def _plain(cell: Cell, bold: str = "") -> str:
     if isinstance(cell, str):
         return _one_line(cell)
-    power, bold = f"e{cell.exponent:+03}" * bool(cell.exponent), bold * cell.is_best
-    spread = "" if cell.spread is None else f" ± {cell.spread}{power}"
-    return f"{bold}{cell.value}{power}{bold}{spread} {cell.mark}".rstrip()
+    power = f"e{cell.exponent:+03}" if cell.exponent else ""
+    text = cell.value + power
+    if cell.is_best:
+        text = f"{bold}{text}{bold}"
+    if cell.spread is not None:
+        text += f" ± {cell.spread}{power}"
+    return f"{text} {cell.mark}".rstrip()
 
 
 def _markdown(cell: Cell, math: bool) -> str:
