@@ -15,24 +15,6 @@ from ..utils.typing import Data, Folds, Model, Params
 _LIBRARIES = "sklearn", "imblearn", "xgboost", "lightgbm", "catboost"
 
 
-def unfitted_copy(model: Model) -> Model:
-    """Clone a model, a list or a dict, also where ``clone`` refuses to.
-
-    It refuses a model whose ``get_params`` returns copies, as CatBoost's does with
-    ``cat_features`` or ``class_weights``.
-    """
-    if isinstance(model, Mapping):
-        return {key: unfitted_copy(value) for key, value in model.items()}
-    if type(model) in (list, tuple):
-        return type(model)(map(unfitted_copy, model))
-    try:
-        return clone(model, safe=False)
-    except RuntimeError:
-        if not any(comes_from(part, "catboost") for part in parts_of(model)):
-            raise  # A constructor that alters its arguments would alter them twice.
-        return type(model)(**unfitted_copy(model.get_params(deep=False)))
-
-
 def comes_from(model: Model, *packages: str) -> bool:
     """Tell whether a model's class, or one of its bases, is from some packages."""
     homes = (kind.__module__.partition(".")[0] for kind in type(model).__mro__)
@@ -91,14 +73,20 @@ def copy_rows(X: Data) -> Data:
     return X.copy() if hasattr(X, "copy") else X
 
 
+def has_params(model: Model) -> bool:
+    """Tell whether an object is an estimator with parameters."""
+    is_instance = not (isinstance(model, type) or is_cv_booster(model))
+    return is_instance and hasattr(model, "get_params")
+
+
 def params_of(model: Model) -> Params:
     """Return a model's own parameters, or none if it is no estimator."""
-    return dict(model.get_params(deep=False)) if _has_params(model) else {}
+    return dict(model.get_params(deep=False)) if has_params(model) else {}
 
 
 def all_parts(model: Model) -> Iterator[Model]:
     """Yield `parts_of` a model, and those of frozen models and of a search's best."""
-    if not _has_params(model):
+    if not has_params(model):
         yield model
         return
     for part in parts_of(model):
@@ -109,7 +97,7 @@ def all_parts(model: Model) -> Iterator[Model]:
             yield from all_parts(part.best_estimator_)
         elif isinstance(part, Pipeline):  # Its steps need not be estimators.
             steps = (s for _, s in part.steps if not isinstance(s, str | None))
-            yield from (step for step in steps if not _has_params(step))
+            yield from (step for step in steps if not has_params(step))
 
 
 def parts_of(model: Model) -> Iterator[Model]:
@@ -120,7 +108,7 @@ def parts_of(model: Model) -> Iterator[Model]:
     if isinstance(model, Mapping | list | tuple):
         for item in model.values() if isinstance(model, Mapping) else model:
             yield from parts_of(item)
-    elif _has_params(model):
+    elif has_params(model):
         yield model
         if not isinstance(model, FrozenEstimator):
             yield from parts_of(model.get_params(deep=False))
@@ -128,9 +116,27 @@ def parts_of(model: Model) -> Iterator[Model]:
         yield model
 
 
+def unfitted_copy(model: Model) -> Model:
+    """Clone a model, a list or a dict, also where ``clone`` refuses to.
+
+    It refuses a model whose ``get_params`` returns copies, as CatBoost's does with
+    ``cat_features`` or ``class_weights``.
+    """
+    if isinstance(model, Mapping):
+        return {key: unfitted_copy(value) for key, value in model.items()}
+    if type(model) in (list, tuple):
+        return type(model)(map(unfitted_copy, model))
+    try:
+        return clone(model, safe=False)
+    except RuntimeError:
+        if not any(comes_from(part, "catboost") for part in parts_of(model)):
+            raise  # A constructor that alters its arguments would alter them twice.
+        return type(model)(**unfitted_copy(model.get_params(deep=False)))
+
+
 def parameters_named(model: Model, name: str) -> Params:
     """Return a parameter wherever it occurs in a model, by its nested key."""
-    params = model.get_params() if _has_params(model) else {}
+    params = model.get_params() if has_params(model) else {}
     return {
         key: params[key] for key in sorted(params) if key.rpartition("__")[2] == name
     }
@@ -154,7 +160,7 @@ class Seeder:
         # No nested key leads to a splitter, into a grid, or to CatBoost's defaults.
         for part in filter(_lacks_seed, parts_of(model)):
             seed, self.was_needed = draw_seed(self._for_others), True
-            if _has_params(part):
+            if has_params(part):
                 part.set_params(random_state=seed)
             else:
                 part.random_state = seed
@@ -166,13 +172,8 @@ def seeded_splitter(cv: Folds, seed: int) -> Folds:
     return Seeder(seed).seed(copy.copy(cv)) if _lacks_seed(cv) else cv
 
 
-def _has_params(model: Model) -> bool:
-    is_instance = not (isinstance(model, type) or is_cv_booster(model))
-    return is_instance and hasattr(model, "get_params")
-
-
 def _lacks_seed(part: Model) -> bool:
-    if not _has_params(part):
+    if not has_params(part):
         shuffles = bool(getattr(part, "shuffle", True))
         return shuffles and getattr(part, "random_state", 0) is None
     params = part.get_params(deep=False)
