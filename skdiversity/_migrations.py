@@ -27,6 +27,7 @@ _MOVED_MODULES = {
     "_selection.weights": "_prune.selection.weights",
     "_weights": "_prune.selection.weights",
     "metrics._further_measures": "metrics._measures",
+    "metrics._pairwise": "metrics._measures",
     "plot._margins": "plot._path",
 }
 """A pickle names the module that defined each class when it was written."""
