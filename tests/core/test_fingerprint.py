@@ -160,21 +160,20 @@ def test_a_value_that_cannot_be_hashed_gives_no_fingerprint(project):
     assert fingerprint(main.job, None) is None
 
 
-def test_another_process_gives_the_same_fingerprint(tmp_path):
-    for at, code in enumerate(PROGRAMS.values()):
-        (tmp_path / f"part{at}.py").write_text(HEAD + code.replace("VALUE", "1"))
+def test_another_process_gives_the_same_fingerprint(project):
+    parts = {
+        f"part{at}": HEAD + code.replace("VALUE", "1")
+        for at, code in enumerate(PROGRAMS.values())
+    }
+    main = f"from . import {', '.join(parts)}\njobs = {'.job, '.join(parts)}.job"
     script = (
         "from skdiversity._core.utils.fingerprint import fingerprint\n"
-        f"parts = [__import__(f'part{{at}}') for at in range({len(PROGRAMS)})]\n"
-        "print(fingerprint([part.job for part in parts], None))"
+        "from own.main import jobs\n"
+        "print(fingerprint(jobs, None))"
     )
-    paths = os.pathsep.join([str(tmp_path), *sys.path])
-    keys = {
-        subprocess.check_output(
-            [sys.executable, "-c", script],
-            env=os.environ | {"PYTHONHASHSEED": seed, "PYTHONPATH": paths},
-        ).strip()
-        for seed in "12"
-    }
-    assert len(keys) == 1
-    assert keys != {b"None"}
+    here = fingerprint(project(main=main, **parts).jobs, None)
+    settings = {"PYTHONHASHSEED": "random", "PYTHONPATH": os.pathsep.join(sys.path)}
+    there = subprocess.check_output(
+        [sys.executable, "-c", script], env=os.environ | settings, text=True
+    )
+    assert there.strip() == here
