@@ -18,6 +18,7 @@ from sklearn.ensemble import (
     RandomForestClassifier,
     VotingClassifier,
 )
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
@@ -265,6 +266,18 @@ def test_a_custom_objective_gives_logits_only_if_it_is_log_loss(n_classes):
     for model in shares, logits.booster_:
         with pytest.raises(ValueError, match=r"custom objective.*Wrap it"):
             as_member(model, NUMBERS, y)
+
+
+@pytest.mark.parametrize("role", [as_member, as_parent, in_report])
+@pytest.mark.parametrize("kind", ["frozen", "piped", "both"])
+def test_a_bare_booster_may_be_frozen_or_end_a_pipeline(kind, role):
+    X, y = NUMBERS.to_numpy(), CODES[2]
+    step = FunctionTransformer(None if kind == "frozen" else np.negative)
+    booster = lightgbm_train(step.transform(X[FIT]), y[FIT], objective="binary")
+    model = booster if kind == "piped" else FrozenEstimator(booster)
+    model = model if kind == "frozen" else make_pipeline(step, model)
+    expected = log_loss(y[NEW], booster.predict(step.transform(X[NEW])))
+    assert role(model, X[NEW], y[NEW])[1] == pytest.approx(expected)
 
 
 def test_an_intensity_is_not_taken_for_a_probability():

@@ -6,15 +6,14 @@ from contextlib import contextmanager
 from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import InputTags, get_tags
+from sklearn.utils import InputTags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..sketch import holds_sketched_rows
 from ..utils.checks import Parameterized, show
 from ..utils.typing import Array, Data, Model, Params
 from .inputs import as_rows, column_names
-from .parts import comes_from, params_of, unfitted_copy
+from .parts import params_of, tags_of, unfitted_copy
 from .structure import (
     as_list,
     is_fitted,
@@ -60,10 +59,7 @@ def input_tags(models: list[Model]) -> list[InputTags]:
     """Return what the models say that they accept."""
     if len(models) > 50:  # One model of each class keeps long lists of trees fast.
         models = list({type(model): model for model in models}.values())
-    tagged = (
-        m for m in models if isinstance(m, BaseEstimator) or comes_from(m, "catboost")
-    )
-    return [get_tags(m).input_tags for m in tagged if hasattr(m, "__sklearn_tags__")]
+    return [tags.input_tags for tags in map(tags_of, models) if tags is not None]
 
 
 class ModelHolder(Parameterized):

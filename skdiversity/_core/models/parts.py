@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import Tags, get_tags
 
 from ..utils.checks import draw_seed
 from ..utils.typing import Data, Folds, Model, Params
@@ -82,6 +83,16 @@ def has_params(model: Model) -> bool:
 def params_of(model: Model) -> Params:
     """Return a model's own parameters, or none if it is no estimator."""
     return dict(model.get_params(deep=False)) if has_params(model) else {}
+
+
+def tags_of(model: Model) -> Tags | None:
+    """Return what a model says about itself in scikit-learn's way, if it does."""
+    if not hasattr(type(model), "__sklearn_tags__"):
+        return None
+    try:
+        return get_tags(model)
+    except AttributeError:  # It wraps a model that has none.
+        return None
 
 
 def all_parts(model: Model) -> Iterator[Model]:

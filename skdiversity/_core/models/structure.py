@@ -13,14 +13,21 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from ..utils.checks import show
 from ..utils.typing import Data, Model
 from .inputs import Dataset
-from .parts import comes_from, is_cv_booster, is_native, is_onnx, is_stock, parts_of
+from .parts import (
+    comes_from,
+    is_cv_booster,
+    is_native,
+    is_onnx,
+    is_stock,
+    parts_of,
+    tags_of,
+)
 
 FORESTS = (
     ensemble.RandomForestClassifier,
@@ -183,13 +190,10 @@ def declared_task(model: Model) -> Task | None:
     """Return the task that a model says it is for, if it says."""
     if is_native(model):  # Only its adapter can tell.
         return None
-    kind = None
-    if hasattr(model, "__sklearn_tags__") and not isinstance(model, type):
-        with suppress(AttributeError):  # Raised by a wrapper around a tagless model.
-            kind = get_tags(model).estimator_type
-    for task in CLASSIFICATION, REGRESSION:
-        if kind == task.estimator_type:
-            return task
+    if (tags := tags_of(model)) is not None:
+        for task in CLASSIFICATION, REGRESSION:
+            if tags.estimator_type == task.estimator_type:
+                return task
     has_classes = hasattr(model, "predict_proba") or hasattr(model, "classes_")
     return CLASSIFICATION if has_classes else None
 
@@ -278,14 +282,20 @@ def _why_no_members(model: Model) -> str:
 
 def is_fitted(model: Model) -> bool:
     """Tell whether a model can predict. An object that cannot be fitted can."""
-    if not hasattr(model, "fit") or is_cv_booster(model):
-        return True
     if isinstance(model, type):
         return False
     return _says_fitted(model) or _answers_through_fitted_parts(model)
 
 
 def _says_fitted(model: Model) -> bool:
+    if not hasattr(model, "fit") or is_cv_booster(model):
+        return True
+    # scikit-learn's own check fails on a wrapper of anything but an estimator.
+    if isinstance(model, FrozenEstimator):
+        return _says_fitted(model.estimator)
+    if isinstance(model, Pipeline):
+        steps = [step for step in models_of(model.steps) if step is not None]
+        return not steps or _says_fitted(steps[-1])
     if comes_from(model, "catboost"):
         return bool(model.is_fitted())
     if not hasattr(model, "__sklearn_tags__"):
@@ -332,8 +342,8 @@ def stays_as_it_is(model: Model, prefit: bool | str) -> bool:
 
 def _wraps_frozen(model: Model) -> bool:
     """Tell whether an unfitted wrapper answers the same after it is cloned and fit."""
-    is_wrapper = hasattr(model, "fit") and not _says_fitted(model)
-    return is_wrapper and any(isinstance(p, FrozenEstimator) for p in parts_of(model))
+    has_frozen = any(isinstance(part, FrozenEstimator) for part in parts_of(model))
+    return has_frozen and not _says_fitted(model)
 
 
 def is_kept(pool: Model, prefit: bool | str) -> bool:
@@ -364,10 +374,8 @@ def is_pairwise(model: Model) -> bool:
         return any(map(is_pairwise, models_of(model.steps)[:1]))
     if isinstance(model, LISTED):
         return any(map(is_pairwise, models_of(model.estimators)))
-    if hasattr(model, "__sklearn_tags__"):
-        with suppress(AttributeError):  # Raised by a wrapper around a tagless model.
-            if get_tags(model).input_tags.pairwise:
-                return True
+    if (tags := tags_of(model)) is not None and tags.input_tags.pairwise:
+        return True
     # Not every wrapper passes the tag on.
     inner = getattr(model, "estimator", getattr(model, "regressor", None))
     return inner is not None and is_pairwise(inner)
