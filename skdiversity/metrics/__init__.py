@@ -26,9 +26,9 @@ from ._measures import (
     generalized_diversity,
     interrater_agreement,
     kohavi_wolpert,
+    pairwise_diversity,
     q_statistic,
 )
-from ._pairwise import pairwise_diversity
 from ._regression import RegressionReport, regression_report, residual_correlations
 from ._report import DiversityReport, diversity_report
 

@@ -11,7 +11,7 @@ from .._core.utils.checks import is_count
 from .._core.utils.docs import shared_docs
 from .._core.utils.memory import blocks
 from .._tables.read import TableLike, read_table
-from ._ensemble import EnsembleStats
+from ._ensemble import EnsembleStats, as_stats
 
 
 class GoodBadDiversity(NamedTuple):
@@ -45,11 +45,28 @@ class Decomposition(NamedTuple):
     ambiguity: float
 
 
-def split_error(ensemble: EnsembleStats) -> GoodBadDiversity:
+def split_error(stats: EnsembleStats) -> GoodBadDiversity:
     """Split the error of an ensemble's vote."""
-    right, wrong_share = ensemble.vote_is_right, ensemble.wrong_share
+    right, wrong_share = stats.vote_is_right, stats.wrong_share
     terms = ~right, wrong_share, right * wrong_share, ~right * (1 - wrong_share)
-    return GoodBadDiversity(*map(ensemble.mean, terms))
+    return GoodBadDiversity(*map(stats.mean, terms))
+
+
+def split_squared_loss(stats: EnsembleStats) -> Decomposition:
+    """Split the squared loss of the mean of the members that are usable on each row."""
+    votes, members = compact(stats.votes), stats.members
+    terms = np.empty((3, votes.n_rows))
+    for block in blocks(votes.n_rows, len(members) * votes.width):
+        residuals = votes.usable_residuals(block, members)
+        shares = stats.weights[:, None, None]
+        if votes.masked:
+            shares = shares * votes.usable(block, members)[:, None]
+            shares /= np.maximum(shares.sum(axis=0), np.finfo(float).tiny)
+        of_mean = (shares * residuals).sum(axis=0)
+        terms[0, block] = (of_mean**2).sum(axis=0)
+        terms[1, block] = (shares * residuals**2).sum(axis=(0, 1))
+        terms[2, block] = (shares * (residuals - of_mean) ** 2).sum(axis=(0, 1))
+    return Decomposition(*map(stats.mean, terms))
 
 
 @shared_docs
@@ -87,8 +104,8 @@ def good_bad_diversity(
     >>> terms.good, terms.bad
     (0.125, 0.125)
     """
-    options = weights, sample_weight, classes, mask, voting
-    return split_error(EnsembleStats.of(y_true, predictions, *options))
+    stats = as_stats(y_true, predictions, weights, sample_weight, classes, mask, voting)
+    return split_error(stats)
 
 
 @shared_docs
@@ -120,8 +137,8 @@ def net_diversity(
     >>> net_diversity([0], [[0, 0, 0, 1]])
     0.25
     """
-    options = weights, sample_weight, classes, mask, voting
-    terms = split_error(EnsembleStats.of(y_true, predictions, *options))
+    stats = as_stats(y_true, predictions, weights, sample_weight, classes, mask, voting)
+    terms = split_error(stats)
     return terms.good - terms.bad
 
 
@@ -159,18 +176,8 @@ def ambiguity_decomposition(
     """
     table = read_table(y_true, predictions, classes)
     voting = "hard" if table.holds_labels else "soft"
-    ensemble = EnsembleStats.of(
-        y_true, table, weights, sample_weight, classes, None, voting
-    )
-    votes, weight = compact(ensemble.votes), ensemble.pool_weights
-    terms = np.empty((3, votes.n_rows))
-    for block in blocks(votes.n_rows, votes.n_members * votes.n_classes):
-        members, vote = votes.support(block), ensemble.shares[:, block]
-        truth = votes.ideal(block)
-        terms[0, block] = ((vote - truth) ** 2).sum(axis=0)
-        terms[1, block] = weight @ ((members - truth) ** 2).sum(axis=1)
-        terms[2, block] = weight @ ((members - vote) ** 2).sum(axis=1)
-    return Decomposition(*map(ensemble.mean, terms))
+    stats = as_stats(y_true, table, weights, sample_weight, classes, voting=voting)
+    return split_squared_loss(stats)
 
 
 @shared_docs
@@ -205,18 +212,19 @@ def kl_decomposition(
     >>> round(kl_decomposition([0], [[[0.8, 0.2], [0.2, 0.8]]]).ambiguity, 3)
     0.223
     """
-    options = weights, sample_weight, classes, None, "product"
-    ensemble = EnsembleStats.of(y_true, predictions, *options)
-    votes = ensemble.votes
+    stats = as_stats(
+        y_true, predictions, weights, sample_weight, classes, voting="product"
+    )
+    votes = stats.votes
     terms = np.empty((3, votes.n_rows))
     for block in blocks(votes.n_rows, votes.n_members * votes.n_classes):
-        mean_log = np.tensordot(ensemble.pool_weights, votes.support(block), 1)
+        mean_log = np.tensordot(stats.pool_weights, votes.support(block), 1)
         log_vote = mean_log - logsumexp(mean_log, axis=0)
         truth = votes.y[block], np.arange(mean_log.shape[1])
         terms[0, block] = -log_vote[truth]
         terms[1, block] = -mean_log[truth]
         terms[2, block] = (np.exp(log_vote) * (log_vote - mean_log)).sum(axis=0)
-    return Decomposition(*map(ensemble.mean, terms))
+    return Decomposition(*map(stats.mean, terms))
 
 
 def majority_vote_bounds(

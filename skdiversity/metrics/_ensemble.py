@@ -31,44 +31,21 @@ from ._formulas import (
 )
 
 MARGIN_KINDS = ("sum", "max")
+_PAIRWISE = ("disagreement", "double_fault", "q_statistic", "correlation", "kappa")
 
 
 class EnsembleStats:
     """Members with weights, judged on usable entries only: nothing is filled in."""
 
-    def __init__(self, votes: PredictionMatrix, weights: Array) -> None:
+    def __init__(self, votes: PredictionMatrix, weights: Array | None = None) -> None:
         self.votes = votes
+        weights = np.ones(votes.n_members) if weights is None else weights
         self.pool_weights = weights / weights.sum()
         self.members = np.flatnonzero(weights)
         self.weights = self.pool_weights[self.members]
         self.size = len(self.members)
         # None reads all members without copying them.
         self._columns = None if self.size == votes.n_members else self.members
-
-    @classmethod
-    def of(
-        cls,
-        y_true: ArrayLike,
-        predictions: TableLike | Table,
-        weights: ArrayLike | None,
-        sample_weight: ArrayLike | None,
-        classes: ArrayLike | None,
-        mask: ArrayLike | None,
-        voting: str = "hard",
-    ) -> "EnsembleStats":
-        """Check a public metric's arguments."""
-        votes = as_matrix(
-            y_true,
-            predictions,
-            voting=voting,
-            classes=classes,
-            mask=mask,
-            sample_weight=sample_weight,
-        )
-        if weights is None:
-            return cls(votes, np.ones(votes.n_members))
-        names = votes.names or position_names(votes.n_members)
-        return cls(votes, check_per_member(weights, "weights", names))
 
     def measure(self, name: str) -> float:
         """Return a diversity measure by its name."""
@@ -94,17 +71,15 @@ class EnsembleStats:
     @cached_property
     def row_weight(self) -> Array:
         """Row weights, zero where no member has a usable entry."""
-        return self.votes.row_weight * (self._wrong_share_and_voters[1] > 0)
-
-    @property
-    def shares(self) -> Array:
-        """The vote's shares of the classes of ``compact(votes)``, (classes, rows)."""
-        return self._aggregate[0]
+        votes = self.votes
+        if not votes.masked:
+            return votes.row_weight
+        return votes.row_weight * votes.usable(members=self._columns).any(axis=0)
 
     @property
     def vote_is_right(self) -> Array:
         """Whether the vote is right on each row."""
-        return winners(self.shares) == compact(self.votes).y
+        return winners(self._aggregate[0]) == compact(self.votes).y
 
     @property
     def wrong_share(self) -> Array:
@@ -129,18 +104,26 @@ class EnsembleStats:
         sums = wrong_and_usable[first], wrong_and_usable.T[first], both[first]
         return PairTable(*(part / common for part in sums)), shared
 
-    def pair_agreement(self) -> tuple[Array, Array]:
-        """Return how often two members give one label, and how often by chance."""
+    def pairwise(self, measure: str) -> Array:
+        """Return a measure for every pair; NaN if the two share no row."""
+        check_option("measure", measure, _PAIRWISE)
+        if measure == "kappa":
+            return self._cohens_kappa()
+        table, shared = self.pair_table()
+        return np.where(shared, getattr(table, measure)(), np.nan)
+
+    def _cohens_kappa(self) -> Array:
         check_pairwise_size(self.size, "Cohen's kappa")
         votes = self.votes
         count = self._compare_labels if has_many_labels(votes) else self._multiply_codes
         agree, chance = count()
         total = self._pair_sums[2] if votes.masked else votes.total_weight
-        return ratio(agree, total, np.nan), ratio(chance, total**2, np.nan)
+        agree, chance = ratio(agree, total, np.nan), ratio(chance, total**2, np.nan)
+        return np.where(np.isnan(agree), np.nan, ratio(agree - chance, 1 - chance, 1.0))
 
     def _compare_labels(self) -> tuple[Array, Array]:
         """Sum the agreements, and the products of two members' counts of a class."""
-        votes = self.votes
+        votes, size = self.votes, self.size
         labels = votes.labels(members=self._columns).astype(np.int32, order="C")
         if not votes.masked:
             counts = np.array(
@@ -149,20 +132,15 @@ class EnsembleStats:
             return agreements(labels, votes.sample_weight), counts @ counts.T
         usable = votes.usable(members=self._columns)
         members, rows = np.nonzero(usable)
-        by_class = labels[members, rows] * np.intp(self.size) + members
-        said = sparse.csr_array(
-            (votes.row_weight[rows], (by_class, rows)),
-            shape=(votes.n_classes * self.size, votes.n_rows),
-        )
-        seen, chance = (
-            usable.T.astype(np.float64, order="C"),
-            np.zeros((self.size,) * 2),
-        )
-        for start in range(0, said.shape[0], self.size):
-            said_and_usable = said[start : start + self.size] @ seen
+        by_class = labels[members, rows] * np.intp(size) + members
+        shape = votes.n_classes * size, votes.n_rows
+        said = sparse.csr_array((votes.row_weight[rows], (by_class, rows)), shape)
+        seen, chance = usable.T.astype(np.float64, order="C"), np.zeros((size, size))
+        for start in range(0, said.shape[0], size):
+            said_and_usable = said[start : start + size] @ seen
             chance += said_and_usable * said_and_usable.T
         # Each member hides behind a label of its own, which agrees with no other's.
-        hidden = -1 - np.arange(self.size, dtype=np.int32)[:, None]
+        hidden = -1 - np.arange(size, dtype=np.int32)[:, None]
         agree = agreements(np.where(usable, labels, hidden), votes.sample_weight)
         np.fill_diagonal(agree, votes.row_weight @ seen)
         return agree, chance
@@ -225,9 +203,8 @@ class EnsembleStats:
         check_pairwise_size(self.size, "A pairwise measure")
         votes = self.votes
         both = np.zeros((self.size, self.size))
-        wrong_and_usable, usable = np.zeros(
-            (2, *(both.shape if votes.masked else (0,)))
-        )
+        shape = both.shape if votes.masked else 0
+        wrong_and_usable, usable = np.zeros(shape), np.zeros(shape)
         for block in blocks(votes.n_rows, min(self.size, 1024)):
             wrong = votes.wrong(block, self._columns)
             both += self._product(wrong, wrong, block)
@@ -253,3 +230,27 @@ class EnsembleStats:
             total += float(np.vdot(getattr(table, name)(), pair_weight))
             weight += pair_weight.sum()
         return float(total / weight) if weight else np.nan
+
+
+def as_stats(
+    y_true: ArrayLike,
+    predictions: TableLike | Table,
+    weights: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    voting: str = "hard",
+) -> EnsembleStats:
+    """Check a public metric's arguments."""
+    votes = as_matrix(
+        y_true,
+        predictions,
+        voting=voting,
+        classes=classes,
+        mask=mask,
+        sample_weight=sample_weight,
+    )
+    if weights is None:
+        return EnsembleStats(votes)
+    names = votes.names or position_names(votes.n_members)
+    return EnsembleStats(votes, check_per_member(weights, "weights", names))

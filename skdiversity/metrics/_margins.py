@@ -6,7 +6,7 @@ from .._core.utils.checks import check_share
 from .._core.utils.docs import shared_docs
 from .._core.utils.typing import Array
 from .._tables.read import TableLike
-from ._ensemble import EnsembleStats
+from ._ensemble import as_stats
 from ._formulas import mean_of_worst
 
 
@@ -45,8 +45,8 @@ def margins(
     >>> margins(["a"], [["a", "a", "b", "c"]], kind="max")
     array([0.25])
     """
-    options = weights, sample_weight, classes, mask, voting
-    return EnsembleStats.of(y_true, predictions, *options).margins(kind)
+    stats = as_stats(y_true, predictions, weights, sample_weight, classes, mask, voting)
+    return stats.margins(kind)
 
 
 @shared_docs
@@ -80,9 +80,8 @@ def min_margin(
     >>> min_margin([0, 1], [[0, 0, 0, 0], [1, 1, 1, 0]])
     0.5
     """
-    options = weights, sample_weight, classes, mask, voting
-    ensemble = EnsembleStats.of(y_true, predictions, *options)
-    return float(ensemble.margins(kind)[ensemble.row_weight > 0].min())
+    stats = as_stats(y_true, predictions, weights, sample_weight, classes, mask, voting)
+    return float(stats.margins(kind)[stats.row_weight > 0].min())
 
 
 @shared_docs
@@ -120,8 +119,7 @@ def soft_margin(
     -0.5
     """
     share = check_share("quantile", quantile)
-    options = weights, sample_weight, classes, mask, voting
-    ensemble = EnsembleStats.of(y_true, predictions, *options)
-    counted = ensemble.row_weight > 0
-    values = ensemble.margins(kind)[counted]
-    return float(mean_of_worst(values, ensemble.row_weight[counted], share))
+    stats = as_stats(y_true, predictions, weights, sample_weight, classes, mask, voting)
+    counted = stats.row_weight > 0
+    values = stats.margins(kind)[counted]
+    return float(mean_of_worst(values, stats.row_weight[counted], share))

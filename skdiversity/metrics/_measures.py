@@ -3,8 +3,9 @@
 from numpy.typing import ArrayLike
 
 from .._core.utils.docs import shared_docs
+from .._core.utils.typing import Array
 from .._tables.read import TableLike
-from ._ensemble import EnsembleStats
+from ._ensemble import as_stats
 
 
 @shared_docs
@@ -38,10 +39,8 @@ def disagreement(
     >>> round(disagreement([0, 1, 1, 1], votes), 3)
     0.5
     """
-    ensemble = EnsembleStats.of(
-        y_true, predictions, weights, sample_weight, classes, mask
-    )
-    return ensemble.measure("disagreement")
+    stats = as_stats(y_true, predictions, weights, sample_weight, classes, mask)
+    return stats.measure("disagreement")
 
 
 @shared_docs
@@ -75,10 +74,8 @@ def double_fault(
     >>> round(double_fault([0, 1, 1, 1], votes), 3)
     0.083
     """
-    ensemble = EnsembleStats.of(
-        y_true, predictions, weights, sample_weight, classes, mask
-    )
-    return ensemble.measure("double_fault")
+    stats = as_stats(y_true, predictions, weights, sample_weight, classes, mask)
+    return stats.measure("double_fault")
 
 
 @shared_docs
@@ -112,10 +109,8 @@ def kohavi_wolpert(
     >>> round(kohavi_wolpert([0, 1, 1, 1], votes), 3)
     0.167
     """
-    ensemble = EnsembleStats.of(
-        y_true, predictions, weights, sample_weight, classes, mask
-    )
-    return ensemble.measure("kohavi_wolpert")
+    stats = as_stats(y_true, predictions, weights, sample_weight, classes, mask)
+    return stats.measure("kohavi_wolpert")
 
 
 @shared_docs
@@ -149,10 +144,8 @@ def interrater_agreement(
     >>> round(interrater_agreement([0, 1, 1, 1], votes), 3)
     -0.125
     """
-    ensemble = EnsembleStats.of(
-        y_true, predictions, weights, sample_weight, classes, mask
-    )
-    return ensemble.measure("interrater_agreement")
+    stats = as_stats(y_true, predictions, weights, sample_weight, classes, mask)
+    return stats.measure("interrater_agreement")
 
 
 @shared_docs
@@ -186,10 +179,8 @@ def generalized_diversity(
     >>> round(generalized_diversity([0, 1, 1, 1], votes), 3)
     0.75
     """
-    ensemble = EnsembleStats.of(
-        y_true, predictions, weights, sample_weight, classes, mask
-    )
-    return ensemble.measure("generalized_diversity")
+    stats = as_stats(y_true, predictions, weights, sample_weight, classes, mask)
+    return stats.measure("generalized_diversity")
 
 
 @shared_docs
@@ -222,10 +213,8 @@ def difficulty(
     >>> round(difficulty([0, 1, 1, 1], votes), 3)
     0.056
     """
-    ensemble = EnsembleStats.of(
-        y_true, predictions, weights, sample_weight, classes, mask
-    )
-    return ensemble.measure("difficulty")
+    stats = as_stats(y_true, predictions, weights, sample_weight, classes, mask)
+    return stats.measure("difficulty")
 
 
 @shared_docs
@@ -259,10 +248,8 @@ def entropy(
     >>> round(entropy([0, 1, 1, 1], votes), 3)
     0.75
     """
-    ensemble = EnsembleStats.of(
-        y_true, predictions, weights, sample_weight, classes, mask
-    )
-    return ensemble.measure("entropy")
+    stats = as_stats(y_true, predictions, weights, sample_weight, classes, mask)
+    return stats.measure("entropy")
 
 
 @shared_docs
@@ -296,10 +283,8 @@ def coincident_failure(
     >>> round(coincident_failure([0, 1, 1, 1], votes), 3)
     0.833
     """
-    ensemble = EnsembleStats.of(
-        y_true, predictions, weights, sample_weight, classes, mask
-    )
-    return ensemble.measure("coincident_failure")
+    stats = as_stats(y_true, predictions, weights, sample_weight, classes, mask)
+    return stats.measure("coincident_failure")
 
 
 @shared_docs
@@ -334,10 +319,8 @@ def q_statistic(
     >>> round(q_statistic([0, 1, 1, 1], votes), 3)
     -0.333
     """
-    ensemble = EnsembleStats.of(
-        y_true, predictions, weights, sample_weight, classes, mask
-    )
-    return ensemble.measure("q_statistic")
+    stats = as_stats(y_true, predictions, weights, sample_weight, classes, mask)
+    return stats.measure("q_statistic")
 
 
 @shared_docs
@@ -372,7 +355,44 @@ def correlation(
     >>> round(correlation([0, 1, 1, 1], votes), 3)
     -0.111
     """
-    ensemble = EnsembleStats.of(
-        y_true, predictions, weights, sample_weight, classes, mask
-    )
-    return ensemble.measure("correlation")
+    stats = as_stats(y_true, predictions, weights, sample_weight, classes, mask)
+    return stats.measure("correlation")
+
+
+@shared_docs
+def pairwise_diversity(
+    y_true: ArrayLike,
+    predictions: TableLike,
+    measure: str = "disagreement",
+    *,
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+) -> Array:
+    """Return a measure for every pair of up to 10,000 members.
+
+    Parameters
+    ----------
+    $predictions
+    measure : str, default="disagreement"
+        "disagreement", "double_fault", "q_statistic" or "correlation", which look at
+        right and wrong alone; or "kappa", Cohen's kappa between the two members'
+        labels, which is 1 if both always give the same label.
+    $sample_weight
+    $classes
+    $mask
+
+    Returns
+    -------
+    ndarray of shape (n_members, n_members)
+        Symmetric. NaN for a pair that the mask leaves no common row.
+
+    Examples
+    --------
+    >>> from skdiversity.metrics import pairwise_diversity
+    >>> pairwise_diversity([0, 1, 1, 1], [[0, 0], [1, 0], [0, 1], [1, 1]])
+    array([[0. , 0.5],
+           [0.5, 0. ]])
+    """
+    stats = as_stats(y_true, predictions, None, sample_weight, classes, mask)
+    return stats.pairwise(measure)

@@ -12,8 +12,8 @@ from .._core.utils.docs import shared_docs
 from .._core.utils.memory import blocks
 from .._core.utils.typing import Array, Values
 from .._tables.read import TableLike
-from .._tables.validation import as_matrix
-from ._ensemble import EnsembleStats
+from ._decompositions import split_squared_loss
+from ._ensemble import EnsembleStats, as_stats
 from ._report import Report, named_positions
 
 _CONSTANT = 1e-12  # A variance this far below the mean square is only rounding.
@@ -94,42 +94,30 @@ def correlations_among(votes: PredictionMatrix, members: Array) -> Array:
     return np.where(np.isnan(shared), np.nan, found)
 
 
-def report_on_blend(
-    ensemble: EnsembleStats, names: Mapping[int, str]
-) -> RegressionReport:
+def report_on_blend(stats: EnsembleStats, names: Mapping[int, str]) -> RegressionReport:
     """Report on a blend; `names` gives the members' names and their order."""
-    votes, members, weights = ensemble.votes, ensemble.members, ensemble.weights
-    blend, own, spread = np.zeros((3, votes.n_rows))
-    row_weight = votes.row_weight.copy()
-    for block in blocks(votes.n_rows, len(members)):
-        residuals = votes.usable_residuals(block, members)[:, 0]
-        shares = weights[:, None] * np.ones_like(residuals)
-        if votes.masked:
-            shares *= votes.usable(block, members)
-            row_weight[block] *= shares.any(axis=0)
-            shares /= np.maximum(shares.sum(axis=0), np.finfo(float).tiny)
-        blend[block] = (shares * residuals).sum(axis=0)
-        own[block] = (shares * residuals**2).sum(axis=0)
-        spread[block] = (shares * (residuals - blend[block]) ** 2).sum(axis=0)
-
-    correlations = np.ma.masked_invalid(correlations_among(votes, members))
-    pairs = np.outer(weights, weights) * ~np.eye(len(members), dtype=bool)
-    has_pairs = (pairs * ~np.ma.getmaskarray(correlations)).any()
-    errors = votes.member_losses
+    terms, errors = split_squared_loss(stats), stats.votes.member_losses
     values = {
-        "ensemble_error": np.average(blend**2, weights=row_weight),
-        "mean_error": np.average(own, weights=row_weight),
-        "ambiguity": np.average(spread, weights=row_weight),
-        "best_error": errors[members].min(),
-        "worst_error": errors[members].max(),
-        "residual_correlation": np.ma.average(correlations, weights=pairs)
-        if has_pairs
-        else (1.0 if len(members) == 1 else np.nan),
+        "n_members": stats.size,
+        "ensemble_error": terms.ensemble_loss,
+        "mean_error": terms.individual_loss,
+        "ambiguity": terms.ambiguity,
+        "best_error": float(errors[stats.members].min()),
+        "worst_error": float(errors[stats.members].max()),
+        "residual_correlation": 1.0 if stats.size == 1 else _mean_correlation(stats),
     }
-    return RegressionReport(
-        {"n_members": len(members)} | {key: float(v) for key, v in values.items()},
-        {name: float(errors[at]) for at, name in names.items()},
-    )
+    by_name = {name: float(errors[at]) for at, name in names.items()}
+    return RegressionReport(values, by_name)
+
+
+def _mean_correlation(stats: EnsembleStats) -> float:
+    """Average over the pairs that share a row."""
+    correlations = correlations_among(stats.votes, stats.members)
+    pairs = ~np.isnan(correlations) & ~np.eye(stats.size, dtype=bool)
+    if not pairs.any():
+        return np.nan
+    weights = np.outer(stats.weights, stats.weights)[pairs]
+    return float(np.average(correlations[pairs], weights=weights))
 
 
 @shared_docs
@@ -168,9 +156,8 @@ def regression_report(
       ambiguity                  0.25
     ...
     """
-    options = weights, sample_weight, None, mask, MEAN.name
-    ensemble = EnsembleStats.of(y_true, predictions, *options)
-    return report_on_blend(ensemble, named_positions(ensemble.votes, names))
+    stats = as_stats(y_true, predictions, weights, sample_weight, None, mask, MEAN.name)
+    return report_on_blend(stats, named_positions(stats.votes, names))
 
 
 @shared_docs
@@ -201,7 +188,5 @@ def residual_correlations(
     array([[ 1., -1.],
            [-1.,  1.]])
     """
-    votes = as_matrix(
-        y_true, predictions, voting=MEAN.name, mask=mask, sample_weight=sample_weight
-    )
-    return correlations_among(votes, np.arange(votes.n_members))
+    stats = as_stats(y_true, predictions, None, sample_weight, None, mask, MEAN.name)
+    return correlations_among(stats.votes, stats.members)

@@ -11,7 +11,7 @@ from .._core.predictions.matrix import PredictionMatrix
 from .._core.utils.docs import shared_docs
 from .._tables.read import TableLike
 from ._decompositions import split_error
-from ._ensemble import EnsembleStats
+from ._ensemble import EnsembleStats, as_stats
 from ._formulas import MOMENT_MEASURES, ROW_MEASURES
 
 MEASURES = (*MOMENT_MEASURES, *ROW_MEASURES, "q_statistic", "correlation")
@@ -113,19 +113,19 @@ def named_positions(
     return dict(enumerate(labels))
 
 
-def report_on(ensemble: EnsembleStats, names: Mapping[int, str]) -> DiversityReport:
+def report_on(stats: EnsembleStats, names: Mapping[int, str]) -> DiversityReport:
     """Report on an ensemble; `names` gives the members' names and their order."""
-    terms = split_error(ensemble)
-    counted = ensemble.row_weight > 0
-    row_margins, weight = ensemble.margins()[counted], ensemble.row_weight[counted]
+    terms = split_error(stats)
+    counted = stats.row_weight > 0
+    row_margins, weight = stats.margins()[counted], stats.row_weight[counted]
     median = np.quantile(row_margins, 0.5, weights=weight, method="inverted_cdf")
     values = {
-        "n_members": ensemble.size,
+        "n_members": stats.size,
         "ensemble_accuracy": 1 - terms.ensemble_error,
         "mean_accuracy": 1 - terms.individual_error,
-        "best_accuracy": float(ensemble.accuracies.max()),
-        "worst_accuracy": float(ensemble.accuracies.min()),
-        **{name: ensemble.measure(name) for name in MEASURES},
+        "best_accuracy": float(stats.accuracies.max()),
+        "worst_accuracy": float(stats.accuracies.min()),
+        **{name: stats.measure(name) for name in MEASURES},
         "good_diversity": terms.good,
         "bad_diversity": terms.bad,
         "net_diversity": terms.good - terms.bad,
@@ -133,7 +133,7 @@ def report_on(ensemble: EnsembleStats, names: Mapping[int, str]) -> DiversityRep
         "median_margin": float(median),
         "mean_margin": float(np.average(row_margins, weights=weight)),
     }
-    accuracies = ensemble.votes.accuracies.tolist()
+    accuracies = stats.votes.accuracies.tolist()
     return DiversityReport(values, {name: accuracies[at] for at, name in names.items()})
 
 
@@ -172,6 +172,5 @@ def diversity_report(
       mean_accuracy           0.6667
     ...
     """
-    options = weights, sample_weight, classes, mask, voting
-    ensemble = EnsembleStats.of(y_true, predictions, *options)
-    return report_on(ensemble, named_positions(ensemble.votes, names))
+    stats = as_stats(y_true, predictions, weights, sample_weight, classes, mask, voting)
+    return report_on(stats, named_positions(stats.votes, names))

@@ -68,6 +68,13 @@ def test_pairwise_matrices_equal_pair_by_pair_counts(name, masked):
             assert matrix[j, k] == pytest.approx(float(expected), abs=1e-9)
 
 
+def test_kappa_of_many_classes():
+    rng, y = np.random.default_rng(0), np.arange(300)
+    labels = np.where(rng.random((300, 2)) < 0.5, y[:, None], y[::-1, None] // 2)
+    found = metrics.pairwise_diversity(y, labels, "kappa")[0, 1]
+    assert found == pytest.approx(cohen_kappa_score(*labels.T))
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_tang_identities(seed):
     y, oracle = datasets.make_oracle_votes(
