@@ -1,7 +1,6 @@
 """scikit-learn's metrics of the confusion matrix, for many votes at once."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -9,49 +8,35 @@ from scipy import sparse
 from .._core.utils.typing import Array, Values
 
 
-class Confusion(NamedTuple):
-    """The row weights that the metrics need, with one column per vote."""
-
-    true: Array
-    """The rows of each class, (classes, 1)."""
-    predicted: Array
-    """The rows on which each class wins, (classes, votes)."""
-    hits: Array
-    """The rows on which each class wins rightly, (classes, votes)."""
-    cost: Array
-    """The summed cost of the mistakes, (votes,)."""
-
-
-Formula = Callable[[Confusion], Array]
-Fraction = Callable[[Confusion], tuple[Array, Array]]
-"""Gives each class's numerator and denominator."""
-
-
+@dataclass(eq=False)
 class ConfusionMetric:
-    """A formula applied to sums over the rows, so that rows can be counted in parts.
+    """A metric that is made of sums over the rows, so rows can be counted in parts.
 
-    `costs` is the cost of each mistake, by true and predicted class; 1 by default.
+    The sums have a column for each vote. They hold the weight of the rows that each
+    class wins, then of those that it wins rightly, and last the cost of the mistakes.
     """
 
-    def __init__(
-        self,
-        formula: Formula,
-        y: Array,
-        n_classes: int,
-        row_weight: Array | None,
-        costs: Array | None = None,
-    ) -> None:
-        self._formula, self._costs, self._n_classes = formula, costs, n_classes
-        self._y = y.astype(np.intp)
-        self._row_weight = np.ones(len(y)) if row_weight is None else row_weight
-        self._true = np.bincount(y, self._row_weight, n_classes)[:, None]
+    function: str
+    """The name of the function in :mod:`sklearn.metrics`."""
+    y: Array
+    row_weight: Array
+    n_classes: int
+    average: str | int = "macro"
+    """How to average over the classes. An integer picks out one class."""
+    beta: float = 1.0
+    zero_division: float = 0.0
+    costs: Array | None = None
+    """The cost of each mistake, by true and predicted class; 1 by default."""
+
+    def __post_init__(self) -> None:
+        self._true = np.bincount(self.y, self.row_weight, self.n_classes)[:, None]
 
     def count(self, rows: Array, codes: Array, wins: Array) -> Array:
         """Return the sums for the pairs of a row and a class that may win it.
 
         `wins` has a row for each pair, and a column with each vote's part of the win.
         """
-        n_classes, sums = self._n_classes, np.empty((len(rows), 3), np.intp)
+        n_classes, sums = self.n_classes, np.empty((len(rows), 3), np.intp)
         sums[:, 0], sums[:, 1], sums[:, 2] = codes, codes, 2 * n_classes
         sums[:, 1] += n_classes
         amounts = np.column_stack(self._amounts(rows, codes))
@@ -64,26 +49,47 @@ class ConfusionMetric:
     def count_winners(self, rows: Array, codes: Array, parts: Values = 1.0) -> Array:
         """Return the sums of one vote, from classes that win some part of some rows."""
         *masses, costs = (parts * amount for amount in self._amounts(rows, codes))
-        sums = [np.bincount(codes, mass, self._n_classes) for mass in masses]
+        sums = [np.bincount(codes, mass, self.n_classes) for mass in masses]
         return np.concatenate([*sums, [costs.sum()]])[:, None]
 
     def count_table(self, table: Array) -> Array:
         """Return the sums from the row weights by true class, winner and vote."""
-        costs = 1 - np.eye(self._n_classes) if self._costs is None else self._costs
+        costs = 1 - np.eye(self.n_classes) if self.costs is None else self.costs
         hits, cost = table.diagonal().T, np.tensordot(costs, table, 2)
         return np.vstack([table.sum(axis=0), hits, cost])
 
     def _amounts(self, rows: Array, codes: Array) -> tuple[Array, Array, Array]:
         """Return what each win adds to the predictions, the hits and the cost."""
-        y, weight = self._y[rows], self._row_weight[rows]
+        y, weight = self.y[rows], self.row_weight[rows]
         right = y == codes
-        cost = ~right if self._costs is None else self._costs[y, codes]
+        cost = ~right if self.costs is None else self.costs[y, codes]
         return weight, weight * right, weight * cost
 
     def value(self, sums: Array) -> Array:
         """Score the votes whose rows have all been counted."""
-        predicted, hits = sums[:-1].reshape(2, self._n_classes, -1)
-        return self._formula(Confusion(self._true, predicted, hits, sums[-1]))
+        true, (predicted, hits) = self._true, sums[:-1].reshape(2, self.n_classes, -1)
+        match self.function:
+            case "accuracy_score":
+                return hits.sum(axis=0) / true.sum()
+            case "balanced_accuracy_score":
+                occurs = true[:, 0] > 0
+                return (hits[occurs] / true[occurs]).mean(axis=0)
+            case "matthews_corrcoef":
+                return _matthews(true, predicted, hits)
+            case "cohen_kappa_score":
+                return self._kappa(predicted, cost=sums[-1])
+            case "precision_score":
+                above, below = hits, predicted
+            case "recall_score":
+                above, below = hits, np.broadcast_to(true, hits.shape)
+            case "jaccard_score":
+                above, below = hits, true + predicted - hits
+            case "f1_score" | "fbeta_score":
+                above, below = (
+                    (1 + self.beta**2) * hits,
+                    self.beta**2 * true + predicted,
+                )
+        return self._averaged(above, below, predicted)
 
     def score_wins(self, rows: Array, codes: Array, parts: Array) -> float:
         """Score one vote, from the classes that win or share each row."""
@@ -91,69 +97,34 @@ class ConfusionMetric:
 
     def score(self, winners: Array) -> float:
         """Score one vote, from the class that wins each row."""
-        sums = self.count_winners(np.arange(len(self._y)), winners)
+        sums = self.count_winners(np.arange(len(self.y)), winners)
         return float(self.value(sums)[0])
 
+    def _averaged(self, above: Array, below: Array, predicted: Array) -> Array:
+        """Average the classes' fractions."""
+        if self.average == "micro":
+            return above.sum(axis=0) / below.sum(axis=0)
+        values = np.full(above.shape, self.zero_division)
+        np.divide(above, below, out=values, where=below > 0)
+        if not isinstance(self.average, str):
+            return values[self.average]
+        occurs = self._true + predicted > 0
+        weight = self._true if self.average == "weighted" else occurs
+        return (values * weight).sum(axis=0) / weight.sum(axis=0)
 
-def precision(c: Confusion) -> tuple[Array, Array]:
-    """Return the hits over the predictions."""
-    return c.hits, c.predicted
-
-
-def recall(c: Confusion) -> tuple[Array, Array]:
-    """Return the hits over the true rows."""
-    return c.hits, np.broadcast_to(c.true, c.hits.shape)
-
-
-def f_score(c: Confusion, beta: float = 1.0) -> tuple[Array, Array]:
-    """Return the harmonic mean of precision and recall, weighted 1 to beta squared."""
-    return (1 + beta**2) * c.hits, beta**2 * c.true + c.predicted
-
-
-def jaccard(c: Confusion) -> tuple[Array, Array]:
-    """Return the hits over the rows that are true or predicted."""
-    return c.hits, c.true + c.predicted - c.hits
+    def _kappa(self, predicted: Array, cost: Array) -> Array:
+        """Return 1 minus the cost of the mistakes over their cost by chance."""
+        true = self._true[:, 0]
+        by_chance = true.sum() - true if self.costs is None else true @ self.costs
+        return 1 - cost * true.sum() / (by_chance @ predicted)
 
 
-def averaged(
-    c: Confusion, fraction: Fraction, average: str | int, zero_division: float
-) -> Array:
-    """Average a fraction over the classes. An integer picks out one class."""
-    above, below = fraction(c)
-    if average == "micro":
-        return above.sum(axis=0) / below.sum(axis=0)
-    values = np.full(above.shape, float(zero_division))
-    np.divide(above, below, out=values, where=below > 0)
-    if not isinstance(average, str):
-        return values[average]
-    weight = c.true if average == "weighted" else c.true + c.predicted > 0
-    return (values * weight).sum(axis=0) / weight.sum(axis=0)
-
-
-def accuracy(c: Confusion) -> Array:
-    """Return the share of the rows that are right."""
-    return c.hits.sum(axis=0) / c.true.sum()
-
-
-def balanced_accuracy(c: Confusion) -> Array:
-    """Return the mean recall of the classes that occur."""
-    occurs = c.true[:, 0] > 0
-    return (c.hits[occurs] / c.true[occurs]).mean(axis=0)
-
-
-def matthews(c: Confusion) -> Array:
+def _matthews(true: Array, predicted: Array, hits: Array) -> Array:
     """Return the correlation of true and predicted classes; 0 if one is constant."""
 
     def variance(mass: Array) -> Array:
         return (mass * (mass.sum(axis=0) - mass)).sum(axis=0)
 
-    covariance = (c.hits * c.true.sum() - c.true * c.predicted).sum(axis=0)
-    scale = np.sqrt(variance(c.true) * variance(c.predicted))
+    covariance = (hits * true.sum() - true * predicted).sum(axis=0)
+    scale = np.sqrt(variance(true) * variance(predicted))
     return np.divide(covariance, scale, out=np.zeros_like(scale), where=scale > 0)
-
-
-def kappa(c: Confusion, costs: Array | None) -> Array:
-    """Return 1 minus the cost of the mistakes over their cost by chance."""
-    true = c.true[:, 0]
-    by_chance = true.sum() - true if costs is None else true @ costs
-    return 1 - c.cost * true.sum() / (by_chance @ c.predicted)

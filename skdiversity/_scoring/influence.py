@@ -1,6 +1,7 @@
 """The rows that compare two models, and their influence on the common scores."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from math import sqrt
 
 import numpy as np
@@ -102,9 +103,10 @@ TAIL_FACTOR = 2.0
 
 
 class MeanLoss(Influence):
-    """A score that is `perfect` less the mean of one loss per row."""
+    """A score that falls with the mean of one loss per row."""
 
     perfect = 0.0
+    """The score without any loss."""
 
     @abstractmethod
     def losses(self, answers: Answers) -> Array:
@@ -211,48 +213,40 @@ class RowAbsoluteError(RowSquaredError):
     power = 1
 
 
-class RootSquaredError(Influence):
+class RootSquaredError(RowSquaredError):
     """The root of the mean squared error."""
 
-    def __init__(self, rows: ScoredRows) -> None:
-        super().__init__(rows)
-        self._error = RowSquaredError(rows)
-
     def score(self, answers: Answers) -> float:
-        return -sqrt(self._error.mean_loss(answers))
+        return -sqrt(self.mean_loss(answers))
 
     def effects(self, answers: Answers) -> Array:
-        return self._error.effects(answers) / (-2 * self.score(answers) or 1.0)
+        return super().effects(answers) / (-2 * self.score(answers) or 1.0)
 
     def worst_effect(self, reference: Answers, answers: Answers) -> float:
-        error = self._error.mean_loss(answers)
-        return sqrt(error + self._error.worst_effect(reference, answers)) - sqrt(error)
+        error = self.mean_loss(answers)
+        return sqrt(error + super().worst_effect(reference, answers)) - sqrt(error)
 
 
-class R2(Influence):
+class R2(RowSquaredError):
     """One less the ratio of the squared error to that of the mean target."""
 
-    def __init__(self, rows: ScoredRows) -> None:
-        super().__init__(rows)
-        self._error = RowSquaredError(rows)
-        self._variance = np.nan
-        if np.ptp(rows.y) > 0:
-            self._variance = self._error.mean_loss(self._error.mean_prediction)
+    @cached_property
+    def _variance(self) -> float:
+        return self.mean_loss(self.mean_prediction) if np.ptp(self.rows.y) else np.nan
 
     def score(self, answers: Answers) -> float:
-        error = self._error.mean_loss(answers)
+        error = self.mean_loss(answers)
         if np.isnan(self._variance) and len(self.rows) > 1:
             return float(error == 0)  # As scikit-learn scores a constant target.
         return 1 - error / self._variance
 
     def effects(self, answers: Answers) -> Array:
-        on_variance = self._error.effects(self._error.mean_prediction)
+        on_variance = super().effects(self.mean_prediction)
         unexplained = 1 - self.score(answers)
-        on_ratio = self._error.effects(answers) - unexplained * on_variance
-        return on_ratio / self._variance
+        return (super().effects(answers) - unexplained * on_variance) / self._variance
 
     def worst_effect(self, reference: Answers, answers: Answers) -> float:
-        return self._error.worst_effect(reference, answers) / self._variance
+        return super().worst_effect(reference, answers) / self._variance
 
 
 class AreaUnderCurve(Influence):
@@ -302,7 +296,7 @@ class AreaUnderCurve(Influence):
         return self.rows.by_unit(effects) / len(self._codes)
 
     def worst_effect(self, reference: Answers, answers: Answers) -> float:
-        setbacks = []
+        effects = []
         for code in self._codes:
             gaps = np.subtract(
                 self._placements(reference, code), self._placements(answers, code)
@@ -310,8 +304,8 @@ class AreaUnderCurve(Influence):
             for shares, gap in zip(self._sides(code), gaps, strict=True):
                 # The worst row under either label, or one that falls to chance.
                 excess = max(gap.max(), 0.5) - min(gap @ shares, 0.0)
-                setbacks.append(excess * self.rows.by_unit(shares).max())
-        return float(max(setbacks)) / len(self._codes)
+                effects.append(excess * self.rows.by_unit(shares).max())
+        return float(max(effects)) / len(self._codes)
 
 
 _FOR_CLASSES: dict[str, type[Influence]] = {

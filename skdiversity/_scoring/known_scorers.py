@@ -1,19 +1,13 @@
 """Recognise the scikit-learn scorers that can be computed for many votes at once."""
 
-import ast
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from itertools import product
-from typing import Any
 
 import numpy as np
 from sklearn import metrics
 
-from .._core.utils.typing import Array, Scoring
-from . import confusion
+from .._core.utils.typing import Array, Params, Scoring
 from .areas import (
     AreaMetric,
     one_against_one,
@@ -23,37 +17,28 @@ from .areas import (
 )
 from .confusion import ConfusionMetric
 
-_FRACTIONS: dict[str, confusion.Fraction] = {
-    "precision_score": confusion.precision,
-    "recall_score": confusion.recall,
-    "f1_score": confusion.f_score,
-    "fbeta_score": confusion.f_score,
-    "jaccard_score": confusion.jaccard,
-}
-_PLAIN: dict[str, confusion.Formula] = {
-    "accuracy_score": confusion.accuracy,
-    "balanced_accuracy_score": confusion.balanced_accuracy,
-    "matthews_corrcoef": confusion.matthews,
-}
 _AREAS = {"roc_auc_score": roc_area, "average_precision_score": precision_area}
-
-_FRACTION_OPTIONS = {"average", "pos_label", "zero_division"}
+_FRACTION = {"average", "pos_label", "zero_division"}
 _OPTIONS: dict[str, set[str]] = {
-    **dict.fromkeys(_FRACTIONS, _FRACTION_OPTIONS),
-    **{name: set() for name in _PLAIN},
-    "fbeta_score": {"beta", *_FRACTION_OPTIONS},
+    "accuracy_score": set(),
+    "balanced_accuracy_score": set(),
+    "matthews_corrcoef": set(),
     "cohen_kappa_score": {"weights"},
+    "precision_score": _FRACTION,
+    "recall_score": _FRACTION,
+    "jaccard_score": _FRACTION,
+    "f1_score": _FRACTION,
+    "fbeta_score": {"beta", *_FRACTION},
     "roc_auc_score": {"average", "multi_class"},
     "average_precision_score": {"average", "pos_label"},
 }
+"""The functions that have a fast way, and the options that it heeds."""
 _CHOICES = {
+    "average": ("macro", "weighted", "binary", "micro"),
     "zero_division": ("warn", 0, 1),
     "weights": (None, "linear", "quadratic"),
     "multi_class": ("raise", "ovr", "ovo"),
 }
-_PRINTED = re.compile(
-    r"make_scorer\((\w+), response_method=('\w+'|[(\[].*?[)\]])((?:, \w+=.*)?)\)"
-)
 
 
 @dataclass(frozen=True)
@@ -61,7 +46,7 @@ class KnownScorer:
     """A function of :mod:`sklearn.metrics`, by name, and the options given to it."""
 
     function: str
-    options: Mapping[str, Any]
+    options: Params
 
     @property
     def reads_shares(self) -> bool:
@@ -81,22 +66,23 @@ class KnownScorer:
             return None
         if self.reads_shares:
             return self._area(y, classes, present, row_weight)
-        costs = None
-        if self.function in _FRACTIONS:
-            formula = self._fraction(classes)
-        elif self.function in _PLAIN:
-            formula = _PLAIN[self.function]
-        else:
-            if self.options.get("weights") is not None:
-                if len(present) < len(classes):  # Distances would vary by vote.
-                    return None
-                rank = np.argsort(np.argsort(classes))
-                power = 1 if self.options["weights"] == "linear" else 2
-                costs = np.abs(rank[:, None] - rank) ** power
-            formula = partial(confusion.kappa, costs=costs)
-        if formula is None:
-            return None
-        return ConfusionMetric(formula, y, len(classes), row_weight, costs)
+        weight = np.ones(len(y)) if row_weight is None else row_weight
+        metric = ConfusionMetric(self.function, y.astype(np.intp), weight, len(classes))
+        if "average" in _OPTIONS[self.function]:
+            average = self.options.get("average", "binary")
+            if average == "binary":
+                average = self._positive(classes) if len(classes) == 2 else None
+            if average is None:
+                return None
+            metric.average, metric.beta = average, self.options.get("beta", 1.0)
+            metric.zero_division = float(self.options.get("zero_division") == 1)
+        if (distance := self.options.get("weights")) is not None:
+            if len(present) < len(classes):  # Distances would vary by vote.
+                return None
+            rank = np.argsort(np.argsort(classes))
+            power = 1 if distance == "linear" else 2
+            metric.costs = np.abs(rank[:, None] - rank) ** power
+        return metric
 
     def _area(
         self, y: Array, classes: Array, present: Array, row_weight: Array | None
@@ -116,22 +102,6 @@ class KnownScorer:
             return None
         return AreaMetric(area, one_against_rest(y, present, row_weight, by_prevalence))
 
-    def _fraction(self, classes: Array) -> confusion.Formula | None:
-        average = self.options.get("average", "binary")
-        if average == "binary":
-            average = self._positive(classes) if len(classes) == 2 else None
-            if average is None:
-                return None
-        fraction = _FRACTIONS[self.function]
-        if "beta" in self.options:
-            fraction = partial(confusion.f_score, beta=self.options["beta"])
-        return partial(
-            confusion.averaged,
-            fraction=fraction,
-            average=average,
-            zero_division=self.options.get("zero_division") == 1,
-        )
-
     def _positive(self, classes: Array) -> int | None:
         labels, positive = classes.tolist(), self.options.get("pos_label", 1)
         return labels.index(positive) if positive in labels else None
@@ -145,50 +115,39 @@ def is_made_of_a_metric(scoring: Scoring) -> bool:
 def recognise(scoring: Scoring) -> KnownScorer | None:
     """Return what a scorer computes, if that is certain and there is a fast way.
 
-    A scorer's parts are not public, but it prints as the call that made it. That call
-    is repeated with scikit-learn's own function, and must give an identical object.
+    A scorer's parts have no public names, so they are guessed by their types. Given
+    those, ``make_scorer`` must make an identical object.
     """
     if not is_made_of_a_metric(scoring):
         return None
-    scorer = metrics.get_scorer(scoring)
-    printed = _PRINTED.fullmatch(repr(scorer))
-    if printed is None or printed[1] not in _OPTIONS:
+    state = vars(metrics.get_scorer(scoring))
+    parts = list(state.values())
+    name = getattr(next(filter(callable, parts), None), "__name__", None)
+    options: Params = next((part for part in parts if isinstance(part, dict)), {})
+    response = next((p for p in parts if isinstance(p, str | list | tuple)), "")
+    if name not in _OPTIONS or not _reads(response, name):
         return None
-    name, response = printed[1], ast.literal_eval(printed[2])
-    _, *words = re.split(r", (\w+)=", printed[3])
-    keys, texts = words[::2], words[1::2]
-    if not set(keys) <= _OPTIONS[name] or not _reads(response, name):
-        return None
-    function: Callable[..., float] = getattr(metrics, name)
-    for values in product(*map(_readings, texts)):
-        options = dict(zip(keys, values, strict=True))
-        twin = metrics.make_scorer(function, response_method=response, **options)
-        with suppress(ValueError):  # An array among the options has no truth value.
-            if vars(twin) == vars(scorer) and _are_covered(options, name):
-                return KnownScorer(name, options)
+    function = getattr(metrics, name)
+    with suppress(ValueError):  # An array among the options has no truth value.
+        if _are_covered(options, name):
+            twin = metrics.make_scorer(function, response_method=response, **options)
+            return KnownScorer(name, options) if vars(twin) == state else None
     return None
 
 
-def _reads(response: str | list[str], function: str) -> bool:
+def _reads(response: Sequence[str], function: str) -> bool:
     """Tell whether a scorer takes from a vote what the function is meant for."""
     methods = [response] if isinstance(response, str) else response
     offered = [method for method in methods if method in ("predict", "predict_proba")]
     return offered[:1] == ["predict_proba" if function in _AREAS else "predict"]
 
 
-def _readings(text: str) -> list[object]:
-    """Return the values that print as `text`; a string prints without its quotes."""
-    try:
-        return [ast.literal_eval(text), text]
-    except (ValueError, SyntaxError):
-        return [text]
-
-
-def _are_covered(options: Mapping[str, Any], function: str) -> bool:
-    averages = ["macro", "weighted"] + ["binary", "micro"] * (function in _FRACTIONS)
-    choices = {**_CHOICES, "average": averages}
-    if function == "fbeta_score":
-        beta = options.get("beta")
-        if not (isinstance(beta, int | float) and beta > 0):
-            return False
-    return all(options[key] in choices[key] for key in options.keys() & choices)
+def _are_covered(options: Params, function: str) -> bool:
+    if function in _AREAS and options.get("average") in ("binary", "micro"):
+        return False
+    beta = options.get("beta")
+    if function == "fbeta_score" and not (isinstance(beta, int | float) and beta > 0):
+        return False
+    return set(options) <= _OPTIONS[function] and all(
+        options[key] in _CHOICES[key] for key in options.keys() & _CHOICES
+    )

@@ -9,6 +9,7 @@ approaches the normal bound.
 
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from numbers import Real
 from typing import NamedTuple
 
@@ -66,7 +67,7 @@ class Jackknife(Influence):
     def worst_effect(self, reference: Answers, answers: Answers) -> float:
         rows, lost = self.rows, self.score(reference) - self.score(answers)
         bad_rows = self._misclassified if len(rows.classes) else self._missed
-        setbacks = [0.0]
+        effects = [0.0]
         for target, good, bad in bad_rows(reference, answers):
             alike = rows.y == target if len(rows.classes) else np.ones(len(rows), bool)
             y, weight = np.append(rows.y, target), rows.sample_weight
@@ -77,8 +78,8 @@ class Jackknife(Influence):
             ahead = self._try(at, y, reference.followed_by(good), weight)
             behind = self._try(at, y, worse, weight)
             rows_per_unit = rows.heaviest_unit(alike) / rows.shares[alike].max()
-            setbacks.append((ahead - behind - lost) * rows_per_unit)
-        return float(np.max(setbacks)) * (1 + 2 / self._n_blocks)
+            effects.append((ahead - behind - lost) * rows_per_unit)
+        return float(np.max(effects)) * (1 + 2 / self._n_blocks)
 
     def _call(
         self, at: Array, y: Array, answers: Answers, weight: Array | None
@@ -91,12 +92,9 @@ class Jackknife(Influence):
         self, at: Array, y: Array, answers: Answers, weight: Array | None
     ) -> float:
         """Score altered rows, which the scorer may refuse for lack of a class."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            try:
-                return self._call(at, y, answers, weight)
-            except ValueError:
-                return np.nan
+        with warnings.catch_warnings(action="ignore"), suppress(ValueError):
+            return self._call(at, y, answers, weight)
+        return np.nan
 
     def _telling_row(self, among: Array, answers: Answers) -> int:
         """Find by halving where the last of `answers`, an extra one, would count most.
@@ -243,19 +241,14 @@ def check_scoring(scoring: Scoring, classes: Array | None = None) -> None:
     metrics.check_scoring(None, metrics.get_scorer(scoring))
     if classes is None or not isinstance(scoring, str):
         return
-    y: Array
+    y, outputs = np.array([0.5, 1.5, 3.25]), np.array([[0.75, 1.25, 3.5]])
     if len(classes):
-        y, outputs = (
-            np.tile(np.arange(len(classes)), 2),
-            np.tile(np.eye(len(classes)), 2),
-        )
-    else:
-        y, outputs = np.array([0.5, 1.5, 3.25]), np.array([[0.75, 1.25, 3.5]])
+        y = np.tile(np.arange(len(classes)), 2)
+        outputs = np.eye(len(classes))[:, y]
     rows = ScoredRows(y, classes)
     task = f"the classes {show(classes)}" if len(classes) else "a numeric target"
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             _influence_on(scoring, rows).score(rows.align(outputs))
     except (AttributeError, TypeError, ValueError) as error:
         raise ValueError(

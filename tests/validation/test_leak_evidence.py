@@ -24,11 +24,7 @@ from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from skdiversity import (
-    DiversityPruningClassifier,
-    DiversityPruningRegressor,
-    make_pool,
-)
+from skdiversity import DiversityPruningClassifier, DiversityPruningRegressor, make_pool
 from skdiversity._core.models.inputs import Dataset
 from skdiversity._core.predictions.tasks import CLASSIFICATION, REGRESSION
 from skdiversity._validation.leaks.evidence import training_evidence
