@@ -1,5 +1,6 @@
 """The public wrappers of one member."""
 
+from dataclasses import dataclass
 from typing import Self
 
 from numpy.typing import ArrayLike
@@ -11,28 +12,17 @@ from .inputs import Inputs, Preprocessing, trained_columns
 from .member import Member
 
 
+@dataclass(eq=False, repr=False)
 class MemberWrapper(BaseEstimator):
     """A fitted member that takes the user's X, and stays fitted through ``clone``."""
 
-    bag: Array | None = None  # Older pickles lack it.
-
-    def __init__(
-        self,
-        estimator: Model,
-        name: str,
-        route: Preprocessing,
-        features: Array | None,
-        labels: Array | None,
-        classes: Array,
-        bag: Array | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.name = name
-        self.route = route
-        self.features = features
-        self.labels = labels
-        self.classes = classes
-        self.bag = bag
+    estimator: Model
+    name: str
+    route: Preprocessing
+    features: Array | None
+    labels: Array | None
+    classes: Array
+    bag: Array | None = None
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"{type(self).__name__}({self.name!r}, {type(self.estimator).__name__})"
