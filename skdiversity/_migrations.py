@@ -38,12 +38,9 @@ def register_moved_modules() -> None:
     """Let pickle find each class under the module and the name that it had."""
     for old, new in _MOVED_MODULES.items():
         defined = vars(import_module(f"{__package__}.{new}"))
-        names = {name: name for name in defined if not name.startswith("__")}
-        vars(_module_at(f"{__package__}.{old}")).update(
-            (former, defined[name])
-            for former, name in (names | _RENAMED_CLASSES).items()
-            if name in defined
-        )
+        public = {k: v for k, v in defined.items() if not k.startswith("__")}
+        renamed = {k: defined[v] for k, v in _RENAMED_CLASSES.items() if v in defined}
+        vars(_module_at(f"{__package__}.{old}")).update(public | renamed)
 
 
 def _module_at(path: str) -> ModuleType:

@@ -94,15 +94,13 @@ class Dataset:
         """Return some rows; None stands for all of them."""
         if rows is None:
             return self
-        parts = self.X, self.y, self.sample_weight, self.groups
-        X, y, weight, groups = (take_rows(part, rows) for part in parts)
         positions = rows if self.positions is None else take_rows(self.positions, rows)
         return replace(
             self,
-            X=X,
-            y=y,
-            sample_weight=weight,
-            groups=groups,
+            X=take_rows(self.X, rows),
+            y=take_rows(self.y, rows),
+            sample_weight=take_rows(self.sample_weight, rows),
+            groups=take_rows(self.groups, rows),
             score_weight=take_rows(self.score_weight, rows),
             positions=positions,
         )

@@ -64,11 +64,8 @@ def weight_keyword(name: str, model: Model) -> str | None:
     requests = _requests(model) if routing_is_on() else None
     if isinstance(requests, MetadataRouter):
         return "sample_weight"
-    if requests is not None and requests.fit.requests.get("sample_weight") not in (
-        None,
-        True,
-        "sample_weight",
-    ):
+    wish = None if requests is None else requests.fit.requests.get("sample_weight")
+    if wish not in (None, True, "sample_weight"):
         return None
     if isinstance(model, Pipeline):
         step, last = model.steps[-1]

@@ -75,20 +75,23 @@ class Failures:
     ) -> None:
         """Ask members one by one, and note those that fail."""
         for member in members:
-            self.note(member.name, attempt(_ask, member, inputs, labels, outputs))
+            reason = attempt(_ask, member, inputs, labels=labels, outputs=outputs)
+            self.note(member.name, reason)
 
     def screen(self, members: Iterable[Member], inputs: Inputs) -> None:
         """Note those that cannot answer at all, before they decide how to vote."""
         sample = inputs.sample()
         for member in members:
-            if reason := attempt(_ask, member, sample, True, False):
-                saved = member.has_outputs and not attempt(
-                    _ask, member, sample, False, True
-                )
-                self.note(member.name, None if saved else reason)
+            reason = attempt(_ask, member, sample, labels=True)
+            if reason is None:
+                continue
+            if not member.has_outputs or attempt(_ask, member, sample, outputs=True):
+                self.note(member.name, reason)
 
 
-def _ask(member: Member, inputs: Inputs, labels: bool, outputs: bool) -> None:
+def _ask(
+    member: Member, inputs: Inputs, labels: bool = False, outputs: bool = False
+) -> None:
     X = member.read(inputs)
     if outputs:
         member.outputs(X)
@@ -96,10 +99,12 @@ def _ask(member: Member, inputs: Inputs, labels: bool, outputs: bool) -> None:
         member.codes(X)
 
 
-def attempt(work: Callable[..., Result], *arguments: object) -> Result | str:
+def attempt(
+    work: Callable[..., Result], *arguments: object, **options: object
+) -> Result | str:
     """Return the result of some work, or the reason that it failed."""
     try:
-        return work(*arguments)
+        return work(*arguments, **options)
     except Exception as error:
         if is_lost_work(error):
             raise

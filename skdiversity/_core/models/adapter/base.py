@@ -41,9 +41,6 @@ class Adapter:
     never let the model change those rows.
     """
 
-    is_native = False
-    """Whether it is in another library's own format, and no estimator."""
-
     def __init__(self, model: Model, labels: Array | None = None) -> None:
         self.model, self.labels = model, labels
         inner = unwrap(model)

@@ -28,6 +28,7 @@ class BoosterAdapter(Adapter, ABC):
     def __init__(self, model: Model, labels: Array | None = None) -> None:
         super().__init__(model, labels)
         self.is_native = is_native(self.core)
+        """Whether it is in its library's own format, and no estimator."""
 
     @property
     def name(self) -> str:

@@ -22,7 +22,7 @@ class OnnxAdapter(Adapter):
     """A classifier gives labels, and then probabilities of the sorted classes."""
 
     name = "ONNX model"
-    is_native = counts_classes = has_proba = True
+    counts_classes = has_proba = True
 
     def __getstate__(self) -> Params:
         return {key: value for key, value in vars(self).items() if key != "session"}
