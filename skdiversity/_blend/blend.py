@@ -1,7 +1,5 @@
 """Blend a table of out-of-fold predictions."""
 
-from functools import partial
-
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer
@@ -12,8 +10,9 @@ from .._core.utils.parallel import Progress
 from .._core.utils.typing import Array, Folds, Scoring
 from .._scoring.known_scorers import recognise
 from .._scoring.paired import check_scoring, scoring_name
-from .._tables.labelled import read_labelled
+from .._tables.labelled import LabelledTable
 from .._tables.read import TableLike
+from .._tables.schema import Schema, as_probabilities, fit_scales
 from .._tables.table import Table
 from .._tables.validation import guess_task
 from .._validation.splits import N_FOLDS, group_codes, table_splits
@@ -99,24 +98,26 @@ def blend_predictions(
     check_max_members(max_members)
     if scoring is not None:
         check_scoring(scoring)
-    data = read_labelled(
+    given = LabelledTable(
         y_true,
         predictions,
-        partial(_choose_task, scoring, classes),
         id_column=id_column,
         classes=classes,
         mask=mask,
         sample_weight=sample_weight,
         groups=groups,
-        takes_scores=_only_ranks(scoring),
         check_size=check_size,
     )
-    votes = data.votes
+    assert given.y is not None
+    scales = fit_scales(given.table, given.y) if _only_ranks(scoring) else {}
+    given.table = table = as_probabilities(given.table, scales)
+    votes = given.encode(_choose_task(scoring, classes, given.y, table))
     metric = make_metric(scoring, votes)
-    given = data.stored_cv(N_FOLDS if cv is None else cv)
-    folds = table_splits(votes, given, data.stored_groups)
+    folds = table_splits(
+        votes, given.folds(N_FOLDS if cv is None else cv), given.groups
+    )
     assert folds is not None
-    strata, codes = votes.task.strata(votes.y), group_codes(votes, data.stored_groups)
+    strata, codes = votes.task.strata(votes.y), group_codes(votes, given.groups)
 
     rows, everything = BlendRows.read(votes, abstains=True), np.arange(votes.n_rows)
     progress, combiners = Progress("fitting blends", len(folds) + 1, verbose), []
@@ -127,7 +128,8 @@ def blend_predictions(
         progress.advance()
     combiner = combiners.pop()
     leaderboard = score_methods(votes, rows, metric, folds, codes, combiners)
-    return Blend(combiner, data.schema, scoring_name(metric.scoring), leaderboard)
+    schema = Schema(table.names, votes.classes, table.headers, given.id_column, scales)
+    return Blend(combiner, schema, scoring_name(metric.scoring), leaderboard)
 
 
 def _only_ranks(scoring: Scoring | None) -> bool:
@@ -136,10 +138,9 @@ def _only_ranks(scoring: Scoring | None) -> bool:
 
 
 def _choose_task(
-    scoring: Scoring | None, classes: ArrayLike | None, y: Array | None, table: Table
+    scoring: Scoring | None, classes: ArrayLike | None, y: Array, table: Table
 ) -> Task:
     """Tell classes from numbers by the scorer if it can, or else by the table."""
-    assert y is not None
     are_numbers = {y.dtype.kind, table.values.dtype.kind} <= set("biuf")
     if classes is not None or (table.values.ndim == 3 and table.values.shape[2] > 1):
         return CLASSIFICATION

@@ -1,9 +1,11 @@
 """A fitted blend of a table's members."""
 
+from dataclasses import asdict
+
 import numpy as np
 
 from .._core.predictions.rules import HARD, MEAN, SOFT
-from .._core.utils.checks import warn
+from .._core.utils.checks import check_format, warn
 from .._core.utils.typing import Array, Params
 from .._tables.read import TableLike
 from .._tables.schema import Schema
@@ -132,10 +134,9 @@ class Blend:
         return self._schema.with_ids(table, self._decide(shares), proba)
 
     def _read_in_order(self, predictions: TableLike, mask: TableLike | None) -> Table:
-        table = self._schema.read(predictions, self._combiner.members, mask)
-        if self._format > 1:  # What was stored in format 1 must answer as it did.
-            self._schema.check_one_order(predictions, self.names[0])
-        return table
+        # A blend stored in format 1 must answer as it did, whatever the files' orders.
+        leader = self.names[0] if self._format > 1 else None
+        return self._schema.read(predictions, self._combiner.members, mask, leader)
 
     def _decide(self, shares: Array) -> Array:
         decided = self._combiner.decide(shares)
@@ -157,19 +158,15 @@ class Blend:
         return {
             "format": self._format,
             "combiner": self._combiner.to_values(),
-            "schema": self._schema.to_values(),
+            "schema": asdict(self._schema),
             "scoring": self.scoring,
             "leaderboard": self.leaderboard,
         }
 
     def __setstate__(self, state: Params) -> None:
-        if state["format"] > FORMAT:
-            raise ValueError(
-                f"This blend was saved in format {state['format']}, but this "
-                f"skdiversity reads up to format {FORMAT}. Upgrade skdiversity."
-            )
+        check_format(state["format"], FORMAT)
         combiner = Combiner.from_values(state["combiner"])
-        schema = Schema.from_values(state["schema"])
+        schema = Schema(**state["schema"])
         Blend.__init__(self, combiner, schema, state["scoring"], state["leaderboard"])
         self._format = state["format"]
 

@@ -21,12 +21,14 @@ _MOST_CLASSES = 1024  # Reordering them costs their square.
 _TARGET_NAMES = {"y", "y_true", "target", "label", "actual", "truth"}
 
 
-def check_all(table: Table, votes: PredictionMatrix, target_name: str) -> None:
+def check_all(
+    table: Table, votes: PredictionMatrix, target_name: str, has_declared_classes: bool
+) -> None:
     """Check a table that members are to be chosen from."""
     check_no_target_column(table, votes, target_name)
     _check_no_id_column(table, votes)
     _check_no_unfilled_rows(table, votes)
-    check_class_order(table, votes)
+    check_class_order(table, votes, has_declared_classes)
     _warn_of_no_skill(votes)
 
 
@@ -142,26 +144,21 @@ def _unfilled_labels(votes: PredictionMatrix) -> Array:
     return np.arange(length if usual**length < 1e-9 else 0)
 
 
-def check_class_order(table: Table, votes: PredictionMatrix) -> None:
+def check_class_order(
+    table: Table, votes: PredictionMatrix, has_declared_classes: bool
+) -> None:
     """Refuse members that do far better with their classes in another order."""
     if not 2 <= votes.n_classes <= _MOST_CLASSES or votes.n_rows < 2 * FEW_ROWS:
         return
-    rows = _some_of_each_class(votes, max(500, 20 * votes.n_classes))
-    orders, gains = {}, []
-    for member, counts in _confusions(votes, rows, np.arange(votes.n_members)):
-        if (order := _better_order(counts, votes.n_members)) is not None:
-            moved = np.flatnonzero(order != np.arange(len(order)))
-            before, after = (
-                counts[moved, moved].sum(),
-                counts[moved, order[moved]].sum(),
-            )
-            orders[member] = order
-            gains.append((after - before) / max(counts[moved].sum() - before, 1))
-    # A few members that are only a little worse than chance do no harm. A few with two
-    # labels swapped can be real: leave-one-out makes a majority guess always wrong.
-    has_two_labels = votes.stored_proba is None and votes.n_classes == 2
-    may_be_right = has_two_labels or max(gains, default=0) < 0.6
-    if 2 * len(orders) < votes.n_members and may_be_right:
+    orders, most_mended = {}, 0.0
+    for member, counts in enumerate(_confusions(votes)):
+        if (better := _better_order(counts, votes.n_members)) is not None:
+            orders[member], mended = better
+            most_mended = max(most_mended, mended)
+    # A few members that are only a little worse than chance do no harm, and nor do a
+    # few whose labels the user vouches for.
+    are_vouched_for = has_declared_classes and votes.stored_proba is None
+    if 2 * len(orders) < votes.n_members and (most_mended < 0.6 or are_vouched_for):
         return
     found, classes = list(orders), votes.classes
     if votes.stored_proba is not None and table.values.ndim == 2:
@@ -173,52 +170,57 @@ def check_class_order(table: Table, votes: PredictionMatrix) -> None:
             "is the positive one. If only some are, subtract those from 1, or drop "
             "them if their model has another column."
         )
+    fix = "Pass the order of the columns as classes=, or name them after the labels."
+    if votes.stored_proba is None:
+        fix = (
+            "Decode any labels that are codes (a forest's trees predict positions in "
+            "its classes_). If a minority really is so wrong, as leave-one-out can "
+            "make it, drop it or confirm the labels in classes=."
+        )
     raise ValueError(
         f"The members {table.show(found)} do far better with their classes reordered: "
         f"what {table.called(found[0])!r} gives as {show(classes)} fits "
-        f"{show(classes[np.argsort(orders[found[0]])])}. Pass the order of the columns "
-        "as classes=, or name them after the labels. Decode any labels that are codes "
-        "(a forest's trees predict positions in its classes_)."
+        f"{show(classes[np.argsort(orders[found[0]])])}. {fix}"
     )
 
 
-def _confusions(
-    votes: PredictionMatrix, rows: Array, members: Array
-) -> Iterator[tuple[int, Array]]:
-    """Yield each member and its counts of true classes by those that it favours."""
-    size, y = votes.n_classes, votes.y[rows].astype(np.intp)
-    for part in blocks(len(members), len(rows) * size, CACHE_SIZED):
+def _confusions(votes: PredictionMatrix) -> Iterator[Array]:
+    """Yield each member's counts of true classes by those that it favours."""
+    size, everyone = votes.n_classes, np.arange(votes.n_members)
+    rows = _some_of_each_class(votes, max(500, 20 * size))
+    y = votes.y[rows].astype(np.intp)
+    for block in blocks(votes.n_members, len(rows) * size, CACHE_SIZED):
+        members = everyone[block]
         if votes.stored_proba is None:
-            picks = votes.labels(rows, members[part])
+            picks = votes.labels(rows, members)
         else:  # A rare class is favoured where it gets more than it usually does.
-            given = votes.support(rows, members[part])
+            given = votes.support(rows, members)
             picks = (given - given.mean(axis=2, keepdims=True)).argmax(axis=1)
-        seen = votes.usable(rows, members[part]) if votes.masked else None
+        usable = votes.usable(rows, members) if votes.masked else None
         for at, cells in enumerate(y * size + picks.astype(np.intp)):
-            counts = np.bincount(
-                cells if seen is None else cells[seen[at]], None, size**2
-            )
-            yield int(members[part][at]), counts.reshape(size, size)
+            seen = cells if usable is None else cells[usable[at]]
+            yield np.bincount(seen, minlength=size**2).reshape(size, size)
 
 
-def _excess(counts: Array) -> Array:
-    """Return counts less those that chance would give."""
-    return counts - np.outer(counts.sum(1), counts.sum(0)) / max(counts.sum(), 1)
+def _better_order(counts: Array, n_tried: int) -> tuple[Array, float] | None:
+    """Return the column that fits each class, if luck cannot explain the gain.
 
-
-def _better_order(counts: Array, n_tried: int) -> Array | None:
-    """Return the column that fits each class, if luck cannot explain the gain."""
-    excess = _excess(counts)
+    With it comes the share of the moved classes' errors that this order mends.
+    """
+    by_chance = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / max(counts.sum(), 1)
+    excess = counts - by_chance
     if excess.max(axis=1).sum() - excess.trace() <= FEW_ROWS:
         return None
     codes, order = linear_sum_assignment(excess, maximize=True)
     moved = codes[order != codes]
     before, after = excess[moved, moved].sum(), excess[moved, order[moved]].sum()
-    variance = counts[moved, moved].sum() + counts[moved, order[moved]].sum()
+    n_before, n_after = counts[moved, moved].sum(), counts[moved, order[moved]].sum()
     # Hoeffding's bound, over all the orders that move so many classes.
     log_odds = len(moved) * np.log(len(codes)) + np.log(n_tried / _FALSE_ALARMS)
-    is_sure = (after - before) ** 2 > 2 * variance * log_odds
-    return order if is_sure and after > 2 * before else None
+    is_sure = (after - before) ** 2 > 2 * (n_before + n_after) * log_odds
+    if not is_sure or after <= 2 * before:
+        return None
+    return order, (n_after - n_before) / max(counts[moved].sum() - n_before, 1)
 
 
 def _warn_of_no_skill(votes: PredictionMatrix) -> None:

@@ -6,16 +6,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_like_dataframe, is_pandas_like_series
 
-from .._core.frames import Frame, as_frame, as_values, find_blanks, index_of, is_number
+from .._core.frames import Column, Frame, is_series
 from .._core.utils.checks import show
 from .._core.utils.typing import Array, Data
+from .table import as_values, find_blanks, is_number
 
 Order = Array | None
 """The positions of the rows to take, or None for all as they stand."""
 
 _BY_POSITION = "To match rows by position, pass arrays, as from to_numpy()."
+_NO_HEADER = re.compile(r"|Unnamed: \d+")
 _SUMMARY = re.compile(
     r"\s*((grand|sub) ?)?(totals?|sum|mean|average)\W*", re.IGNORECASE
 )
@@ -48,17 +52,31 @@ class Source:
 
 def as_source(owner: str, given: Data, id_column: str | None) -> Source:
     """Set apart the ids, which are a column or the index of that name."""
-    frame, index = as_frame(given), index_of(given)
+    is_pandas = is_pandas_like_dataframe(given) or is_pandas_like_series(given)
+    frame, index = _as_frame(given), given.index if is_pandas else None
     source = Source(owner, given if frame is None else frame, index)
     if id_column is None:
         return source
     if frame is not None and (at := find_header(id_column, frame.headers)) is not None:
-        ids, source = frame.column(at), replace(source, data=frame.without(at))
+        ids, source = frame[at].values(), replace(source, data=frame.without(at))
     elif index is not None and find_header(id_column, [str(index.name)]) is not None:
         ids = index.to_numpy()
     else:
         return source
     return with_ids(source, ids, id_column)
+
+
+def _as_frame(given: Data) -> Frame | None:
+    """Return a frame, or the fields of a series of structs, or else None."""
+    if is_series(given):
+        return Column("", nw.from_native(given, series_only=True)).fields()
+    if (frame := Frame.of(given)) is None:
+        return None
+    # A separator at the end of each line of a file leaves an empty last column.
+    last = len(frame.names) - 1
+    has_no_header = last > 0 and _NO_HEADER.fullmatch(frame.headers[last])
+    is_void = has_no_header and find_blanks(frame[last].values()).all()
+    return frame.without(last) if is_void else frame
 
 
 def with_ids(source: Source, ids: Array, id_column: str) -> Source:
@@ -75,7 +93,7 @@ def with_ids(source: Source, ids: Array, id_column: str) -> Source:
     if not blank.any():
         return replace(source, ids=ids)
     data = source.data
-    for column in data.columns() if isinstance(data, Frame) else [data]:
+    for column in [own.values() for own in data] if isinstance(data, Frame) else [data]:
         stray = blank & ~find_blanks(as_values(column)).reshape(len(ids), -1).all(1)
         if stray.any():
             raise ValueError(
@@ -144,19 +162,19 @@ class Join:
 
     def order_of(self, source: Source, like: Source | None = None) -> Order:
         """Return its rows in the joint order. Without ids, they follow `like`'s."""
-        like = like or self.first
         if self._keys(source) is None:
-            # A column cut from the frame that it goes with shares its default index.
-            if like is source or like.index is None or like.has_index:
-                self._check_default_index(source)
-            like = self._lead if self._keys(like) is None else like
-            order = None if like is source else self.order_of(like)
-            fits = order is None or len(source.data) == len(like.data)
-            return order if fits else None
+            return self._order_by_position(source, like or self.first)
         moves, filled = self._moves(source), self._holder_of_ids(source).filled
-        if filled is None:
-            return moves
-        return filled if moves is None else filled[moves]
+        return moves if filled is None else take(filled, moves)
+
+    def _order_by_position(self, source: Source, like: Source) -> Order:
+        # A column cut from the frame that it goes with shares its default index.
+        if like is source or like.index is None or like.has_index:
+            self._check_default_index(source)
+        like = self._lead if self._keys(like) is None else like
+        order = None if like is source else self.order_of(like)
+        fits = order is None or len(source.data) == len(like.data)
+        return order if fits else None  # The caller reports a wrong length.
 
     def _holder_of_ids(self, source: Source) -> Source:
         """Return the source, or one with ids that was cut from the same frame."""
@@ -244,7 +262,7 @@ def _check_distinct(owner: str, ids: Array, is_index: bool = False) -> None:
         repeated = [key for key, count in Counter(keys).items() if count > 1]
         raise ValueError(
             f"{owner} repeats the ids {show(repeated)}, so its rows cannot be matched. "
-            "Keep one row per id." + f" {_BY_POSITION}" * is_index
+            "Keep one row per id." + (f" {_BY_POSITION}" if is_index else "")
         )
 
 
@@ -262,4 +280,17 @@ def one_column(source: Source) -> Data:
             f"{source.owner} should be a 1d array with one value per row, but has the "
             f"columns {show(frame.headers)}. Keep one, and an id named by id_column=."
         )
-    return frame.column(0)
+    return frame[0].values()
+
+
+def check_have_ids(sources: list[Source], id_column: str) -> None:
+    """Refuse sources that lack the id column."""
+    for source in sources:
+        if source.ids is None:
+            is_frame = isinstance(source.data, Frame)
+            its_own = f" It has {show(source.data.headers)}." if is_frame else ""
+            raise ValueError(
+                f"{source.owner} has no column {id_column!r} to join the rows by."
+                f"{its_own} Pass frames that hold the id beside the values, and check "
+                "the separator and the header row of the file."
+            )

@@ -1,154 +1,158 @@
 """Read a table with its target, ready to choose members from."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import PredefinedSplit
 
-from .._core.frames import as_frame, find_blanks, is_number, is_series
+from .._core.frames import Frame, is_series
 from .._core.predictions.matrix import PredictionMatrix
-from .._core.predictions.rules import HARD
-from .._core.predictions.tasks import CLASSIFICATION, Task, as_label_array, is_text
-from .._core.utils.checks import check_weights, show
+from .._core.predictions.tasks import Task, as_label_array, is_text
+from .._core.utils.checks import show
 from .._core.utils.typing import Array, Data, Folds
 from . import against_target
-from .ids import Join, as_source, one_column, take
+from .ids import Source, as_source, one_column, take
 from .read import SizeCheck, TableLike, labels_in, read_with_target
-from .schema import Schema, as_probabilities, as_unlabelled_matrix, fit_scales
-from .table import Table
+from .schema import Schema
+from .table import Table, find_blanks, is_number
 from .validation import check_lengths, encode_table
 
 _MOST_FOLDS = 100
 
 
-@dataclass(frozen=True, eq=False)
-class Labelled:
-    """The rows that have a prediction and a weight, in the order of the target."""
+class LabelledTable:
+    """A table in the order of its target, without the rows that no member answers.
 
-    votes: PredictionMatrix
-    """Under the soft vote if there are probabilities, else the hard one or the mean."""
-    schema: Schema
-    n_given: int
-    """The number of rows of the target."""
-    positions: Array
-    """Where each stored row is among those. `votes` may skip some stored rows."""
-    stored_groups: Array | None
-    join: Join
-    kept: Array | None
-    """The stored rows among the joined ones, if blank rows were dropped."""
-    n_joined: int
-
-    def stored_cv(self, cv: Folds | ArrayLike | None) -> Folds | None:
-        """Return ``cv`` for the stored rows. A count or a splitter needs no change."""
-        if _is_column(cv):
-            return self._splits_by(cv)
-        given = cast("Folds | None", cv)
-        splits = given.split() if isinstance(given, PredefinedSplit) else given
-        is_whole = len(self.positions) == self.n_given
-        if is_whole or isinstance(splits, str) or not isinstance(splits, Iterable):
-            return given
-        return [(self._stored(train), self._stored(test)) for train, test in splits]
-
-    def _splits_by(self, column: Data) -> list[tuple[Array, Array]]:
-        """Test on each fold in turn. As in ``PredefinedSplit``, fold -1 only trains."""
-        folds = _per_row("cv", column, self.join, self.schema.id_column, self.n_joined)
-        assert folds is not None
-        folds = take(folds, self.kept)
-        if find_blanks(folds).any():
-            raise ValueError("cv has rows without a fold. Fill them in.")
-        names = [name for name in dict.fromkeys(folds.tolist()) if name != -1]
-        if len(names) > _MOST_FOLDS:
-            raise ValueError(
-                f"cv names {len(names)} folds, and a column may name {_MOST_FOLDS}. To "
-                "keep the rows of each value together, pass it as groups=."
-            )
-        tests = (folds == name for name in sorted(names, key=str))
-        return [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests]
-
-    def _stored(self, rows: ArrayLike) -> Array:
-        marked = np.zeros(self.n_given, bool)
-        try:
-            marked[np.asarray(rows, None if np.size(rows) else np.intp)] = True
-        except IndexError as error:
-            raise ValueError(
-                f"cv must list positions among the {self.n_given} rows: {error}"
-            ) from error
-        return np.flatnonzero(marked[self.positions])
-
-
-def read_labelled(
-    y_true: ArrayLike | None,
-    predictions: TableLike,
-    choose_task: Callable[[Array | None, Table], Task],
-    *,
-    id_column: str | None = None,
-    classes: ArrayLike | None = None,
-    mask: TableLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    groups: ArrayLike | None = None,
-    takes_scores: bool = False,
-    check_size: SizeCheck | None = None,
-) -> Labelled:
-    """Join and check a table. Without a target, that of `votes` is a dummy.
-
-    With `takes_scores`, ranks and margins are put on a scale from 0 to 1.
+    Attributes
+    ----------
+    table : Table
+        Its values are not checked yet, and may be rescaled before `encode`.
+    y, groups : ndarray of shape (n_rows,) or None
+        The target, which is not checked yet, and the groups of the table's rows.
+    id_column : str or None
     """
-    id_column = None if id_column is None else str(id_column)
-    y, table, join = read_with_target(
-        y_true, predictions, classes, mask, id_column, check_size
-    )
-    if y is not None:
-        check_lengths(y, table)
-    n_rows = len(table.values)
-    weights = _per_row("sample_weight", sample_weight, join, id_column, n_rows)
-    if weights is not None:
-        weights = check_weights(weights, "sample_weight", n_rows, "row")
-    group_of = _per_row("groups", groups, join, id_column, n_rows)
 
-    all_y, kept = y, _rows_to_keep(table, y)
-    if kept is not None:
-        table = table.take(kept)
-        y, weights, group_of = (
-            a if a is None else a[kept] for a in (y, weights, group_of)
+    def __init__(
+        self,
+        y_true: ArrayLike | None,
+        predictions: TableLike,
+        *,
+        id_column: str | None = None,
+        classes: ArrayLike | None = None,
+        mask: TableLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        check_size: SizeCheck | None = None,
+    ) -> None:
+        self.id_column = None if id_column is None else str(id_column)
+        y, table, self._join = read_with_target(
+            y_true, predictions, classes, mask, self.id_column, check_size
         )
-    y = y if y is None or classes is not None else _parsed_target(y, table)
-    scales = fit_scales(table, y) if takes_scores and y is not None else {}
-    table = as_probabilities(table, scales)
-    task = choose_task(y, table)
-    if y is None:
-        y = np.zeros(len(table.values))
-        if task == CLASSIFICATION:
-            classes = as_unlabelled_matrix(table, HARD, classes).classes
-            y = np.repeat(classes[:1], len(y))
-    elif kept is not None and classes is None and all_y is not None:
-        classes = _classes_of_columns(y, all_y, table)
-    votes = encode_table(task.clean(y, "y_true"), table, task, classes, weights)
-    votes = votes.informative()
-    if y_true is not None:
-        against_target.check_all(table, votes, _name_of(y_true, join))
+        if y is not None:
+            check_lengths(y, table)
+        self._n_joined, self._kept = len(table.values), _rows_to_keep(table, y)
+        self.table = table if self._kept is None else table.take(self._kept)
+        self.y = None if y is None else take(y, self._kept)
+        self._classes, self._target_name = classes, _name_of(y_true, self._join.first)
+        if y is not None and classes is None:
+            self.y = _parsed_target(take(y, self._kept), self.table)
+            self._classes = _classes_of_columns(self.y, y, self.table)
+        self._has_declared_classes = classes is not None
+        self._weights = self.groups = None
+        if sample_weight is not None:
+            self._weights = self._per_row("sample_weight", sample_weight)
+        if groups is not None:
+            self.groups = self._names_per_row("groups", groups)
 
-    if group_of is not None and (blank := find_blanks(group_of)).any():
-        row = table.show_row(int(blank.argmax()))
-        raise ValueError(f"groups has missing values, first in {row}. Fill them in.")
-    schema = Schema(table.names, votes.classes, table.headers, id_column, scales)
-    filled = join.order_of(join.first)
-    n_given = n_rows if filled is None else len(join.first.data)
-    positions = take(take(np.arange(n_given), filled), kept)
-    return Labelled(votes, schema, n_given, positions, group_of, join, kept, n_rows)
+    def encode(self, task: Task) -> PredictionMatrix:
+        """Check the table, and return the rows that have a prediction and a weight.
+
+        Probabilities get the soft vote, labels the hard one, and numbers the mean.
+        """
+        y = None if self.y is None else task.clean(self.y, "y_true")
+        votes = encode_table(y, self.table, task, self._classes, self._weights)
+        votes = votes.informative()
+        if y is not None:
+            against_target.check_all(
+                self.table, votes, self._target_name, self._has_declared_classes
+            )
+        return votes
+
+    def folds(self, cv: Folds | ArrayLike | None) -> Folds | None:
+        """Return ``cv`` for the table's rows. A count or a splitter needs no change."""
+        if _is_column(cv):
+            return _splits_by(self._names_per_row("cv", cv))
+        filled = self._join.order_of(self._join.first)
+        splits = cv.split() if isinstance(cv, PredefinedSplit) else cv
+        lists_rows = isinstance(splits, Iterable) and not isinstance(splits, str)
+        if not lists_rows or (filled is None and self._kept is None):
+            return cast("Folds | None", cv)
+        n_given = self._n_joined if filled is None else len(self._join.first.data)
+        positions = take(take(np.arange(n_given), filled), self._kept)
+        return [
+            (_among(train, positions, n_given), _among(test, positions, n_given))
+            for train, test in splits
+        ]
+
+    def _per_row(self, name: str, given: Data) -> Array:
+        """Return values that go with the target, by their ids or by its positions."""
+        source = as_source(name, given, self.id_column)
+        values = as_label_array(one_column(source))
+        values = take(values, self._join.order_of(source)) if values.ndim else values
+        if values.shape not in ((self._n_joined,), (self._n_joined, 1)):
+            raise ValueError(
+                f"{name} has shape {values.shape}, but there are {self._n_joined} "
+                "rows. Pass one value per row."
+            )
+        return take(values.ravel(), self._kept)
+
+    def _names_per_row(self, name: str, given: Data) -> Array:
+        """Return the group or the fold of each row."""
+        values = self._per_row(name, given)
+        if (blank := find_blanks(values)).any():
+            row = self.table.show_row(int(blank.argmax()))
+            raise ValueError(
+                f"{name} has missing values, first in {row}. Fill them in."
+            )
+        return values
 
 
-def _name_of(y_true: Data, join: Join) -> str:
-    headers = getattr(join.first.data, "headers", None)
-    return str(headers[0] if headers else getattr(y_true, "name", "target"))
+def _name_of(y_true: Data, source: Source) -> str:
+    if y_true is not None and isinstance(source.data, Frame):
+        return source.data.headers[0]
+    return str(getattr(y_true, "name", "target"))
 
 
 def _is_column(cv: Data) -> bool:
     if isinstance(cv, list | tuple | np.ndarray):
         return len(cv) > 0 and np.isscalar(cv[0])
-    return is_series(cv) or as_frame(cv) is not None
+    return is_series(cv) or Frame.of(cv) is not None
+
+
+def _splits_by(folds: Array) -> list[tuple[Array, Array]]:
+    """Test on each fold in turn. As in ``PredefinedSplit``, fold -1 only trains."""
+    names = [name for name in dict.fromkeys(folds.tolist()) if name != -1]
+    if len(names) > _MOST_FOLDS:
+        raise ValueError(
+            f"cv names {len(names)} folds, and a column may name {_MOST_FOLDS}. To "
+            "keep the rows of each value together, pass it as groups=."
+        )
+    tests = (folds == name for name in sorted(names, key=str))
+    return [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests]
+
+
+def _among(rows: ArrayLike, positions: Array, n_given: int) -> Array:
+    """Return where some of the target's rows are among those at the `positions`."""
+    marked = np.zeros(n_given, bool)
+    try:
+        marked[np.asarray(rows, None if np.size(rows) else np.intp)] = True
+    except IndexError as error:
+        raise ValueError(
+            f"cv must list positions among the {n_given} rows: {error}"
+        ) from error
+    return np.flatnonzero(marked[positions])
 
 
 def _parsed_target(y: Array, table: Table) -> Array:
@@ -166,23 +170,6 @@ def _parsed_target(y: Array, table: Table) -> Array:
             f"{table.show_row(row)}. Mend that cell, or drop the row."
         )
     return y.astype(np.float64)
-
-
-def _per_row(
-    name: str, given: ArrayLike | None, join: Join, id_column: str | None, n_rows: int
-) -> Array | None:
-    """Return values that go with the target, by their ids or by its positions."""
-    if given is None:
-        return None
-    source = as_source(name, given, id_column)
-    values = as_label_array(one_column(source))
-    values = take(values, join.order_of(source)) if values.ndim else values
-    if values.shape not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(
-            f"{name} has shape {values.shape}, but there are {n_rows} rows. Pass one "
-            "value per row."
-        )
-    return values.ravel()
 
 
 def _rows_to_keep(table: Table, y: Array | None) -> Array | None:
@@ -211,9 +198,30 @@ def _rows_to_keep(table: Table, y: Array | None) -> Array | None:
 
 def _classes_of_columns(y: Array, all_y: Array, table: Table) -> Array | None:
     """Return the labels of all rows, if a column's class is only in blank ones."""
-    if table.values.ndim < 3:
+    if table.values.ndim < 3 or table.rows is None:
         return None
     labels, left = labels_in(all_y), labels_in(y)
     if labels is None or left is None:
         return None
     return labels if len(left) < len(labels) == table.values.shape[2] else None
+
+
+class Labelled:
+    """What `read_labelled` returns."""
+
+    def __init__(self, given: LabelledTable, task: Task) -> None:
+        self.votes, self.stored_groups = given.encode(task), given.groups
+        self.stored_cv = given.folds
+        table, classes = given.table, self.votes.classes
+        self.schema = Schema(table.names, classes, table.headers, given.id_column)
+
+
+def read_labelled(
+    y_true: ArrayLike | None,
+    predictions: TableLike,
+    choose_task: Callable[[Array | None, Table], Task],
+    **options: Data,
+) -> Labelled:
+    """Read and encode a `LabelledTable`."""
+    given = LabelledTable(y_true, predictions, **options)
+    return Labelled(given, choose_task(given.y, given.table))

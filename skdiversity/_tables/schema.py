@@ -1,34 +1,20 @@
 """What was decided about one table of predictions, applied to another."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
 from scipy.stats import rankdata
 
 from .._core.predictions.matrix import PredictionMatrix
-from .._core.predictions.rules import MEAN, VoteRule
-from .._core.predictions.tasks import (
-    NO_CLASSES,
-    REGRESSION,
-    code_dtype,
-    encode,
-    encode_known,
-    respelled,
-)
+from .._core.predictions.rules import VoteRule
 from .._core.utils.checks import show
 from .._core.utils.typing import Array, Params
-from .ids import Join
-from .members import Members
-from .read import TableLike, check_have_ids, read_members
-from .table import ClassColumns, Headers, Table, are_names
-from .validation import (
-    as_real_numbers,
-    check_labels,
-    check_numbers,
-    check_probabilities,
-)
+from .class_columns import ClassColumns, Headers
+from .ids import Join, Source, check_have_ids
+from .read import Members, TableLike
+from .table import Table, are_names
+from .validation import as_real_numbers, encode_new_table
 
 ScoreScales = dict[str, tuple[str, float, float]]
 """For each member that gives no probabilities, its kind of score, centre and unit."""
@@ -41,29 +27,26 @@ class Schema:
     members: list[str]
     classes: Array | None
     """Empty for numbers. None if a selection was saved without them."""
-    class_headers: Headers = field(default_factory=dict)
-    id_column: str | None = None
+    class_headers: Headers
+    id_column: str | None
     score_scales: ScoreScales = field(default_factory=dict)
 
-    def to_values(self) -> Params:
-        """Return plain values, for a pickle."""
-        return asdict(self)
-
-    @classmethod
-    def from_values(cls, values: Params) -> "Schema":
-        """Undo `to_values`."""
-        return cls(**values)
-
     def read(
-        self, predictions: TableLike, members: Array, mask: TableLike | None = None
+        self,
+        predictions: TableLike,
+        members: Array,
+        mask: TableLike | None = None,
+        in_order_of: str | None = None,
     ) -> Table:
-        """Read some of the members from a new table, in that table's row order."""
+        """Read some of the members from a new table, in that table's row order.
+
+        It is an error if the member `in_order_of` lists its ids in another order.
+        """
         given = Members(predictions, self.id_column, n_members=len(self.members))
         names = [self.members[at] for at in members]
         chosen = _find(given, self.members, names) or members.tolist()
-        sources = list(dict.fromkeys(map(given.source, chosen)))
         # The first member sets the order, so that it does not depend on the choice.
-        first = given.source(0)
+        first, sources = given.source(0), given.sources(chosen)
         if self.id_column and any(s.ids is not None for s in [first, *sources]):
             check_have_ids(sources, self.id_column)
             sources = sources if first.ids is None else [first, *sources]
@@ -75,24 +58,10 @@ class Schema:
             if name in self.class_headers
         }
         classes = ClassColumns(self.classes, earlier)
-        table = read_members(given, chosen, Join(sources), classes, mask)
+        table = given.read(chosen, Join(sources), classes, mask)
+        if in_order_of in given.names:
+            _check_one_order(first, given.source(given.names.index(in_order_of)))
         return as_probabilities(replace(table, names=names), self.score_scales)
-
-    def check_one_order(self, predictions: TableLike, name: str) -> None:
-        """Refuse files of which the first, and that of a member, differ in order."""
-        if self.id_column is None:
-            return
-        given = Members(predictions, self.id_column, n_members=len(self.members))
-        if name not in given.names:
-            return
-        first, own = given.source(0), given.source(given.names.index(name))
-        if first.ids is None or own.ids is None or np.array_equal(first.ids, own.ids):
-            return
-        raise ValueError(
-            f"{first.owner} and {own.owner} list their ids in different orders, and "
-            "an array cannot say which it follows. Use predict_with_ids, which "
-            "returns the ids too."
-        )
 
     def with_ids(self, table: Table, said: Array, proba: Array | None) -> Params:
         """Return the columns of a result for what `read` returned."""
@@ -110,7 +79,7 @@ class Schema:
 
     def matrix(self, table: Table, rule: VoteRule) -> PredictionMatrix:
         """Check what `read` returned. The targets of the result mean nothing."""
-        return as_unlabelled_matrix(table, rule, self.classes)
+        return encode_new_table(table, rule, self.classes)
 
 
 def _find(
@@ -139,55 +108,14 @@ def _find(
     return None
 
 
-def as_unlabelled_matrix(
-    table: Table, rule: VoteRule, classes: ArrayLike | None
-) -> PredictionMatrix:
-    """Check predictions that have no targets. Unknown classes are those found."""
-    y = np.zeros(len(table.values), np.intp)
-    mask = None if table.mask is None else table.mask.T
-    if rule == MEAN:
-        numbers = check_numbers(table).T[:, None]
-        return PredictionMatrix(
-            y, NO_CLASSES, rule, None, numbers, mask, task=REGRESSION
-        )
-    known = None if classes is None else np.asarray(classes)
-    if table.holds_labels and not _are_certainties(table, rule, known):
-        if not rule.reads_labels:
-            raise ValueError(
-                f"The selection's {rule.name} vote needs probabilities, but "
-                "predictions holds labels. Pass what the members were selected on."
-            )
-        labels = check_labels(table, known)
-        known = np.unique(labels) if known is None else known
-        codes = encode(labels, known)
-        if codes.min() < 0:
-            labels = respelled(labels, known)
-            codes = encode_known(labels, known, "predictions", "the selection")
-        return PredictionMatrix(
-            y, known, rule, codes.astype(code_dtype(len(known))).T, None, mask
-        )
-
-    proba, is_rounded = check_probabilities(table)
-    n_classes = 2 if table.values.ndim == 2 else proba.shape[1]
-    known = np.arange(n_classes) if known is None else known
-    if len(known) != n_classes:
-        raise ValueError(
-            f"predictions has probabilities of {n_classes} classes, but the selection "
-            f"has the classes {show(known)}. Give each member one column per class."
-        )
-    return PredictionMatrix(y, known, rule, None, proba, mask, is_rounded=is_rounded)
-
-
-def _are_certainties(table: Table, rule: VoteRule, classes: Array | None) -> bool:
-    """Tell whether whole numbers are probabilities that happen to be all 0 or 1."""
-    given = table.values if table.mask is None else table.values[table.mask]
-    if given.dtype.kind not in "biuf" or (classes is not None and len(classes) != 2):
-        return False
-    given = given[np.isfinite(given)]
-    could_be_labels = classes is None or (encode(given, classes) >= 0).all()
-    if could_be_labels and rule.reads_labels:
-        return False
-    return bool(np.isin(given, (0, 1)).all())
+def _check_one_order(first: Source, other: Source) -> None:
+    if first.ids is None or other.ids is None or np.array_equal(first.ids, other.ids):
+        return
+    raise ValueError(
+        f"{first.owner} and {other.owner} list their ids in different orders, and an "
+        "array cannot say which it follows. Use predict_with_ids, which returns the "
+        "ids too."
+    )
 
 
 def fit_scales(table: Table, y: Array) -> ScoreScales:

@@ -1,14 +1,15 @@
 """Check what a table of predictions holds, and build a `PredictionMatrix` from it."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 from itertools import filterfalse
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.frames import as_values, find_blanks, is_number
 from .._core.predictions.matrix import PredictionMatrix
-from .._core.predictions.rules import HARD, MEAN, SOFT, VOTE_RULES
+from .._core.predictions.rules import HARD, MEAN, SOFT, VOTE_RULES, VoteRule
 from .._core.predictions.tasks import (
     CLASSIFICATION,
     FOR_NUMBERS,
@@ -23,13 +24,15 @@ from .._core.predictions.tasks import (
     is_text,
     look_unrelated,
     respelled,
+    task_of,
 )
 from .._core.utils.checks import check_option, check_weights, show
 from .._core.utils.memory import CACHE_SIZED, blocks
-from .._core.utils.typing import Array
+from .._core.utils.typing import Array, Data
 from .against_target import check_class_order, check_no_target_column
+from .class_columns import padded_codes
 from .read import TableLike, read_table
-from .table import FEW_ROWS, Table, padded_codes, spread
+from .table import FEW_ROWS, Table, as_values, find_blanks, is_number, spread
 
 _ROUNDING = 1e-6  # How far single precision can leave a probability, or their sum.
 _BOOKKEEPING = re.compile(
@@ -56,15 +59,6 @@ def repeats_per_weight(weights: Array | None) -> float | None:
         return None
     relative = relative_row_weights(weights)
     return float(weights.max() / (1.0 if relative is None else relative.max()))
-
-
-def _largest_excess(proba: Array) -> float:
-    dtype, n_classes = np.result_type(proba, np.float32), proba.shape[-1]
-    if n_classes == 2:  # In any memory order, this is faster than to reshape.
-        sums = np.add(proba[..., 0], proba[..., 1], dtype=dtype)
-    else:
-        sums = proba.reshape(-1, n_classes) @ np.ones(n_classes, dtype)
-    return float(np.maximum(sums.max() - 1, 1 - sums.min()))
 
 
 def as_matrix(
@@ -94,7 +88,7 @@ def as_matrix(
     if classes is None and task == CLASSIFICATION:
         is_one_column = votes.stored_proba is not None and table.values.ndim == 2
         if is_one_column or not np.bincount(votes.y, minlength=votes.n_classes).all():
-            check_class_order(table, votes)
+            check_class_order(table, votes, has_declared_classes=False)
     return votes.under(rule)
 
 
@@ -109,42 +103,63 @@ def check_lengths(y: Array, table: Table) -> None:
 
 
 def encode_table(
-    y: Array,
+    y: Array | None,
     table: Table,
     task: Task,
     classes: ArrayLike | None,
     sample_weight: ArrayLike | None,
 ) -> PredictionMatrix:
-    """Check a table against a clean target. Its vote is the mean of what it holds."""
+    """Check a table against a clean target. Its vote is the mean of what it holds.
+
+    Without a target, that of the result is all zeros.
+    """
     classes = None if classes is None else check_classes(classes)
     if sample_weight is not None:
-        sample_weight = check_weights(sample_weight, "sample_weight", len(y), "row")
+        n_rows = len(table.values)
+        sample_weight = check_weights(sample_weight, "sample_weight", n_rows, "row")
     _check_no_bookkeeping(table)
-    usable = _check_mask(table, sample_weight)
-
-    labels, proba, offset, is_rounded = None, None, 0, False
+    _check_mask(table, sample_weight)
     if task == REGRESSION:
-        rule, classes, proba = MEAN, NO_CLASSES, check_numbers(table).T[:, None]
-    elif not table.holds_labels:
-        rule, classes = SOFT, _probability_classes(y, classes, table)
-        proba, is_rounded = check_probabilities(table)
+        votes = _of_numbers(table)
+    elif table.holds_labels:
+        votes = _of_labels(table, classes, y)
     else:
-        classes, codes, offset = _encode_predictions(y, table, classes)
-        rule, labels = HARD, codes.T
-    return PredictionMatrix(
-        y=task.encode(y, classes, "y_true", "classes"),
-        classes=classes,
-        rule=rule,
-        stored_labels=labels,
-        stored_proba=proba,
-        stored_mask=None if usable is None else usable.T,
+        votes = _of_probabilities(table, classes, y)
+    return replace(
+        votes,
+        y=votes.y if y is None else task.encode(y, votes.classes, "y_true", "classes"),
         sample_weight=relative_row_weights(sample_weight),
-        label_offset=offset,
-        task=task,
-        names=table.names,
-        is_rounded=is_rounded,
         repeats_per_weight=repeats_per_weight(sample_weight),
+        names=table.names,
     )
+
+
+def encode_new_table(
+    table: Table, rule: VoteRule, classes: Array | None
+) -> PredictionMatrix:
+    """Check predictions that are to be combined. Unknown classes are those found."""
+    if rule == MEAN:
+        return _of_numbers(table)
+    if not table.holds_labels or _are_certainties(table, rule, classes):
+        return _of_probabilities(table, classes).under(rule)
+    if not rule.reads_labels:
+        raise ValueError(
+            f"The selection's {rule.name} vote needs probabilities, but predictions "
+            "holds labels. Pass what the members were selected on."
+        )
+    return _of_labels(table, classes).under(rule)
+
+
+def _are_certainties(table: Table, rule: VoteRule, classes: Array | None) -> bool:
+    """Tell whether whole numbers are probabilities that happen to be all 0 or 1."""
+    given = table.values if table.mask is None else table.values[table.mask]
+    if given.dtype.kind not in "biuf" or (classes is not None and len(classes) != 2):
+        return False
+    given = given[np.isfinite(given)]
+    could_be_labels = classes is None or (encode(given, classes) >= 0).all()
+    if could_be_labels and rule.reads_labels:
+        return False
+    return bool(np.isin(given, (0, 1)).all())
 
 
 def guess_task(
@@ -193,20 +208,28 @@ def _check_no_bookkeeping(table: Table) -> None:
         )
 
 
-def _check_mask(table: Table, sample_weight: Array | None) -> Array | None:
+def _check_mask(table: Table, sample_weight: Array | None) -> None:
     if (mask := table.mask) is None:
-        return None
+        return
     counted = mask if sample_weight is None else mask[sample_weight > 0]
     if len(unjudged := np.flatnonzero(~counted.any(axis=0))):
         raise ValueError(
             f"mask hides every prediction of the members {table.show(unjudged)} on the "
             "rows that have weight. Remove them; True marks the entries to use."
         )
-    return None if mask.all() else mask
 
 
-def check_numbers(table: Table) -> Array:
-    """Return one finite number per row and member."""
+def _matrix(
+    table: Table, classes: Array, rule: VoteRule, **stored: Data
+) -> PredictionMatrix:
+    """Return a matrix of checked values, whose targets are all zeros."""
+    y = np.zeros(len(table.values), np.intp)
+    mask = None if table.mask is None or table.mask.all() else table.mask.T
+    task = task_of(classes)
+    return PredictionMatrix(y, classes, rule, stored_mask=mask, task=task, **stored)
+
+
+def _of_numbers(table: Table) -> PredictionMatrix:
     shape = table.values.shape
     if shape[2:] not in ((), (1,)):
         raise ValueError(
@@ -216,30 +239,36 @@ def check_numbers(table: Table) -> Array:
         )
     numbers = as_real_numbers(table).reshape(shape[:2])
     with np.errstate(invalid="ignore"):
-        if np.isfinite(numbers.sum(dtype=np.float64)):
-            return numbers
-    _check_no_blanks(table, ~np.isfinite(numbers))
-    return numbers if table.mask is None else np.where(table.mask, numbers, 0.0)
+        is_finite = np.isfinite(numbers.sum(dtype=np.float64))
+    if not is_finite:
+        _check_no_blanks(table, ~np.isfinite(numbers))
+        numbers = numbers if table.mask is None else np.where(table.mask, numbers, 0.0)
+    return _matrix(table, NO_CLASSES, MEAN, stored_proba=numbers.T[:, None])
 
 
-def check_probabilities(table: Table) -> tuple[Array, bool]:
-    """Return `stored_proba`, and whether rounding has left its sums off 1."""
+def _of_probabilities(
+    table: Table, classes: Array | None, y: Array | None = None
+) -> PredictionMatrix:
+    n_columns = 2 if table.values.ndim == 2 else table.values.shape[2]
+    if classes is None and y is not None:
+        classes = padded_codes(np.unique(y), n_columns)
+    classes = np.arange(n_columns) if classes is None else classes
+    if len(classes) != n_columns:
+        raise _not_a_column_per_class(table, classes, is_new=y is None)
     proba = as_real_numbers(table)
-    excess = _excess_over_all_rows(proba)
+    excess = _excess(proba)
     if excess is None and table.mask is not None:  # Hidden entries may hold anything.
         usable = table.mask if proba.ndim == 2 else table.mask[..., None]
-        even = 0.5 if proba.ndim == 2 else 1 / proba.shape[2]
-        proba = np.where(usable, proba, proba.dtype.type(even))
-        excess = _excess_over_all_rows(proba)
+        proba = np.where(usable, proba, proba.dtype.type(1 / n_columns))
+        excess = _excess(proba)
     if excess is None:
         _check_no_blanks(table, ~np.isfinite(np.atleast_3d(proba)).all(axis=2))
-        members = range(table.n_members)
-        bad = [m for m in members if _excess_over_all_rows(proba[:, [m]]) is None]
-        raise _not_probabilities(table, proba, np.array(bad))
-    return np.atleast_3d(proba).transpose(1, 2, 0), excess > _ROUNDING
+        raise _not_probabilities(table, proba)
+    stored, is_rounded = np.atleast_3d(proba).transpose(1, 2, 0), excess > _ROUNDING
+    return _matrix(table, classes, SOFT, stored_proba=stored, is_rounded=is_rounded)
 
 
-def _excess_over_all_rows(proba: Array) -> float | None:
+def _excess(proba: Array) -> float | None:
     """Return how far a sum strays from 1, or None if these are no probabilities."""
     largest = 0.0
     for block in blocks(len(proba), proba[0].size, CACHE_SIZED):
@@ -247,48 +276,73 @@ def _excess_over_all_rows(proba: Array) -> float | None:
         if not part.min() >= -_ROUNDING:
             return None
         if proba.ndim == 2:
-            excess, allowed = max(float(part.max()) - 1, 0.0), _ROUNDING
+            excess, allowed = float(part.max()) - 1, _ROUNDING
         else:
-            # Rounding to two decimals moves each class by up to 0.005.
-            n_classes = part.shape[2]
-            excess = _largest_excess(part)
-            allowed = min(0.005 * n_classes, 0.25) + _ROUNDING
-            if 0.01 + _ROUNDING < excess < np.inf and not _has_few_decimals(part):
-                return None
-        if not excess <= max(allowed, 0.01 * (proba.ndim == 3)):
+            excess, allowed = _excess_of_sums(part), 0.01 + _ROUNDING
+            if allowed < excess < np.inf and np.allclose(part, part.round(4), 0, 1e-6):
+                # Rounding to two decimals moves each class by up to 0.005.
+                allowed = min(0.005 * part.shape[2], 0.25) + _ROUNDING
+        if not excess <= allowed:
             return None
         largest = max(largest, excess)
     return largest
 
 
-def _has_few_decimals(values: Array) -> bool:
-    return bool((abs(values - values.round(4)) <= 1e-6).all())
+def _excess_of_sums(proba: Array) -> float:
+    dtype, n_classes = np.result_type(proba, np.float32), proba.shape[-1]
+    if n_classes == 2:  # In any memory order, this is faster than to reshape.
+        sums = np.add(proba[..., 0], proba[..., 1], dtype=dtype)
+    else:
+        sums = proba.reshape(-1, n_classes) @ np.ones(n_classes, dtype)
+    return float(np.maximum(sums.max() - 1, 1 - sums.min()))
 
 
-def _probability_classes(y: Array, classes: Array | None, table: Table) -> Array:
+def _not_a_column_per_class(table: Table, classes: Array, is_new: bool) -> ValueError:
     is_flat = table.values.ndim == 2
-    n_columns = 2 if is_flat else table.values.shape[2]
-    if classes is None:
-        classes = padded_codes(np.unique(y), n_columns)
     if is_flat and len(classes) > 2:
-        raise ValueError(
+        return ValueError(
             "predictions is continuous, with one number per row and member, but there "
             f"are {len(classes)} classes: {show(classes)}. One column of probabilities "
             "serves two classes only. Pass a dict of each member's name to its array "
-            f"of shape (n_samples, n_classes). {FOR_NUMBERS}"
+            "of shape (n_samples, n_classes)." + ("" if is_new else f" {FOR_NUMBERS}")
         )
-    if len(classes) != n_columns:
-        columns = f"{n_columns} probability columns"
-        raise ValueError(
-            f"predictions has {'two classes' if is_flat else columns}, but the labels "
-            f"are {show(classes)}. Give each class a column. Pass classes= with "
-            "every label, in the order of the columns or with the positive one last."
-            + table.show_headers()
+    held = "two classes" if is_flat else f"{table.values.shape[2]} probability columns"
+    fix = "Give each class a column."
+    if not is_new:
+        fix += (
+            " Pass classes= with every label, in the order of the columns or with the "
+            "positive one last."
         )
-    return classes
+    return ValueError(
+        f"predictions has {held}, but the labels are {show(classes)}. {fix}"
+        + table.show_headers()
+    )
 
 
-def check_labels(table: Table, known: Array | None) -> Array:
+def _of_labels(
+    table: Table, classes: Array | None, y: Array | None = None
+) -> PredictionMatrix:
+    known = np.unique(y) if classes is None and y is not None else classes
+    labels = _clean_labels(table, known)
+    known = np.unique(labels) if known is None else known
+    if _are_consecutive(known, labels):  # No copy, which matters for large tables.
+        offset = int(known[0])
+        return _matrix(table, known, HARD, stored_labels=labels.T, label_offset=offset)
+    with suppress(ValueError):  # Labels are mostly known, and to respell them is slow.
+        return _matrix(table, known, HARD, stored_labels=_codes(labels, known).T)
+    labels = respelled(labels, known)
+    known = _all_classes(table, labels, known) if classes is None else known
+    return _matrix(table, known, HARD, stored_labels=_codes(labels, known).T)
+
+
+def _codes(labels: Array, classes: Array) -> Array:
+    codes = np.empty(labels.shape, code_dtype(len(classes)))
+    for block in blocks(*labels.shape):
+        codes[block] = encode_known(labels[block], classes, "predictions", "classes")
+    return codes
+
+
+def _clean_labels(table: Table, known: Array | None) -> Array:
     """Return a table's labels, with some label in place of each hidden entry."""
     labels, mask = table.values, table.mask
     empty_is_label = known is not None and "" in known.tolist()
@@ -307,32 +361,6 @@ def check_labels(table: Table, known: Array | None) -> Array:
                 "or give all members' labels the same type."
             )
     return clean_labels(labels, "predictions")
-
-
-def _encode_predictions(
-    y: Array, table: Table, classes: Array | None
-) -> tuple[Array, Array, int]:
-    """Return the classes, the codes plus an offset, and that offset."""
-    known = np.unique(y) if classes is None else classes
-    labels = check_labels(table, known)
-    if _are_consecutive(known, labels):  # No copy, which matters for large tables.
-        return known, labels, int(known[0])
-    if (codes := _codes_if_known(labels, known)) is None:
-        labels = respelled(labels, known)
-        known = _all_classes(table, labels, known) if classes is None else known
-        codes = np.empty(labels.shape, code_dtype(len(known)))
-        for block in blocks(*labels.shape):
-            codes[block] = encode_known(labels[block], known, "predictions", "classes")
-    return known, codes, 0
-
-
-def _codes_if_known(labels: Array, known: Array) -> Array | None:
-    codes = np.empty(labels.shape, code_dtype(len(known)))
-    for block in blocks(*labels.shape):
-        if (found := encode(labels[block], known)).min() < 0:
-            return None
-        codes[block] = found
-    return codes
 
 
 def _are_consecutive(known: Array, labels: Array) -> bool:
@@ -403,8 +431,9 @@ def as_real_numbers(table: Table) -> Array:
     return values.astype(np.float64)
 
 
-def _not_probabilities(table: Table, values: Array, bad: Array) -> ValueError:
-    """Word why the finite `values` of the `bad` members are not probabilities."""
+def _not_probabilities(table: Table, values: Array) -> ValueError:
+    """Word which members' finite `values` are not probabilities, and why."""
+    bad = [at for at in range(table.n_members) if _excess(values[:, [at]]) is None]
     own = values[:, bad] if table.mask is None else values[:, bad][table.mask[:, bad]]
     found = f"they range from {own.min():.3g} to {own.max():.3g}"
     if values.ndim == 3:
@@ -416,7 +445,8 @@ def _not_probabilities(table: Table, values: Array, bad: Array) -> ValueError:
     fix = f"If they are percentages, divide them by 100. {other}"
     if own.min() < 0:
         fix = f"If they are logits or logarithms, apply scipy.special.{inverse}."
-        fix += f" {FOR_NUMBERS}" * (values.ndim == 2)
+        if values.ndim == 2:
+            fix += f" {FOR_NUMBERS}"
     return ValueError(
         f"The predictions of the members {table.show(bad)} are not probabilities: "
         f"{found}. {fix} A blend with scoring='roc_auc' "
