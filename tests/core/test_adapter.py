@@ -379,9 +379,11 @@ def test_bare_regressors_on_sparse_rows():
         DiversityPruningClassifier([light]).fit(X[NEW], CODES[2][NEW])
 
 
-def test_the_folds_of_lightgbm_cv_are_a_pool():
+@pytest.mark.parametrize("frozen", [False, True])
+def test_the_folds_of_lightgbm_cv_are_a_pool(frozen):
     folds, expected, rows = MODELS["lightgbm_folds"]()
-    model = DiversityPruningClassifier(folds, n_estimators=2)
+    pool = FrozenEstimator(folds) if frozen else folds
+    model = clone(DiversityPruningClassifier(pool, n_estimators=2))
     model.fit(rows[NEW], CODES[3][NEW])
     assert sorted(model.selected_names_) == ["fold_0", "fold_1"]
     for own in model, pickle.loads(pickle.dumps(model)):

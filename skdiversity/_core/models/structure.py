@@ -25,6 +25,7 @@ from .parts import (
     is_native,
     is_onnx,
     is_stock,
+    params_of,
     parts_of,
     tags_of,
 )
@@ -95,6 +96,11 @@ def unwrap(model: Model) -> Unwrapped:
         else:
             return found
         found.layers.append(core)
+
+
+def thaw(model: Model) -> Model:
+    """Return the model inside any ``FrozenEstimator``."""
+    return thaw(model.estimator) if isinstance(model, FrozenEstimator) else model
 
 
 def is_search(model: Model) -> bool:
@@ -222,7 +228,7 @@ def refuse_other_task(
 def check_ensemble(model: Model) -> None:
     """Refuse a whole pool whose parts do not vote."""
     core = unwrap(model).core
-    if is_cv_booster(model):
+    if is_cv_booster(thaw(model)):
         return
     stacked = core.estimators if isinstance(core, ensemble.StackingClassifier) else []
     if [name for name, _ in stacked] == [SHRUNK_TREES]:
@@ -263,7 +269,7 @@ def _why_no_members(model: Model) -> str:
     if isinstance(model, ensemble.AdaBoostRegressor):
         return "it predicts their weighted median, which no weighted mean reproduces"
     if _is_boosted(model):
-        given = model.get_params() if hasattr(model, "get_params") else {}
+        given = params_of(model)
         kinds = {given.get(name) for name in ("boosting_type", "boosting", "booster")}
         if kinds & {"rf", "random_forest"} or type(model).__name__.startswith("XGBRF"):
             return "its library keeps the forest's trees in one model, and not apart"

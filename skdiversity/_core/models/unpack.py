@@ -45,6 +45,7 @@ from .structure import (
     is_dropped,
     is_list,
     refuse_other_task,
+    thaw,
     unwrap,
 )
 from .wrappers import MemberWrapper
@@ -185,8 +186,8 @@ def unpack(
 
     `y` adds classes if members declare none. `X` shows the order of the columns.
     """
-    if is_cv_booster(pool):
-        pool = {f"fold_{at}": booster for at, booster in enumerate(pool.boosters)}
+    if is_cv_booster(folds := thaw(pool)):
+        pool = {f"fold_{at}": booster for at, booster in enumerate(folds.boosters)}
     if not is_list(pool):
         return _unpack_ensemble(pool, X)
     members = [_member_on(name, model, X) for name, model in entries_of(pool)]
@@ -291,8 +292,7 @@ def pool_of(members: list[Member], y: Array | None, task: Task) -> Pool:
 
 def as_member(name: str, model: Model, steps: tuple[Model, ...] = ()) -> Member:
     """Wrap a model that takes the output of `steps` and answers in its own labels."""
-    while isinstance(model, FrozenEstimator):
-        model = model.estimator
+    model = thaw(model)
     if isinstance(model, MemberWrapper) and not steps:
         return model.as_member().changed(name=name)
     if is_cv_booster(model):  # Or it hands the call on, and its copy is a list.
