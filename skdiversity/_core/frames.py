@@ -2,11 +2,8 @@
 
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from decimal import Decimal
 from functools import cached_property
 from itertools import chain
-from numbers import Real
 from typing import Literal
 
 import narwhals.stable.v2 as nw
@@ -19,7 +16,6 @@ from narwhals.dependencies import (
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .predictions.tasks import as_label_array, is_text
 from .utils.checks import is_missing, show
 from .utils.typing import Array, Data
 
@@ -32,7 +28,6 @@ USE_A_PIPELINE = (
     "ShrunkClassifier(pipeline[-1])), or the same with ShrunkRegressor."
 )
 _NUMBER_TYPE = re.compile(r"(u?int|float|double|bool)\w*", re.IGNORECASE)
-_NO_HEADER = re.compile(r"|Unnamed: \d+")
 
 
 class Column:
@@ -217,19 +212,6 @@ class Frame:
             native.columns = self.native.columns
         return native
 
-    def column(self, at: int) -> Array:
-        """Return the `Column.values` of one column."""
-        return self[at].values()
-
-    def columns(self) -> list[Array]:
-        """Return the `Column.values` of every column."""
-        return [column.values() for column in self]
-
-    def content(self, at: int) -> "Frame | Array":
-        """Return one column's values, or a frame of its fields if it holds structs."""
-        fields = self[at].fields()
-        return self.column(at) if fields is None else fields
-
     def cells(self) -> Array:
         """Return the `Column.entries` of all columns, which is quick for few rows."""
         if is_polars_dataframe(self.native):
@@ -303,103 +285,6 @@ def in_order(labels: Iterable[Hashable]) -> list[Hashable]:
     return sorted(labels, key=lambda label: (type(label).__name__, label))
 
 
-def as_frame(given: Data) -> Frame | None:
-    """Return a stored table as a `Frame`, or None for anything that is no table."""
-    if is_series(given):
-        return Column(None, nw.from_native(given, series_only=True)).fields()
-    if (frame := Frame.of(given)) is None:
-        return None
-    # A separator at the end of each line of a file leaves such a column.
-    last = len(frame.names) - 1
-    is_void = last > 0 and _NO_HEADER.fullmatch(frame.headers[last])
-    return (
-        frame.without(last)
-        if is_void and find_blanks(frame.column(last)).all()
-        else frame
-    )
-
-
 def is_series(given: Data) -> bool:
     """Tell whether something is one column of a data frame library."""
     return is_pandas_like_series(given) or nw.dependencies.is_into_series(given)
-
-
-def index_of(given: Data) -> Data:
-    """Return the index of a pandas frame or series, or else None."""
-    has_one = is_pandas_like_dataframe(given) or is_pandas_like_series(given)
-    return given.index if has_one else None
-
-
-def find_blanks(values: Array, empty_is_label: bool = False) -> Array:
-    """Mark the entries that are None, NaN, infinite or empty text."""
-    if values.dtype.kind in "fM":
-        return ~np.isfinite(values)
-    blank = np.zeros(values.shape, dtype=bool)
-    if values.dtype.kind == "O" and any(map(is_missing, set(values.flat))):
-        blank = np.fromiter(map(is_missing, values.flat), bool).reshape(values.shape)
-        values = np.where(blank, np.nan, values)
-    if values.dtype.kind in "OU" and not empty_is_label:
-        blank |= values == ""
-    return blank
-
-
-def as_values(given: Data, labels: Array | None = None) -> Array:
-    """Return an array in which numbers are numbers, with NaN for their blanks.
-
-    `labels`, the values that the target takes, tell whether text may be numbers.
-    """
-    try:
-        values = as_label_array(given)
-    except ValueError:  # Cells of class probabilities, of which some are null.
-        values = np.fromiter(given, object)
-    if values.dtype.kind != "O":
-        return values
-    first = next((value for value in values.flat if not _is_blank(value)), None)
-    if isinstance(first, list | np.ndarray):
-        return _from_cells(values, len(first))
-    if isinstance(first, dict):
-        raise ValueError(
-            "predictions holds a dict in each row. Give each class a column, as "
-            "pandas.DataFrame(list(dicts)) does, and pass one such frame per member."
-        )
-    if isinstance(first, str):
-        return _parsed(values, labels) if is_number(first) else values
-    entries = [np.nan if is_missing(value) else value for value in values.flat]
-    kinds = set(map(type, entries))
-    if not all(issubclass(kind, Real | np.bool_ | Decimal) for kind in kinds):
-        return values
-    numbers = np.array(entries, np.float64 if Decimal in kinds else None)
-    return numbers.reshape(values.shape)
-
-
-def is_number(value: str) -> bool:
-    """Tell whether a value is a number or spells one."""
-    try:
-        float(value)
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def _is_blank(cell: object) -> bool:
-    if isinstance(cell, str):
-        return not cell
-    return not isinstance(cell, list | np.ndarray) and is_missing(cell)
-
-
-def _from_cells(cells: Array, width: int) -> Array:
-    rows = [[np.nan] * width if _is_blank(cell) else cell for cell in cells.flat]
-    if len(widths := {np.size(row) for row in rows}) > 1:
-        raise ValueError(
-            f"predictions holds lists of {min(widths)} and of {max(widths)} entries. "
-            "Give every row one entry per member, and every cell one per class."
-        )
-    return as_values(np.array(rows)).reshape(*cells.shape, width)
-
-
-def _parsed(text: Array, labels: Array | None) -> Array:
-    """Read numbers that came as text, as from a CSV file that starts with blanks."""
-    if labels is not None and not (is_text(labels) and any(map(is_number, labels))):
-        with suppress(TypeError, ValueError):
-            return np.where(find_blanks(text), np.nan, text).astype(np.float64)
-    return text
