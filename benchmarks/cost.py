@@ -13,11 +13,12 @@ import warnings
 from itertools import chain, cycle
 from pathlib import Path
 from time import process_time
+from typing import NamedTuple
 
 import numpy as np
 from common import print_machine, print_table
 from cost_pools import DEVELOPMENT, REPORTED, load, unlike_models
-from scipy.stats import gmean
+from scipy.stats import gmean, sem
 from sklearn.ensemble import (
     RandomForestClassifier,
     StackingClassifier,
@@ -31,6 +32,7 @@ from skdiversity.search import Budget
 
 BATCH, SECONDS = 1000, 0.3
 WHOLE, CHEAPEST, EXITING = "whole vote", "cheapest subset", "with early exit"
+BEST = "best single model"
 FOREST, EXITING_FOREST = "300 trees", "300 trees with early exit"
 
 
@@ -55,7 +57,7 @@ def fit_rivals(pruner, X, y):
     )
     return {
         WHOLE: VotingClassifier(frozen(members), voting="soft").fit(X, y),
-        "best single model": members[ranked[0]],
+        BEST: members[ranked[0]],
         "top three": VotingClassifier(frozen(top), voting="soft").fit(X, y),
         "stack": stack,
     }
@@ -63,13 +65,16 @@ def fit_rivals(pruner, X, y):
 
 def fit_pruned(pruner, X, y):
     """Return our models. Those that depend on the batch size come as a pair."""
-    pairs = {CHEAPEST: [], EXITING: []}
+    models = {"pruned by count": copy.copy(pruner).fit(X, y), CHEAPEST: [], EXITING: []}
     for batch_size in BATCH, 1:
         search = Budget(cost="latency", batch_size=batch_size)
         model = copy.copy(pruner).set_params(search=search, early_exit=0.005).fit(X, y)
-        pairs[EXITING].append(model)
-        pairs[CHEAPEST].append(copy.copy(model).set_params(early_exit=None))
-    return {"pruned by count": copy.copy(pruner).fit(X, y), **pairs}
+        models[EXITING].append(model)
+        same_costs = Budget(cost=model.selection_.costs)
+        models[CHEAPEST].append(
+            copy.copy(pruner).set_params(search=same_costs).fit(X, y)
+        )
+    return models
 
 
 def fit_forests(forest, X, y):
@@ -94,9 +99,8 @@ def cached(path, refit, fit, *arguments):
     return pickle.loads(path.read_bytes())
 
 
-def fit_models(name, X, y, folder, refit):
+def fit_models(X, y, folder, refit):
     """Return the models of the unlike pool, and those of the forest."""
-    folder = folder / name
     folder.mkdir(parents=True, exist_ok=True)
     pruner = DiversityPruningClassifier(
         unlike_models(), memory=str(folder), random_state=0
@@ -134,9 +138,9 @@ def measure(model, X, y):
     )
 
 
-def percent_changed(model, X):
+def share_changed(model, X):
     full = model.classes_[model.predict_proba(X).argmax(axis=1)]
-    return f"{np.mean(model.predict(X) != full):.2%}"
+    return np.mean(model.predict(X) != full)
 
 
 def print_means(results, reference):
@@ -168,46 +172,77 @@ def print_overhead():
     for n_kept in 1, 3, 10:
         pool = [Instant() for _ in range(25)]
         model = DiversityPruningClassifier(pool, n_estimators=n_kept).fit(X, y)
-        rows.append([n_kept, f"{1000 * seconds_per_call(model, X, 1):.3f}"])
+        own = seconds_per_call(model, X, 1) - n_kept * seconds_per_call(pool[0], X, 1)
+        rows.append([n_kept, f"{1000 * own:.3f}"])
     print_table(["Members kept of 25", "Own ms for one row"], rows)
+
+
+class Run(NamedTuple):
+    """What one split of one data set gave."""
+
+    unlike: dict
+    forests: dict
+    kept: str
+    hindsight: float
+    changed: float
+    forest_changed: float
+
+
+def run_split(name, seed, cache, refit):
+    X, X_test, y, y_test = load(name, seed)
+    with warnings.catch_warnings(action="ignore"):
+        models, forests = fit_models(X, y, cache / f"{name}-{seed}", refit)
+        exiting, members = models[EXITING][0], models[WHOLE].estimators_
+        return Run(
+            {key: measure(model, X_test, y_test) for key, model in models.items()},
+            {key: measure(model, X_test, y_test) for key, model in forests.items()},
+            ", ".join(chain(*exiting.early_exit_.asked)),
+            100 * max(member.score(X_test, y_test) for member in members),
+            share_changed(exiting, X_test),
+            share_changed(forests[EXITING_FOREST], X_test),
+        )
+
+
+def describe(runs):
+    """Return a data set's row of the last table, from its splits."""
+    own, whole, best = (
+        np.array([run.unlike[key] for run in runs]) for key in (EXITING, WHOLE, BEST)
+    )
+    forest = [run.forests[FOREST][0] / run.forests[EXITING_FOREST][0] for run in runs]
+    return [
+        runs[0].kept,
+        *(f"{faster:.0f}" for faster in gmean(whole[:, :2] / own[:, :2])),
+        *(f"{results[:, 2].mean():.2f}" for results in (own, whole, best)),
+        f"{np.mean([run.hindsight for run in runs]):.2f}",
+        f"{np.mean([run.changed for run in runs]):.2%}",
+        f"{gmean(forest):.1f}",
+        f"{np.mean([run.forest_changed for run in runs]):.2%}",
+    ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, default="build/cost")
     parser.add_argument("--refit", action="store_true")
+    parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--development", action="store_true", help="the other sets")
     args = parser.parse_args()
     print_machine("lightgbm")
-    unlike, forests, details = [], [], []
+    runs, details = [], []
     for name in (DEVELOPMENT if args.development else REPORTED).split():
-        X, X_test, y, y_test = load(name)
-        with warnings.catch_warnings(action="ignore"):
-            models, trees = fit_models(name, X, y, args.cache, args.refit)
-            own = {key: measure(m, X_test, y_test) for key, m in models.items()}
-            forest = {key: measure(m, X_test, y_test) for key, m in trees.items()}
-            best = max(m.score(X_test, y_test) for m in models[WHOLE].estimators_)
-            details.append(
-                [
-                    name,
-                    ", ".join(chain(*models[EXITING][0].early_exit_.asked)),
-                    *(f"{own[WHOLE][at] / own[EXITING][at]:.0f}" for at in (0, 1)),
-                    f"{own[EXITING][2]:.2f}",
-                    f"{own[WHOLE][2]:.2f}",
-                    f"{100 * best:.2f}",
-                    percent_changed(models[EXITING][0], X_test),
-                    f"{forest[FOREST][0] / forest[EXITING_FOREST][0]:.1f}",
-                    percent_changed(trees[EXITING_FOREST], X_test),
-                ]
-            )
-        unlike.append(own)
-        forests.append(forest)
+        own = [run_split(name, s, args.cache, args.refit) for s in range(args.splits)]
+        runs += own
+        details.append([name, *describe(own)])
         print(*details[-1], sep="; ", flush=True)
     print_overhead()
-    print_means(unlike, WHOLE)
-    print_means(forests, FOREST)
+    print_means([run.unlike for run in runs], WHOLE)
+    gains = [run.unlike[EXITING][2] - run.unlike[BEST][2] for run in runs]
+    print(
+        f"Points above the best single model: {np.mean(gains):.2f} ± {sem(gains):.2f}"
+    )
+    print_means([run.forests for run in runs], FOREST)
     header = "Data set;Kept for batches;Times faster, batch;One row;Accuracy;Whole vote"
-    header += ";Best member in hindsight;Changed;Forest: times faster;Changed"
+    header += ";Best single model;In hindsight;Changed;Forest: times faster;Changed"
     print_table(header.split(";"), details)
 
 

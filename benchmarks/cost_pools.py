@@ -24,7 +24,7 @@ DEVELOPMENT = "banana ring chess email splice texture"
 MOST_TRAINING_ROWS = 4000
 
 
-def load(name):
+def load(name, seed):
     """Return standardised X_train, X_test, y_train and y_test."""
     if (source := (DATA_SETS | DEVELOPMENT_SETS)[name]) is None:
         X, y = load_keel(name)
@@ -34,10 +34,10 @@ def load(name):
         frame = frame.dropna()
         y = np.unique(frame.pop(target), return_inverse=True)[1]
         X = pd.get_dummies(frame).to_numpy(float)
-    X, y = subsample(X, y, 3 * MOST_TRAINING_ROWS, seed=0)
+    X, y = subsample(X, y, 3 * MOST_TRAINING_ROWS, seed)
     n_train = min(MOST_TRAINING_ROWS, 2 * len(y) // 3)
     X_train, X_test, y_train, y_test = train_test_split(
-        X, y, train_size=n_train, stratify=y, random_state=0
+        X, y, train_size=n_train, stratify=y, random_state=seed
     )
     scaler = StandardScaler().fit(X_train)
     return scaler.transform(X_train), scaler.transform(X_test), y_train, y_test
