@@ -34,8 +34,8 @@ from .persistence import from_plain, to_plain
 from .pool.costs import count_nodes
 from .pool.ensemble import FittedEnsemble, PredictionCache
 from .prune import Pruned
-from .selection.problem import OutOfBagMask
 from .selection.result import Selection, renumbered
+from .selection.select import OutOfBagMask
 
 _REASONS_SHOWN = 3
 

@@ -26,7 +26,8 @@ from .pool.ensemble import FittedEnsemble
 from .selection.plan import BLEND, Plan
 from .selection.problem import SearchResult, SelectionProblem, WeightedSubset
 from .selection.result import Selection
-from .selection.select import label_by_pool_vote, make_problem, make_selection, select
+from .selection.select import label_by_pool_vote, select
+from .selection.sizing import choose_size
 from .shrinking import shrink_pool
 from .validation import validation_votes
 
@@ -170,17 +171,17 @@ def select_blend(
 
     It chooses its own members, unless the plan asks for a way that it does not know.
     """
-    problem, scoring = make_problem(votes, plan, seed, None), _scoring(plan)
+    problem, scoring = SelectionProblem(votes, plan, seed), _scoring(plan)
     is_metric = scoring is not None or type(plan.criterion) in (Brier, SquaredError)
     if is_metric and type(plan.search) is Forward and not plan.replace:
         searched, offered = None, np.arange(votes.n_members)
     else:
-        searched = plan.sizing.solve(problem)
+        searched = choose_size(problem)
         offered = np.sort(searched.subset.indices)
         votes = votes.of_members(offered).informative()
     if groups is not None:
         groups = groups[votes.stored_rows]
-    limit = plan.sizing.count(problem.votes.n_members, plan.replace)
+    limit = plan.n_picks(problem.votes.n_members)
     combiner = fit_combiner(votes, scoring, limit, groups=groups)
 
     order = np.argsort(-combiner.shares, kind="stable")
@@ -188,7 +189,7 @@ def select_blend(
         offered[combiner.members[order]], combiner.shares[order], votes.rule
     )
     sized = searched or SearchResult(_trace(problem, blend.indices), len(order), blend)
-    found = make_selection(problem, replace(sized, subset=blend))
+    found = problem.selection(replace(sized, subset=blend))
     return replace(found, voting=BLEND), combiner
 
 

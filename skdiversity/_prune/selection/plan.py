@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from ..._core.models.unpack import Pool
-from ..._core.predictions.rules import HARD, MEAN, SOFT, VOTE_RULES, VoteRule
+from ..._core.predictions.rules import HARD, SOFT, VOTE_RULES, VoteRule
 from ..._core.predictions.tasks import CLASSIFICATION, Task
 from ..._core.utils.checks import (
     check_option,
@@ -28,7 +28,6 @@ from ...criteria import Criterion, Scorer
 from ...criteria._base import for_voting
 from ...criteria._registry import CriterionLike, criterion_for, describe
 from ...search import SEARCHES, Budget, Costs, Exact, Search
-from .sizing import FixedSize, Sizing, ToleratedSize, get_sizing
 from .weights import (
     ESTIMATED_WEIGHTS,
     FITTED_WEIGHTS,
@@ -41,6 +40,10 @@ from .weights import (
 WeightsLike = str | PerMember | WeightFitter
 BLEND = "blend"
 """The weights that stand for a fitted combiner, which only an estimator can hold."""
+_NEEDS_PROBA = "it needs probabilities. Use voting='soft'"
+_NEEDS_A_LINEAR_VOTE = (
+    "it needs a vote that is linear in the weights. Use 'hard' or 'soft'"
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Plan:
     task: Task
     criterion: Criterion
     search: Search
-    sizing: Sizing
+    n_estimators: float | str | ToleranceLike
     replace: bool
     voting: str
     weights: str | PerMember
@@ -62,18 +65,13 @@ class Plan:
     @cached_property
     def tolerance(self) -> Tolerances | None:
         """The limit on the loss, whether it decides the members or the nodes."""
-        if isinstance(self.sizing, ToleratedSize):
-            return self.sizing.tolerance
-        return Tolerances.given_as("max_nodes", self.max_nodes)
+        of_members = Tolerances.given_as("n_estimators", self.n_estimators)
+        return of_members or Tolerances.given_as("max_nodes", self.max_nodes)
 
     @property
     def is_auto_sized(self) -> bool:
         """Whether ``n_estimators`` is "auto"."""
-        return not isinstance(self.sizing, FixedSize | ToleratedSize)
-
-    def with_size(self, size: float) -> "Plan":
-        """Return the plan with another ``n_estimators``."""
-        return dataclasses.replace(self, sizing=FixedSize(size))
+        return isinstance(self.n_estimators, str)
 
     @property
     def measures_costs(self) -> bool:
@@ -91,13 +89,39 @@ class Plan:
         """Whether the criterion needs probabilities even under a hard vote."""
         return self.criterion.reads == "probabilities"
 
+    @property
+    def its_criterion(self) -> str:
+        """The criterion as a message names it."""
+        return f"criterion={describe(self.criterion)!r}"
+
+    @property
+    def its_weights(self) -> str:
+        """The weights as a message names them."""
+        fitter = self.weight_fitter
+        return f"weights={self.weights if fitter is None else fitter.name!r}"
+
     def weighs_by(self, *names: str) -> bool:
         """Tell whether the weights in selection are one of some named kinds."""
         return isinstance(self.weights, str) and self.weights in names
 
+    def n_picks(self, n_members: int) -> int | None:
+        """Return the number of picks from a pool, if ``n_estimators`` gives one."""
+        size = self.n_estimators
+        if is_count(size):
+            return int(size)
+        return max(1, int(size * n_members + 0.5)) if is_fraction(size) else None
+
+    def with_size(self, size: int) -> "Plan":
+        """Return the plan with another ``n_estimators``."""
+        return dataclasses.replace(self, n_estimators=size)
+
     def check_pool(self, n_members: int) -> None:
         """Refuse options that do not fit a pool of this size."""
-        self.sizing.count(n_members, self.replace)
+        if (self.n_picks(n_members) or 0) > n_members and not self.replace:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} is larger than the pool, which has "
+                f"{n_members} members. Ask for at most {n_members}, or 1.0 for all."
+            )
         self.search.check_pool(n_members)
         if not (isinstance(self.weights, str) or is_keyed(self.weights)):
             check_weights(np.asarray(self.weights), "weights", n_members, "member")
@@ -121,9 +145,8 @@ class Plan:
                     check_per_member(costs, "cost", listed), listed
                 )
             plan = plan.with_costs(costs.for_members(names))
-        if not (is_left.all() or self.replace) and isinstance(self.sizing, FixedSize):
-            size = self.sizing.size  # A fraction is never the larger.
-            plan = dataclasses.replace(plan, sizing=FixedSize(min(size, len(names))))
+        if is_count(self.n_estimators) and not (is_left.all() or self.replace):
+            plan = plan.with_size(min(self.n_estimators, len(names)))
         return plan
 
     def with_costs(self, costs: Costs) -> "Plan":
@@ -142,7 +165,7 @@ class Plan:
         """Refuse a program that is already known to be too large to solve."""
         if isinstance(self.search, Exact):
             check_program_size(n_rows, n_members, "search='exact'")
-        size = None if self.replace else self.sizing.count(n_members, False)
+        size = None if self.replace else self.n_picks(n_members)
         if isinstance(self.weight_fitter, MaxMargin) and size is not None:
             check_program_size(n_rows, size, "weights='max_margin'")
 
@@ -153,19 +176,18 @@ class Plan:
         """
         if not self.task.has_classes:
             return self.task.averaging
-        its_criterion = f"criterion={describe(self.criterion)!r}"
         asks = f"voting={self.voting!r}"
         if self.voting != "auto":
             rule = VOTE_RULES[self.voting]
         elif self.weight_fitter and HARD.name not in self.weight_fitter.voting_rules:
-            rule, asks = SOFT, _name_weights(self)
+            rule, asks = SOFT, self.its_weights
         elif lacks_proba or (parent_is_hard and not self.weighs_by(BLEND)):
             rule = HARD
         else:
             rule = SOFT
         is_served = rule.name in self.criterion.voting_rules
         if self.reads_proba or not is_served:
-            asks = its_criterion
+            asks = self.its_criterion
         if lacks_proba and (self.reads_proba or not is_served or rule != HARD):
             raise ValueError(
                 f"{asks} needs probabilities, but {lacks_proba}. Provide them, or use "
@@ -173,7 +195,7 @@ class Plan:
             )
         if not is_served:
             raise ValueError(
-                f"{its_criterion} cannot score this pool's {rule.name} vote. Pass "
+                f"{self.its_criterion} cannot score this pool's {rule.name} vote. Pass "
                 f"voting={self.criterion.voting_rules[0]!r}, or another criterion."
             )
         return rule
@@ -193,8 +215,8 @@ class Plan:
         """Refuse to select without labels, unless nothing needs them."""
         if self.criterion.needs_labels:
             raise ValueError(
-                f"{owner} requires y to be passed, but the target y is None. criterion="
-                f"{describe(self.criterion)!r} needs labels; 'fidelity' does not."
+                f"{owner} requires y to be passed, but the target y is None. "
+                f"{self.its_criterion} needs labels; 'fidelity' does not."
             )
         if self.weighs_by(*ESTIMATED_WEIGHTS, BLEND):
             raise ValueError(f"weights={self.weights!r} needs labels, but y is None.")
@@ -212,16 +234,16 @@ def make_plan(
     early_exit: float | None = None,
 ) -> Plan:
     """Check each option, and refuse the combinations that make no sense."""
-    found = criterion_for(
-        task, task.default_criterion if criterion is None else criterion
-    )
-    sizing = get_sizing(n_estimators, found)
+    criterion = task.default_criterion if criterion is None else criterion
+    criterion = criterion_for(task, criterion)
+    _check_sizes(n_estimators, max_nodes, early_exit)
     if replace not in (True, False):
         raise ValueError(f"replace must be True or False, but is {replace!r}.")
     check_option("voting", voting, ("auto", *task.rule_names))
     if not isinstance(search, Search):
         check_option("search", search, SEARCHES, ", or a search object")
         search = SEARCHES[search]()
+    search.check(criterion)
     if isinstance(weights, str) or weights is None:
         names = (*SELECTION_WEIGHTS, *FITTED_WEIGHTS, BLEND)
         check_option("weights", weights, names, ", or one number per member")
@@ -231,153 +253,117 @@ def make_plan(
         fitter, weights = weights, "uniform"
         fitter.check()
     plan = Plan(
-        task,
-        for_voting(found, voting),
-        search,
-        sizing,
-        bool(replace),
-        voting,
-        weights,
-        fitter,
-        max_nodes,
-        early_exit,
+        task=task,
+        criterion=for_voting(criterion, voting),
+        search=search,
+        n_estimators=n_estimators,
+        replace=bool(replace),
+        voting=voting,
+        weights=weights,
+        weight_fitter=fitter,
+        max_nodes=max_nodes,
+        early_exit=early_exit,
     )
+    if plan.weighs_by(BLEND):
+        _check_blend(plan)
+    _check_search(plan)
+    _check_vote(plan)
+    return plan
+
+
+def _check_sizes(n_estimators: object, max_nodes: object, early_exit: object) -> None:
+    is_tolerated = Tolerances.given_as("n_estimators", n_estimators) is not None
+    is_auto = isinstance(n_estimators, str) and n_estimators == "auto"
+    is_fixed = is_fraction(n_estimators) or (
+        is_count(n_estimators) and n_estimators > 0
+    )
+    if not (is_fixed or is_auto or is_tolerated):
+        raise ValueError(
+            "n_estimators must be a count of at least 1, a fraction in (0, 1], "
+            f"'auto', a Tolerance or a list of them, but is {n_estimators!r}."
+        )
     if not (early_exit is None or (is_fraction(early_exit) and early_exit < 1)):
         raise ValueError(
             "early_exit is the share of decisions that may change. It must be above 0 "
             f"and below 1, such as 0.005, or None, but is {early_exit!r}."
         )
-    is_budget = is_count(max_nodes) or is_fraction(max_nodes)
-    if not (is_budget or max_nodes is None or plan.tolerance):
+    if max_nodes is None:
+        return
+    is_fixed = is_count(max_nodes) or is_fraction(max_nodes)
+    if not (is_fixed or Tolerances.given_as("max_nodes", max_nodes)):
         raise ValueError(
             "max_nodes must be a count, a fraction in (0, 1] of the pool's nodes, a "
             f"Tolerance, a list of them or None, but is {max_nodes!r}."
         )
-    search.check(found)
-    _check_combinations(plan)
-    return plan
+    if is_tolerated:
+        reason = "shrinking would void its promise. Pass the Tolerance as max_nodes"
+        raise _clash("n_estimators=Tolerance(...)", "max_nodes", reason)
+    if early_exit:
+        reason = "shrunk trees are refitted to answer only together. Use one of the two"
+        raise _clash("early_exit", "max_nodes", reason)
 
 
-def _name_weights(plan: Plan) -> str:
-    names = {kind: name for name, kind in FITTED_WEIGHTS.items()}
-    fitter = plan.weight_fitter
-    return f"weights={plan.weights if fitter is None else names.get(type(fitter))!r}"
-
-
-def _check_combinations(plan: Plan) -> None:
-    criterion, search = plan.criterion, plan.search
-    its_criterion = f"criterion={describe(criterion)!r}"
-    its_search = f"search={type(search).__name__.lower()!r}"
-    its_voting = f"voting={plan.voting!r}"
-    its_weights = _name_weights(plan)
-    fitted_rules = plan.weight_fitter.voting_rules if plan.weight_fitter else VOTE_RULES
-    is_exact = isinstance(search, Exact)
-    is_product = not VOTE_RULES.get(plan.voting, SOFT).is_linear
-    not_linear = "it needs a vote that is linear in the weights. Use 'hard' or 'soft'"
-    is_regression = not plan.task.has_classes
-    weighs_by_class = plan.weighs_by(*ESTIMATED_WEIGHTS) or not isinstance(
-        plan.weight_fitter, LeastSquares | None
-    )
-    blends = plan.weighs_by(BLEND)
-    for clash, first, second, reason in [
-        (
-            isinstance(plan.sizing, ToleratedSize) and plan.max_nodes is not None,
-            "n_estimators=Tolerance(...)",
-            "max_nodes",
-            "shrinking would void its promise. Pass the Tolerance as max_nodes",
-        ),
-        (
-            plan.tolerance and is_exact,
-            "A Tolerance",
-            its_search,
-            "it must be free to try every size. Use search='forward'",
-        ),
-        (
-            plan.max_nodes is not None and isinstance(search, Budget),
-            "max_nodes",
-            its_search,
-            "both limit the size. Use search='forward'",
-        ),
-        (
-            blends and (plan.tolerance or plan.max_nodes is not None),
-            its_weights,
+def _check_blend(plan: Plan) -> None:
+    if plan.tolerance or plan.max_nodes is not None:
+        raise _clash(
+            plan.its_weights,
             "a Tolerance" if plan.tolerance else "max_nodes",
             "it is no vote of whole or cut members. Pass the blend to "
             f"Shrunk{plan.task.estimator_type.title()}, or a count as n_estimators",
-        ),
-        (
-            plan.early_exit and plan.max_nodes is not None,
-            "early_exit",
-            "max_nodes",
-            "shrunk trees are refitted to answer only together. Use one of the two",
-        ),
-        (
-            plan.early_exit and blends,
-            "early_exit",
-            its_weights,
-            "a blend is no sum to stop part of the way. Use 'least_squares'",
-        ),
-        (
-            blends and criterion.sized_by == "fidelity",
-            its_weights,
-            its_criterion,
-            "a blend is fitted to the targets, and not to the pool's vote",
-        ),
-        (
-            blends and is_product,
-            its_weights,
-            its_voting,
-            "a blend fits a product of its own. Use voting='auto'",
-        ),
-        (
-            is_regression and weighs_by_class,
-            its_weights,
-            "regression",
-            "it needs classes. Use 'uniform' or 'least_squares'",
-        ),
-        (
-            is_regression and search.needs_classes,
-            its_search,
-            "regression",
-            "it needs classes. Use search='forward'",
-        ),
-        (
-            plan.voting not in ("auto", MEAN.name, *criterion.voting_rules),
-            its_criterion,
-            its_voting,
-            "it needs probabilities. Use voting='soft'",
-        ),
-        (
-            search.compares_subsets and not criterion.scores_subsets,
-            its_criterion,
-            its_search,
-            "it only ranks the next member to add. Use search='forward'",
-        ),
-        (
-            plan.replace and not criterion.allows_repeats,
-            its_criterion,
-            "replace=True",
-            "it would pick one member every time. Use replace=False",
-        ),
-        (
-            plan.replace and not search.allows_repeats,
-            its_search,
-            "replace=True",
-            "it holds each member at most once. Use search='forward'",
-        ),
-        (
-            is_exact and plan.weighs_by(*ESTIMATED_WEIGHTS),
-            its_search,
-            its_weights,
-            "it needs equal weights. Use 'uniform' or 'max_margin'",
-        ),
-        (is_exact and is_product, its_search, its_voting, not_linear),
-        (
-            plan.voting not in ("auto", MEAN.name, *fitted_rules),
-            its_weights,
-            its_voting,
-            not_linear if is_product else "it needs probabilities. Use voting='soft'",
-        ),
-    ]:
-        if clash:
-            raise ValueError(f"{first} cannot be used with {second}: {reason}.")
+        )
+    if plan.early_exit:
+        reason = "a blend is no sum to stop part of the way. Use 'least_squares'"
+        raise _clash("early_exit", plan.its_weights, reason)
+    if plan.criterion.sized_by == "fidelity":
+        reason = "a blend is fitted to the targets, and not to the pool's vote"
+        raise _clash(plan.its_weights, plan.its_criterion, reason)
+    if plan.voting == "product":
+        reason = "a blend fits a product of its own. Use voting='auto'"
+        raise _clash(plan.its_weights, "voting='product'", reason)
+
+
+def _check_search(plan: Plan) -> None:
+    criterion, search = plan.criterion, plan.search
+    its_search = f"search={type(search).__name__.lower()!r}"
+    if isinstance(search, Budget) and plan.max_nodes is not None:
+        reason = "both limit the size. Use search='forward'"
+        raise _clash("max_nodes", its_search, reason)
+    if search.needs_classes and not plan.task.has_classes:
+        raise _clash(its_search, "regression", "it needs classes. Use search='forward'")
+    if search.compares_subsets and not criterion.scores_subsets:
+        reason = "it only ranks the next member to add. Use search='forward'"
+        raise _clash(plan.its_criterion, its_search, reason)
+    if plan.replace and not criterion.allows_repeats:
+        reason = "it would pick one member every time. Use replace=False"
+        raise _clash(plan.its_criterion, "replace=True", reason)
+    if plan.replace and not search.allows_repeats:
+        reason = "it holds each member at most once. Use search='forward'"
+        raise _clash(its_search, "replace=True", reason)
+    if not isinstance(search, Exact):
+        return
+    if plan.tolerance:
+        reason = "it must be free to try every size. Use search='forward'"
+        raise _clash("A Tolerance", its_search, reason)
+    if plan.weighs_by(*ESTIMATED_WEIGHTS):
+        reason = "it needs equal weights. Use 'uniform' or 'max_margin'"
+        raise _clash(its_search, plan.its_weights, reason)
+    if plan.voting == "product":
+        raise _clash(its_search, "voting='product'", _NEEDS_A_LINEAR_VOTE)
+
+
+def _check_vote(plan: Plan) -> None:
+    fitter, its_voting = plan.weight_fitter, f"voting={plan.voting!r}"
+    if not plan.task.has_classes:
+        fits_numbers = fitter is None or isinstance(fitter, LeastSquares)
+        if plan.weighs_by(*ESTIMATED_WEIGHTS) or not fits_numbers:
+            reason = "it needs classes. Use 'uniform' or 'least_squares'"
+            raise _clash(plan.its_weights, "regression", reason)
+    elif plan.voting not in ("auto", *plan.criterion.voting_rules):
+        raise _clash(plan.its_criterion, its_voting, _NEEDS_PROBA)
+    elif fitter and plan.voting not in ("auto", *fitter.voting_rules):
+        reason = _NEEDS_A_LINEAR_VOTE if plan.voting == "product" else _NEEDS_PROBA
+        raise _clash(plan.its_weights, its_voting, reason)
+
+
+def _clash(first: str, second: str, reason: str) -> ValueError:
+    return ValueError(f"{first} cannot be used with {second}: {reason}.")

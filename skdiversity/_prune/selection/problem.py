@@ -1,35 +1,159 @@
-"""A search that is ready to run, also among members that abstain, and what it finds."""
+"""A plan applied to predictions: a search that is ready to run, and what it finds."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from ..._core.predictions.aggregate import staged_brier
 from ..._core.predictions.matrix import PredictionMatrix
 from ..._core.predictions.rules import MEAN, SOFT, VoteRule
 from ..._core.utils.memory import blocks
 from ..._core.utils.typing import Array
-from ..._validation.size_search import ValidationVotes
-from ..._validation.tolerance import Verdict
-from ...criteria import Criterion, Objective
+from ...criteria import Brier, Criterion, LogLoss, Objective, Scorer
 from ...criteria._accuracy import Accuracy, BalancedAccuracy
-from ...criteria._loss import Brier, LogLoss
 from ...criteria._regression import AbsoluteError, SquaredError
-from ...criteria._scorer import Scorer
-from ...search import Forward, Search, Trace
-from .weights import WeightFitter
+from ...search import Budget, Trace
+from .plan import Plan
+from .result import Selection, describe_path
+from .weights import selection_weights
 
-SCORE_THE_VOTE = (
-    *(Brier, LogLoss, Accuracy, BalancedAccuracy),
-    *(SquaredError, AbsoluteError, Scorer),
-)
+SCORE_THE_VOTE = {Brier, LogLoss, Accuracy, BalancedAccuracy, Scorer}
+SCORE_THE_VOTE |= {SquaredError, AbsoluteError}
 """The criteria that depend on the members only through their vote."""
-
+MIN_PICKS_WITH_REPLACEMENT = 50
+AUTO_LIMIT, SLOW_AUTO_LIMIT = 1000, 50
+_HARM = 0.02
+"""The share by which fitted weights may raise a loss; a score may also fall by 0.01."""
 _VOTES_PER_CALL = 16  # Some criteria compare every pair of what they are given.
 
 
-class OutOfBagMask(np.ndarray):
-    """A mask from ``pool_predictions``, whose hidden answers are only unknown."""
+class WeightedSubset(NamedTuple):
+    """Distinct members, their weights, which sum to 1, and their vote rule."""
+
+    indices: Array
+    weights: Array
+    rule: VoteRule
+
+
+@dataclass
+class SearchResult:
+    """The subsets that a search found, and the size to keep."""
+
+    trace: Trace
+    size: int
+    subset: WeightedSubset
+    columns: dict[str, Array] = field(default_factory=dict)
+    """What decided the size, for the selection's path."""
+    frontier: list[Array] | None = None
+    """Under a `Budget`, the subsets that lose less than any cheaper one."""
+
+
+class SelectionProblem:
+    """A search that is ready to run, but for its size."""
+
+    def __init__(self, votes: PredictionMatrix, plan: Plan, seed: int) -> None:
+        plan.check_pool(votes.n_members)
+        self.votes, self.plan, self.seed = votes.with_neutral_ties(), plan, seed
+        self.criterion, self.search = plan.criterion, plan.search
+        self.replace = plan.replace
+        self.weights = selection_weights(plan.weights, self.votes)
+        self.n_voters = int(np.count_nonzero(self.weights))
+        if plan.weight_fitter is not None:
+            self.votes = self.votes.under(
+                plan.weight_fitter.rule_for_search(votes.rule)
+            )
+
+    @property
+    def auto_limit(self) -> int:
+        """The largest size that is tried when none is given."""
+        # On a forest of the usual size, a user's criterion competes with the built-in
+        # ones on equal terms. The second half of a search adds a third to its cost.
+        is_spared = self.criterion.reads and self.n_voters <= 2 * SLOW_AUTO_LIMIT
+        is_slow = (self.criterion.is_slow and not is_spared) or self.votes.abstains
+        return SLOW_AUTO_LIMIT if is_slow else AUTO_LIMIT
+
+    @property
+    def largest_size(self) -> int:
+        """The most picks that "auto" compares."""
+        least = MIN_PICKS_WITH_REPLACEMENT if self.replace else 1
+        return min(max(self.n_voters, least), self.auto_limit)
+
+    @cached_property
+    def every_size(self) -> Trace:
+        """A subset of each size up to the whole pool, or up to `auto_limit`."""
+        largest = min(self.n_voters, self.auto_limit)
+        return self.search.run(self.objective(), largest, self.replace)
+
+    def objective(
+        self, votes: PredictionMatrix | None = None, weights: Array | None = None
+    ) -> Objective:
+        """Bind the criterion, by default to all rows and to the pool's weights."""
+        votes = votes or self.votes
+        weights = self.weights if weights is None else weights
+        if votes.abstains and type(self.criterion) in SCORE_THE_VOTE:
+            return AbstainingVote(votes, weights, self.criterion, self.seed)
+        return self.criterion.bind(votes, weights, self.seed)
+
+    def weighted(self, picks: Array) -> WeightedSubset:
+        """Return the members of a subset with the weights that they vote by."""
+        plain, fitter = self._unfitted(picks), self.plan.weight_fitter
+        if fitter is None:
+            return plain
+        weights, rule = fitter.fit_vote(self.votes, plain.indices)
+        kept = weights > 1e-7 * weights.sum()  # The solvers' own precision.
+        weights = weights[kept] / weights[kept].sum()
+        fitted = WeightedSubset(plain.indices[kept], weights, rule)
+        # Brier is the default, so it does not say which metric the user cares for.
+        if type(self.criterion) not in SCORE_THE_VOTE - {Brier}:
+            return fitted
+        plain = max(plain, self._unfitted(picks[:1]), key=self._score)
+        return plain if self._is_clearly_worse(fitted, plain) else fitted
+
+    def selection(self, found: SearchResult) -> Selection:
+        """Describe the outcome of a search."""
+        votes, trace, costs, cost_path = self.votes, found.trace, None, None
+        path = describe_path(votes, trace.subsets, trace.values, self.weights)
+        if isinstance(self.search, Budget):
+            costs = self.search.costs
+            subsets = [*(found.frontier or trace.subsets), np.flatnonzero(self.weights)]
+            cost_path = {
+                "members": subsets,
+                "cost": np.array([costs.of(subset) for subset in subsets]),
+                "validation_loss": staged_brier(votes, subsets, self.weights),
+            }
+        return Selection(
+            indices=found.subset.indices,
+            weights=found.subset.weights,
+            path=path | found.columns,
+            voting=found.subset.rule.name,
+            size=found.size,
+            pool_weights=self.weights,
+            optimal=None if trace.gap is None else trace.gap == 0,
+            gap=trace.gap,
+            rule=found.subset.rule,
+            pool_names=votes.names,
+            classes=votes.classes,
+            costs=costs,
+            cost_path=cost_path,
+        )
+
+    def _unfitted(self, picks: Array) -> WeightedSubset:
+        indices = np.array(list(dict.fromkeys(picks.tolist())), np.intp)
+        weights = np.bincount(picks)[indices] * self.weights[indices]
+        return WeightedSubset(indices, weights / weights.sum(), self.votes.rule)
+
+    def _score(self, subset: WeightedSubset) -> float:
+        weights = np.bincount(subset.indices, subset.weights, self.votes.n_members)
+        votes = self.votes.under(subset.rule)
+        return self.objective(votes, weights / weights.max()).value_of(subset.indices)
+
+    def _is_clearly_worse(self, subset: WeightedSubset, other: WeightedSubset) -> bool:
+        """Tell whether weights that were fitted for another metric harm this one."""
+        score, unit = self._score(other), self.votes.task.unit
+        loss = unit - score if score > 0 else -score
+        return score - self._score(subset) > max(_HARM * abs(loss), unit / 100, 1e-12)
 
 
 class AbstainingVote(Objective):
@@ -84,120 +208,3 @@ class AbstainingVote(Objective):
         )
         objective = self._criterion.bind(alone, np.ones(len(shares)), self._seed)
         return objective.score_steps(np.arange(len(shares)), 1)
-
-
-MIN_PICKS_WITH_REPLACEMENT = 50
-AUTO_LIMIT, SLOW_AUTO_LIMIT = 1000, 50
-LARGE_POOL, LARGE_SURVEY = 100, 4e7
-"""Past both, in members and in members² times rows, "auto" takes short cuts."""
-_QUICK_LOSSES = "brier", "accuracy", "balanced_accuracy", "fidelity"
-_HARM = 0.02
-"""The share by which fitted weights may raise a loss; a score may also fall by 0.01."""
-
-
-class WeightedSubset(NamedTuple):
-    """Distinct members, their weights, which sum to 1, and their vote rule."""
-
-    indices: Array
-    weights: Array
-    rule: VoteRule
-
-
-@dataclass(frozen=True)
-class SelectionProblem:
-    """A search that is ready to run, but for its size."""
-
-    votes: PredictionMatrix
-    criterion: Criterion
-    search: Search
-    replace: bool
-    weights: Array
-    seed: int
-    weight_fitter: WeightFitter | None
-    held_out: ValidationVotes | None
-
-    def weighted(self, picks: Array) -> WeightedSubset:
-        """Return the members of a subset with the weights that they vote by."""
-        if self.weight_fitter is None:
-            return self._unfitted(picks)
-        indices = self._unfitted(picks).indices
-        weights, rule = self.weight_fitter.fit_vote(self.votes, indices)
-        kept = weights > 1e-7 * weights.sum()  # The solvers' own precision.
-        fitted = WeightedSubset(
-            indices[kept], weights[kept] / weights[kept].sum(), rule
-        )
-        # Brier is the default, so it does not say which metric the user cares for.
-        if type(self.criterion) not in SCORE_THE_VOTE or type(self.criterion) is Brier:
-            return fitted
-        plain = max(self._unfitted(picks), self._unfitted(picks[:1]), key=self._score)
-        return plain if self._is_clearly_worse(fitted, plain) else fitted
-
-    def _unfitted(self, picks: Array) -> WeightedSubset:
-        indices = np.array(list(dict.fromkeys(picks.tolist())), np.intp)
-        weights = np.bincount(picks)[indices] * self.weights[indices]
-        return WeightedSubset(indices, weights / weights.sum(), self.votes.rule)
-
-    def _score(self, subset: WeightedSubset) -> float:
-        weights = np.bincount(subset.indices, subset.weights, self.votes.n_members)
-        weighted = replace(self, weights=weights / weights.max())
-        objective = weighted.objective(self.votes.under(subset.rule))
-        return objective.value_of(subset.indices)
-
-    def _is_clearly_worse(self, subset: WeightedSubset, other: WeightedSubset) -> bool:
-        """Tell whether weights that were fitted for another metric harm this one."""
-        score, unit = self._score(other), self.votes.task.unit
-        loss = unit - score if score > 0 else -score
-        return score - self._score(subset) > max(_HARM * abs(loss), unit / 100, 1e-12)
-
-    @property
-    def auto_limit(self) -> int:
-        """The largest size that is tried when none is given."""
-        # On a forest of the usual size, a user's criterion competes with the built-in
-        # ones on equal terms. The second half of a search adds a third to its cost.
-        is_spared = self.criterion.reads and self.n_voters <= 2 * SLOW_AUTO_LIMIT
-        is_slow = (self.criterion.is_slow and not is_spared) or self.votes.abstains
-        return SLOW_AUTO_LIMIT if is_slow else AUTO_LIMIT
-
-    @property
-    def largest_size(self) -> int:
-        """The most picks that "auto" compares."""
-        least = MIN_PICKS_WITH_REPLACEMENT if self.replace else 1
-        return min(max(self.n_voters, least), self.auto_limit)
-
-    def objective(self, votes: PredictionMatrix | None = None) -> Objective:
-        """Bind the criterion to all rows, or to some."""
-        votes = votes or self.votes
-        if votes.abstains and type(self.criterion) in SCORE_THE_VOTE:
-            return AbstainingVote(votes, self.weights, self.criterion, self.seed)
-        return self.criterion.bind(votes, self.weights, self.seed)
-
-    @property
-    def is_costly(self) -> bool:
-        """Whether a forward search through the whole pool would take too long.
-
-        Most metrics read every row for each candidate at each step, so that the time
-        would grow with the square of the members.
-        """
-        size = min(self.n_voters, self.auto_limit)
-        is_large = size > LARGE_POOL and size**2 * self.votes.n_rows > LARGE_SURVEY
-        is_quick = self.criterion.sized_by in _QUICK_LOSSES
-        return is_large and not is_quick and type(self.search) is Forward
-
-    @property
-    def n_voters(self) -> int:
-        """The number of members that have a weight."""
-        return int(np.count_nonzero(self.weights))
-
-
-@dataclass
-class SearchResult:
-    """The subsets that a search found, and the size to keep."""
-
-    trace: Trace
-    size: int
-    subset: WeightedSubset
-    columns: dict[str, Array] = field(default_factory=dict)
-    """What decided the size, for the selection's path."""
-    tolerance: Verdict | None = None
-    frontier: list[Array] | None = None
-    """Under a `Budget`, the subsets that lose less than any cheaper one."""

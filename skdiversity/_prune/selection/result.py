@@ -12,7 +12,7 @@ from ..._core.utils.checks import warn
 from ..._core.utils.typing import Array, Values
 from ..._tables.read import TableLike
 from ..._tables.schema import Schema
-from ..._tables.table import one_line, position_names
+from ..._tables.table import Table, one_line, position_names
 from ..._tables.validation import check_classes
 from ..._validation.tolerance import Verdict
 from ...search import Costs
@@ -158,14 +158,14 @@ class Selection:
         ndarray of shape (n_samples,)
             The class with the largest share of the vote, or the weighted mean.
         """
-        votes, shares = self._blend(predictions, mask, classes, needs_labels=True)
+        _, votes = self._read(predictions, mask, classes)
         is_guess = classes is None and self.classes is None
         if is_guess and votes.stored_labels is None and votes.n_classes:
             warn(
                 "This selection was saved without its labels, so predict returns the "
                 "positions of the classes. Pass classes= to get labels."
             )
-        return votes.task.decode(votes.task.decide(shares), votes.classes)
+        return _decide(votes, self._vote(votes, needs_labels=True))
 
     def predict_proba(
         self,
@@ -191,8 +191,8 @@ class Selection:
                 "This selection blends numbers, so it has no class probabilities. Use "
                 "predict, or select with a criterion such as 'brier'."
             )
-        shares = self._blend(predictions, mask, classes)[1].clip(min=0)
-        return level_ties(np.ascontiguousarray((shares / shares.sum(axis=0)).T))
+        _, votes = self._read(predictions, mask, classes)
+        return _as_proba(self._vote(votes, needs_labels=False))
 
     def predict_with_ids(
         self, predictions: TableLike, *, mask: TableLike | None = None
@@ -210,35 +210,31 @@ class Selection:
             Columns, ready for ``pandas.DataFrame``: the id, ``"prediction"``, and each
             class's probability under a name such as ``"proba_1"``.
         """
-        said, proba = self.predict(predictions, mask=mask), None
-        if self.vote_rule != MEAN:
-            proba = self.predict_proba(predictions, mask=mask)
-        headers = self.class_headers or {}
-        schema = Schema(self._names_in_pool(), self.classes, headers, self.id_column)
-        table = schema.read(predictions, self.indices, mask)
-        return schema.with_ids(table, said, proba)
+        table, votes = self._read(predictions, mask, None)
+        shares = self._vote(votes, needs_labels=True)
+        proba = _as_proba(shares) if votes.n_classes else None
+        return self._schema().with_ids(table, _decide(votes, shares), proba)
 
-    def _blend(
-        self,
-        predictions: TableLike,
-        mask: TableLike | None,
-        classes: ArrayLike | None,
-        needs_labels: bool = False,
-    ) -> tuple[PredictionMatrix, Array]:
+    def _schema(self, classes: Array | None = None) -> Schema:
+        known, headers = self.classes, self.class_headers or {}
+        if classes is not None and not np.array_equal(classes, known):
+            headers = {}  # They follow the order of the stored classes.
+        known = known if classes is None else classes
+        return Schema(self._names_in_pool(), known, headers, self.id_column)
+
+    def _read(
+        self, predictions: TableLike, mask: TableLike | None, classes: ArrayLike | None
+    ) -> tuple[Table, PredictionMatrix]:
         if self.voting == BLEND:
             raise ValueError(
                 "This selection only describes the members of a blend. Use the "
                 "estimator's own predict, or blend_predictions for a table."
             )
-        names, headers = self._names_in_pool(), self.class_headers or {}
-        known = self.classes
-        if classes is not None:
-            known = check_classes(classes)
-            is_same = self.classes is not None and np.array_equal(known, self.classes)
-            headers = headers if is_same else {}
-        schema = Schema(names, known, headers, self.id_column)
+        schema = self._schema(None if classes is None else check_classes(classes))
         table = schema.read(predictions, self.indices, mask)
-        votes = schema.matrix(table, self.vote_rule)
+        return table, schema.matrix(table, self.vote_rule)
+
+    def _vote(self, votes: PredictionMatrix, needs_labels: bool) -> Array:
         shares, voted = aggregate(votes, self.weights)
         if not voted.all():
             silent = f"No chosen member answers {sum(~voted)} of the {len(voted)} rows"
@@ -250,7 +246,7 @@ class Selection:
             shares[:, ~voted] = 1 / votes.n_classes if votes.n_classes else np.nan
             given = "equal probabilities" if votes.n_classes else "NaN"
             warn(f"{silent}. They get {given}.")
-        return votes, shares
+        return shares
 
     def _names_in_pool(self) -> list[str]:
         return self.pool_names or position_names(len(self.pool_weights))
@@ -269,6 +265,15 @@ class Selection:
         if len(self.indices) > len(names):
             lines.append(f"  and {len(self.indices) - len(names)} more")
         return "\n".join(lines)
+
+
+def _decide(votes: PredictionMatrix, shares: Array) -> Array:
+    return votes.task.decode(votes.task.decide(shares), votes.classes)
+
+
+def _as_proba(shares: Array) -> Array:
+    shares = shares.clip(min=0)
+    return level_ties(np.ascontiguousarray((shares / shares.sum(axis=0)).T))
 
 
 def describe_path(

@@ -1,7 +1,6 @@
 """Choose members from a matrix of predictions."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import replace as changed
 from functools import partial
 
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._core.models.inputs import Dataset
-from ..._core.predictions.aggregate import against_pool_vote, staged_brier
+from ..._core.predictions.aggregate import against_pool_vote
 from ..._core.predictions.matrix import PredictionMatrix
 from ..._core.predictions.rules import MEAN, VoteRule
 from ..._core.predictions.tasks import CLASSIFICATION, REGRESSION, Task
@@ -21,17 +20,21 @@ from ..._tables.read import TableLike
 from ..._tables.table import Table, are_names, position_names
 from ..._tables.validation import guess_task
 from ..._validation.size_search import Candidate, ValidationVotes
-from ..._validation.splits import group_codes, table_splits
+from ..._validation.splits import Split, group_codes, table_splits
 from ..._validation.tolerance import ToleranceLike, Verdict
 from ..._validation.validation_set import ValidationSet, halve
 from ...criteria import Criterion, Scorer
-from ...criteria._registry import CriterionLike, describe, scores_numbers, tasks_of
-from ...search import Budget, Costs, Search
+from ...criteria._registry import CriterionLike, scores_numbers, tasks_of
+from ...search import Search
 from .plan import BLEND, Plan, WeightsLike, make_plan
-from .problem import OutOfBagMask, SearchResult, SelectionProblem
-from .result import Path, Selection, describe_path
-from .sizing import CrossValidatedSize, Shrunk, smallest_tolerated
+from .problem import SearchResult, SelectionProblem
+from .result import Selection
+from .sizing import Shrunk, choose_size, smallest_tolerated
 from .weights import selection_weights
+
+
+class OutOfBagMask(np.ndarray):
+    """A mask from ``pool_predictions``, whose hidden answers are only unknown."""
 
 
 def select(
@@ -39,12 +42,21 @@ def select(
     plan: Plan,
     seed: int,
     held_out: ValidationVotes | None = None,
+    splits: list[Split] | None = None,
 ) -> Selection:
-    """Carry out a plan on predictions that have no uninformative row."""
-    problem = make_problem(votes, plan, seed, held_out)
-    with _naming_unscorable(problem.votes, plan.criterion):
-        sized = plan.sizing.solve(problem)
-    return make_selection(problem, sized)
+    """Carry out a plan on predictions that have no uninformative row.
+
+    A `Tolerance` judges sizes on `held_out`, and "auto" on any `splits`.
+    """
+    problem = SelectionProblem(votes, plan, seed)
+    try:
+        if held_out is None:
+            return problem.selection(choose_size(problem, splits))
+        kept, verdict = smallest_tolerated(problem, held_out)
+    except ValueError as error:
+        _blame_unscorable_members(problem, error)
+        raise
+    return changed(problem.selection(kept), tolerance=verdict)
 
 
 def select_tolerated(
@@ -55,57 +67,11 @@ def select_tolerated(
     shrunk: Iterable[Candidate[Shrunk]],
 ) -> tuple[Shrunk | Selection, Verdict]:
     """Return the smallest `shrunk` model that passes, or else whole members."""
-    problem = make_problem(votes, plan, seed, held_out)
-    kept, verdict = smallest_tolerated(problem, shrunk)
+    problem = SelectionProblem(votes, plan, seed)
+    kept, verdict = smallest_tolerated(problem, held_out, shrunk)
     if isinstance(kept, SearchResult):
-        return make_selection(problem, changed(kept, tolerance=verdict)), verdict
+        return changed(problem.selection(kept), tolerance=verdict), verdict
     return kept, verdict
-
-
-def make_problem(
-    votes: PredictionMatrix, plan: Plan, seed: int, held_out: ValidationVotes | None
-) -> SelectionProblem:
-    """Apply a plan to predictions, up to the choice of a size."""
-    plan.check_pool(votes.n_members)
-    votes = votes.with_neutral_ties()
-    weights = selection_weights(plan.weights, votes)
-    if plan.weight_fitter is not None:
-        votes = votes.under(plan.weight_fitter.rule_for_search(votes.rule))
-    search = plan.criterion, plan.search, plan.replace
-    return SelectionProblem(votes, *search, weights, seed, plan.weight_fitter, held_out)
-
-
-def make_selection(problem: SelectionProblem, sized: SearchResult) -> Selection:
-    """Describe the outcome of a search."""
-    votes, trace = problem.votes, sized.trace
-    path = describe_path(votes, trace.subsets, trace.values, problem.weights)
-    costs = problem.search.costs if isinstance(problem.search, Budget) else None
-    frontier = sized.frontier or trace.subsets
-    return Selection(
-        indices=sized.subset.indices,
-        weights=sized.subset.weights,
-        path=path | sized.columns,
-        voting=sized.subset.rule.name,
-        size=sized.size,
-        pool_weights=problem.weights,
-        optimal=None if trace.gap is None else trace.gap == 0,
-        gap=trace.gap,
-        tolerance=sized.tolerance,
-        rule=sized.subset.rule,
-        pool_names=votes.names,
-        classes=votes.classes,
-        costs=costs,
-        cost_path=_cost_path(problem, frontier, costs) if costs else None,
-    )
-
-
-def _cost_path(problem: SelectionProblem, subsets: list[Array], costs: Costs) -> Path:
-    subsets = [*subsets, np.flatnonzero(problem.weights)]
-    return {
-        "members": subsets,
-        "cost": np.array([costs.of(subset) for subset in subsets]),
-        "validation_loss": staged_brier(problem.votes, subsets, problem.weights),
-    }
 
 
 def label_by_pool_vote(votes: PredictionMatrix, plan: Plan) -> PredictionMatrix:
@@ -113,23 +79,26 @@ def label_by_pool_vote(votes: PredictionMatrix, plan: Plan) -> PredictionMatrix:
     return against_pool_vote(votes, selection_weights(plan.weights, votes))
 
 
-@contextmanager
-def _naming_unscorable(votes: PredictionMatrix, criterion: Criterion) -> Iterator[None]:
-    """Name the members that a scorer fails on, if it works for others or the truth."""
-    try:
-        yield
-    except ValueError as error:
-        if not isinstance(criterion, Scorer):
-            raise
-        everyone = range(votes.n_members)
-        failing = [member for member in everyone if _fails(votes, criterion, member)]
-        if not failing or _fails(_perfect(votes), criterion, 0):
-            raise
-        names = votes.names if votes.names and are_names(votes.names) else everyone
+def _blame_unscorable_members(problem: SelectionProblem, error: ValueError) -> None:
+    """Name the members that a scorer fails on, if it can score the truth."""
+    votes, criterion = problem.votes, problem.criterion
+    if not isinstance(criterion, Scorer):
+        return
+    names = (
+        votes.names
+        if votes.names and are_names(votes.names)
+        else range(votes.n_members)
+    )
+    failing = [name for at, name in enumerate(names) if _fails(votes, criterion, at)]
+    ideal = votes.ideal()[None].astype(np.float64)
+    truth = PredictionMatrix(
+        votes.y, votes.classes, votes.rule, None, ideal, task=votes.task
+    )
+    if failing and not _fails(truth, criterion, 0):
         raise ValueError(
-            f"criterion={describe(criterion)!r} can score the target, but not the "
-            f"predictions of the members {show(names[at] for at in failing)}. Clip "
-            f"them to the metric's range, or remove those members. It says: {error}"
+            f"{problem.plan.its_criterion} can score the target, but not the "
+            f"predictions of the members {show(failing)}. Clip them to the metric's "
+            f"range, or remove those members. It says: {error}"
         ) from error
 
 
@@ -140,13 +109,6 @@ def _fails(votes: PredictionMatrix, criterion: Criterion, member: int) -> bool:
     except ValueError:
         return True
     return False
-
-
-def _perfect(votes: PredictionMatrix) -> PredictionMatrix:
-    ideal = votes.ideal()[None].astype(np.float64)
-    return PredictionMatrix(
-        votes.y, votes.classes, votes.rule, stored_proba=ideal, task=votes.task
-    )
 
 
 @shared_docs
@@ -239,19 +201,20 @@ def select_members(
     votes = _voting(votes, plan.rule(lacks_proba), _abstains(abstains, votes, mask))
     if y_true is None:
         votes = label_by_pool_vote(votes, plan)
-    seed, folds = draw_seed(random_state), given.stored_cv(cv)
+    seed, folds, groups = (
+        draw_seed(random_state),
+        given.stored_cv(cv),
+        given.stored_groups,
+    )
     if plan.tolerance is None:
-        splits, held_out = table_splits(votes, folds, given.stored_groups), None
-        if isinstance(plan.sizing, CrossValidatedSize):
-            plan = changed(plan, sizing=changed(plan.sizing, splits=splits))
+        found = select(votes, plan, seed, splits=table_splits(votes, folds, groups))
     else:
         split_seed = 0 if random_state is None else seed
-        votes, held_out = _hold_out(votes, plan, folds, given.stored_groups, split_seed)
-    found = select(votes, plan, seed, held_out)
+        votes, held_out = _hold_out(votes, plan, folds, groups, split_seed)
+        found = select(votes, plan, seed, held_out)
+    schema = given.schema
     return changed(
-        found,
-        class_headers=given.schema.class_headers,
-        id_column=given.schema.id_column,
+        found, class_headers=schema.class_headers, id_column=schema.id_column
     )
 
 

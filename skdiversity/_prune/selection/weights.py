@@ -18,28 +18,27 @@ from ..._core.utils.memory import BLAS_SIZED, BlockStream
 from ..._core.utils.solvers import check_program_size, distinct_rows
 from ..._core.utils.typing import Array, PerMember
 
+FittedVote = tuple[Array, VoteRule]
+"""A weight per member, on any scale, and the rule with any fitted parameters."""
+_DIRECT_ROWS = 1000
+
 
 class WeightFitter(Parameterized, ABC):
     """Fits the weights of the members that a search chose."""
 
+    name: ClassVar[str]
     voting_rules: ClassVar[tuple[str, ...]] = ("hard", "soft")
 
     def check(self) -> None:
         """Refuse bad parameters before any work is done."""
 
-    @abstractmethod
-    def fit_weights(self, votes: PredictionMatrix, members: Array) -> Array:
-        """Return one weight per chosen member, on any scale."""
-
     def rule_for_search(self, rule: VoteRule) -> VoteRule:
         """Return the rule under which the members should be chosen."""
         return rule
 
-    def fit_vote(
-        self, votes: PredictionMatrix, members: Array
-    ) -> tuple[Array, VoteRule]:
-        """Return `fit_weights`, and the rule with any parameters fitted beside them."""
-        return self.fit_weights(votes, members), votes.rule
+    @abstractmethod
+    def fit_vote(self, votes: PredictionMatrix, members: Array) -> FittedVote:
+        """Fit the vote of some members."""
 
 
 class MaxMargin(WeightFitter):
@@ -64,6 +63,8 @@ class MaxMargin(WeightFitter):
     (array([0, 1]), array([0.5, 0.5]))
     """
 
+    name = "max_margin"
+
     def __init__(self, quantile: float | None = None) -> None:
         self.quantile = quantile
 
@@ -71,10 +72,10 @@ class MaxMargin(WeightFitter):
         if self.quantile is not None:
             check_share("quantile", self.quantile)
 
-    def fit_weights(self, votes: PredictionMatrix, members: Array) -> Array:
+    def fit_vote(self, votes: PredictionMatrix, members: Array) -> FittedVote:
         check_program_size(votes.n_rows, len(members), "weights='max_margin'")
         support = votes.true_support(members=members).T
-        return max_margin_weights(support, votes.row_weight, self.quantile)
+        return max_margin_weights(support, votes.row_weight, self.quantile), votes.rule
 
 
 class LeastSquares(WeightFitter):
@@ -92,7 +93,9 @@ class LeastSquares(WeightFitter):
     array([0.75, 0.25])
     """
 
-    def fit_weights(self, votes: PredictionMatrix, members: Array) -> Array:
+    name = "least_squares"
+
+    def fit_vote(self, votes: PredictionMatrix, members: Array) -> FittedVote:
         gram = residual_gram(votes).among(members)
         gram = gram / (gram.diagonal().min() or gram.max() or 1.0)  # For any unit of y.
         values, vectors = np.linalg.eigh(gram)
@@ -100,7 +103,7 @@ class LeastSquares(WeightFitter):
         # The loss is homogeneous, so a penalty on the sum only rescales the optimum.
         system = np.vstack([root, np.ones(len(members))])
         target = np.append(np.zeros(len(members)), 1.0)
-        return nnls(system, target, maxiter=100 * len(members))[0]
+        return nnls(system, target, maxiter=100 * len(members))[0], votes.rule
 
 
 class MaxLikelihood(WeightFitter):
@@ -126,6 +129,7 @@ class MaxLikelihood(WeightFitter):
     array([0.625, 0.375])
     """
 
+    name = "log_loss"
     voting_rules = ("soft", "product")
     _OFFSETS = (0.001, 0.005, 0.025)
 
@@ -139,12 +143,7 @@ class MaxLikelihood(WeightFitter):
     def rule_for_search(self, rule: VoteRule) -> VoteRule:
         return rule if rule.is_linear else ProductVote(self._OFFSETS[1])
 
-    def fit_weights(self, votes: PredictionMatrix, members: Array) -> Array:
-        return self.fit_vote(votes, members)[0]
-
-    def fit_vote(
-        self, votes: PredictionMatrix, members: Array
-    ) -> tuple[Array, VoteRule]:
+    def fit_vote(self, votes: PredictionMatrix, members: Array) -> FittedVote:
         if votes.rule.is_linear:
             return soft_vote_weights(votes, members, self.alpha), votes.rule
         fits = {
@@ -166,9 +165,7 @@ class MaxLikelihood(WeightFitter):
 
 
 FITTED_WEIGHTS: dict[str, type[WeightFitter]] = {
-    "max_margin": MaxMargin,
-    "least_squares": LeastSquares,
-    "log_loss": MaxLikelihood,
+    kind.name: kind for kind in (MaxMargin, LeastSquares, MaxLikelihood)
 }
 ESTIMATED_WEIGHTS = ("accuracy", "log_odds")
 SELECTION_WEIGHTS = ("auto", "uniform", *ESTIMATED_WEIGHTS)
@@ -196,17 +193,14 @@ def selection_weights(weights: str | PerMember, votes: PredictionMatrix) -> Arra
     return values.clip(min=0) / values.max()
 
 
-_ValueAndGradient = Callable[[Array], tuple[float, Array]]
-"""Gives the value and the gradient at some weights."""
-
-
 def soft_vote_weights(votes: PredictionMatrix, members: Array, alpha: float) -> Array:
     """Return the weights of the mean probability."""
-    ridge, row_share = alpha / votes.n_observations, _row_shares(votes)
-    stream = BlockStream(
-        lambda rows: votes.true_support(rows, members),
-        *(votes.n_rows, len(members), BLAS_SIZED),
+    ridge, row_share = (
+        alpha / votes.n_observations,
+        votes.row_weight / votes.total_weight,
     )
+    read = partial(votes.true_support, members=members)
+    stream = BlockStream(read, votes.n_rows, len(members), BLAS_SIZED)
 
     def loss(weights: Array) -> tuple[float, Array]:
         # Adding the weights' sum makes it 1 at the optimum, without a constraint.
@@ -231,7 +225,10 @@ def product_vote_weights(
     votes: PredictionMatrix, members: Array, alpha: float
 ) -> tuple[Array, float]:
     """Return the weights of the log-probabilities, with a free sum, and their loss."""
-    ridge, row_share = alpha / votes.n_observations, _row_shares(votes)
+    ridge, row_share = (
+        alpha / votes.n_observations,
+        votes.row_weight / votes.total_weight,
+    )
 
     def against_true_class(rows: slice) -> Array:
         logs, y = votes.support(rows, members), votes.y[rows]
@@ -255,13 +252,10 @@ def product_vote_weights(
     return _minimize(loss, len(members), lowest=0.0)
 
 
-def _row_shares(votes: PredictionMatrix) -> Array:
-    return votes.row_weight / votes.total_weight
-
-
 def _minimize(
-    loss: _ValueAndGradient, n_members: int, lowest: float
+    loss: Callable[[Array], tuple[float, Array]], n_members: int, lowest: float
 ) -> tuple[Array, float]:
+    """Start from equal weights. `loss` gives the value and the gradient."""
     result = minimize(
         loss,
         np.full(n_members, 1 / n_members),
@@ -271,9 +265,6 @@ def _minimize(
         options={"ftol": 1e-13, "gtol": 1e-7, "maxls": 100, "maxiter": 1000},
     )
     return result.x, float(result.fun)
-
-
-_DIRECT_ROWS = 1000
 
 
 def max_margin_weights(

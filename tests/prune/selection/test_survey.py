@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from skdiversity import select_members
-from skdiversity._prune.selection import problem
+from skdiversity._prune.selection import sizing
 from skdiversity.criteria import Criterion
 
 
@@ -26,7 +26,7 @@ def select(n_members, **options):
 
 @pytest.mark.parametrize("replace", [False, True])
 def test_the_default_size_scores_about_linearly_many_subsets(monkeypatch, replace):
-    monkeypatch.setattr(problem, "LARGE_SURVEY", 0)
+    monkeypatch.setattr(sizing, "LARGE_SEARCH", 0)
     (found, few), (_, many) = (select(n, replace=replace) for n in (110, 330))
     assert many < 5 * few
     fixed, _ = select(110, replace=replace, n_estimators=found.size)
@@ -35,7 +35,7 @@ def test_the_default_size_scores_about_linearly_many_subsets(monkeypatch, replac
 
 def test_batches_find_about_the_loss_of_single_steps(monkeypatch):
     exact = select(110)[0].path["cv_loss"]
-    monkeypatch.setattr(problem, "LARGE_SURVEY", 0)
+    monkeypatch.setattr(sizing, "LARGE_SEARCH", 0)
     rough = select(110)[0].path["cv_loss"]
     assert rough[:10] == pytest.approx(exact[:10])
     assert rough == pytest.approx(exact[: len(rough)], rel=0.02)
