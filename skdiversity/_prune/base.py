@@ -2,9 +2,11 @@
 
 from typing import Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import GroupKFold
 from sklearn.utils import Bunch, Tags
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.metadata_routing import MetadataRouter
 
 from .._core.models.holder import (
@@ -13,21 +15,16 @@ from .._core.models.holder import (
     named_members,
     takes_square_input,
 )
-from .._core.models.inputs import Dataset, as_rows
+from .._core.models.inputs import Dataset, as_rows, check_lengths, count_rows
 from .._core.models.routing import Routed, make_router, route, routed_for_rows
-from .._core.models.structure import default_pool, models_of
-from .._core.utils.checks import check_option, draw_seed, is_count, show
+from .._core.models.structure import check_task, default_pool, models_of
+from .._core.utils.checks import check_option, check_weights, draw_seed, is_count, show
 from .._core.utils.typing import Data, Params
 from .._validation.splits import check_cv_option
 from .._validation.tolerance import results_in
 from .fitted import PrunedModel
-from .out_of_sample.predict import (
-    OutOfSampleSettings,
-    check_dataset,
-    outline_pool,
-    predict_out_of_sample,
-)
-from .out_of_sample.predicted import PoolPredictions
+from .out_of_sample.predict import predict_out_of_sample
+from .out_of_sample.train import OutOfSampleSettings
 from .persistence import POOL_NOT_SAVED
 from .prune import prune
 from .selection.plan import Plan, make_plan
@@ -96,16 +93,8 @@ class BasePruner(PrunedModel):
                 self.pool, data, settings, plan, X_check, y_check
             )
             routed = routed_for_rows(routed, train.positions, len(data.y))
-            predicted = self._predict_pool(train, plan, settings, routed)
-            pruned = prune(
-                predicted,
-                plan,
-                self._seed,
-                self.verbose,
-                validation,
-                self.n_jobs,
-                self._check_columns,
-            )
+            predicted = predict_out_of_sample(self.pool, train, settings, routed)
+            pruned = prune(predicted, plan, self._seed, validation, self._check_columns)
             self._store(pruned, X, y)
         return self
 
@@ -132,7 +121,6 @@ class BasePruner(PrunedModel):
         return plan
 
     def _settings(self, plan: Plan) -> OutOfSampleSettings:
-        needs_all = plan.needs_whole_pool
         return OutOfSampleSettings(
             prefit=self.prefit,
             cv=self.cv,
@@ -145,9 +133,7 @@ class BasePruner(PrunedModel):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
             voting=plan.voting,
-            needs_labels=needs_all,
-            needs_proba=needs_all or plan.reads_proba or plan.voting != "hard",
-            needs_whole_pool=needs_all,
+            plan=plan,
         )
 
     def _check_data(
@@ -159,24 +145,33 @@ class BasePruner(PrunedModel):
     ) -> tuple[Dataset, Routed]:
         """Return the checked rows, and the other arguments of each model's ``fit``."""
         routed, groups = route(self, self.pool, params)
+        groups = None if groups is None else np.asarray(groups)
         class_weight = getattr(self, "class_weight", None)
-        data = check_dataset(
-            self._task, self.pool, X, y, sample_weight, class_weight, groups
-        )
+        check_task(self.pool, self._task)
+        if y is None:
+            if class_weight is not None:
+                raise ValueError("class_weight needs labels, but y is None.")
+            target = np.zeros(count_rows(X), np.intp)
+        else:
+            declared = (getattr(m, "classes_", None) for m in models_of(self.pool))
+            known = (
+                np.asarray(c) for c in declared if isinstance(c, np.ndarray | list)
+            )
+            target = self._task.clean(y, known=next(known, None))
+        check_lengths(X, target)
+        given = weight = None
+        if sample_weight is not None:
+            given = weight = check_weights(
+                sample_weight, "sample_weight", len(target), "row"
+            )
+        if class_weight is not None:
+            weight = compute_sample_weight(class_weight, target)
+            weight = weight if given is None else given * weight
+            check_weights(
+                weight, "class_weight times sample_weight", len(target), "row"
+            )
+        data = Dataset(self._task, X, target, weight, groups, y is not None, given)
         return data, routed
-
-    def _predict_pool(
-        self, train: Dataset, plan: Plan, settings: OutOfSampleSettings, routed: Routed
-    ) -> PoolPredictions:
-        """Refuse what can be refused before any training, and then ask the pool."""
-        outline = outline_pool(self.pool, train, settings)
-        if outline.n_members is not None:
-            plan.check_pool(outline.n_members)
-            plan.check_rows(outline.n_rows, outline.n_members)
-        if self.on_error == "raise":
-            plan.rule(outline.lacks_proba)
-        plan.check_classes(outline.classes)
-        return predict_out_of_sample(self.pool, train, settings, routed)
 
     def pool_predictions(
         self,
@@ -210,14 +205,13 @@ class BasePruner(PrunedModel):
                 "Pass the rows that fit got, or fit the pool yourself to use any rows."
             )
         had_check = all(each.rows == "check" for each in results_in(self.tolerance_))
-        settings, tolerance = (
-            self._settings(plan),
-            None if had_check else plan.tolerance,
-        )
+        tolerance = None if had_check else plan.tolerance
+        settings = self._settings(plan)
         data, routed = self._check_data(X, y, sample_weight, params)
         train, _ = split_for_pool(self.pool, data, settings, tolerance)
         routed = routed_for_rows(routed, train.positions, len(data.y))
-        return self._as_table(self._predict_pool(train, plan, settings, routed), X)
+        predicted = predict_out_of_sample(self.pool, train, settings, routed)
+        return self._as_table(predicted, X)
 
     def get_params(self, deep: bool = True) -> Params:
         """Get the parameters; `deep` adds each named member and its own."""

@@ -52,9 +52,7 @@ def prune(
     predicted: PoolPredictions,
     plan: Plan,
     seed: int,
-    verbose: int = 0,
     validation: ValidationSet | None = None,
-    n_jobs: int | None = None,
     check_input: Callable[[Data], Data] = as_rows,
 ) -> Pruned:
     """Choose members by a plan, shrink them if it says so, and make them vote.
@@ -63,20 +61,26 @@ def prune(
     """
     if validation is not None:
         predicted = predicted.without_members_failing_on(validation.data)
-    plan = _fit_to_pool(plan, predicted)
-    budget, pool = plan.search, predicted.pool
-    if not (isinstance(budget, Budget) and isinstance(budget.cost, str)):
-        return _choose(predicted, plan, seed, verbose, validation, n_jobs)
+    pool, budget = predicted.pool, plan.search
+    listed = None if pool.failures is None else pool.failures.names
+    plan = plan.for_members(list(pool.names().values()), listed)
+    if plan.weighs_by("auto") and pool.weights is not None:
+        plan = replace(plan, weights=pool.weights)
+    if not (isinstance(budget, Budget) and plan.measures_costs):
+        return _choose(predicted, plan, seed, validation)
+    if budget.cost == "nodes":
+        plan = plan.with_costs(node_costs(pool.members))
+        return _choose(predicted, plan, seed, validation)
 
     stopwatch = Stopwatch(predicted.data.X, budget.batch_size, check_input)
     costs = stopwatch.costs(pool.members, plan.rule_for(pool))
     for _ in range(_ATTEMPTS):
-        priced = plan.with_costs(costs)
-        pruned = _choose(predicted, priced, seed, verbose, validation, n_jobs)
+        pruned = _choose(predicted, plan.with_costs(costs), seed, validation)
         if budget.total is None:
             return pruned
         # Seconds that were measured apart need not add up, so time the result too.
-        if (seconds := stopwatch.latency(pruned.ensemble, n_jobs)) <= budget.total:
+        seconds = stopwatch.latency(pruned.ensemble, predicted.settings.n_jobs)
+        if seconds <= budget.total:
             return pruned
         costs = costs.times(seconds / costs.of(pruned.ensemble.positions))
     raise InfeasibleError(
@@ -86,14 +90,10 @@ def prune(
 
 
 def _choose(
-    predicted: PoolPredictions,
-    plan: Plan,
-    seed: int,
-    verbose: int,
-    validation: ValidationSet | None,
-    n_jobs: int | None,
+    predicted: PoolPredictions, plan: Plan, seed: int, validation: ValidationSet | None
 ) -> Pruned:
-    votes, held_out = validation_votes(predicted, plan, validation, seed, n_jobs)
+    n_jobs, verbose = predicted.settings.n_jobs, predicted.settings.verbose
+    votes, held_out = validation_votes(predicted, plan, validation, seed)
     if votes.n_rows < 2:
         raise ValueError(
             "Members cannot be chosen on 1 sample. Pass more rows that have a weight, "
@@ -133,22 +133,6 @@ def _choose(
     if exits is not None:
         pruned.early_exit = exits.for_model(pruned.ensemble, selection.tolerance)
     return pruned
-
-
-def _fit_to_pool(plan: Plan, predicted: PoolPredictions) -> Plan:
-    """Put one weight and one cost per working member into a plan that needs them."""
-    pool = predicted.pool
-    listed = None if pool.failures is None else pool.failures.names
-    plan = plan.for_members(list(pool.names().values()), listed)
-    if plan.weighs_by("auto") and pool.weights is not None:
-        plan = replace(plan, weights=pool.weights)
-    if (
-        isinstance(plan.search, Budget)
-        and plan.measures_costs
-        and plan.search.cost == "nodes"
-    ):
-        plan = plan.with_costs(node_costs(pool.members))
-    return plan
 
 
 def _keep_whole(
@@ -204,4 +188,4 @@ def _scoring(plan: Plan) -> Scoring | None:
 def _trace(problem: SelectionProblem, order: Array) -> Trace:
     objective = problem.objective()
     subsets = [order[:size] for size in range(1, len(order) + 1)]
-    return Trace(subsets, list(map(objective.value_of, subsets)))
+    return Trace(subsets, [objective.value_of(subset) for subset in subsets])

@@ -24,9 +24,8 @@ from .._validation.validation_set import (
     split_validation,
 )
 from ..exceptions import LeakageWarning
-from .out_of_sample.predict import OutOfSampleSettings
 from .out_of_sample.predicted import PoolPredictions
-from .out_of_sample.train import SeededPool
+from .out_of_sample.train import OutOfSampleSettings, SeededPool
 from .pool.agreement import vote_threshold
 from .pool.ensemble import whole_ensemble
 from .selection.plan import Plan
@@ -53,7 +52,7 @@ def _refuse_exit_on_seen_rows(
     pool: Model, data: Dataset, settings: OutOfSampleSettings
 ) -> None:
     """Members agree more on their training rows, so rows would stop too soon."""
-    cv, evidence = settings.cv if isinstance(settings.cv, str) else None, None
+    cv, evidence = settings.cv_name, None
     if cv == "train":
         evidence = "cv='train'"
     elif not data.has_labels and cv != "fresh":  # With labels, such rows are avoided.
@@ -91,7 +90,7 @@ def split_for_pool(
             )
         # Only frozen parts remember rows.
         fitted = SeededPool(pool, settings.seed, data.task, settings.keep_frozen).pool
-    if isinstance(settings.cv, str) and settings.cv == "fresh":
+    if settings.cv_name == "fresh":
         fitted = None
     return split_validation(
         data,
@@ -105,11 +104,7 @@ def split_for_pool(
 
 
 def validation_votes(
-    predicted: PoolPredictions,
-    plan: Plan,
-    validation: ValidationSet | None,
-    seed: int,
-    n_jobs: int | None,
+    predicted: PoolPredictions, plan: Plan, validation: ValidationSet | None, seed: int
 ) -> tuple[PredictionMatrix, ValidationVotes | None]:
     """Return the predictions to select on and, for a `Tolerance`, those to judge on."""
     pool, data = predicted.pool, predicted.data
@@ -138,9 +133,7 @@ def validation_votes(
         check = validation.data
         if check.has_labels:
             data.task.encode(check.y, pool.classes, "y_check", "the pool")
-        else:  # Any label of the pool holds the place.
-            check = replace(check, y=data.y[:1].repeat(len(check.y)))
-        answered = predicted.on(check, n_jobs)
+        answered = predicted.on(check)
         own, whole = answered.matrix(rule), answered.matrix(whole_rule)
     parent = _parent_answers(pool, validation)
     thresholds = _thresholds(predicted, rule) if plan.voting == "auto" else None

@@ -1,4 +1,4 @@
-"""Check by experiment that a bagged member learns nothing from rows outside its bag."""
+"""Tell whether a bagged member learns nothing from the rows outside its bag."""
 
 import warnings
 from collections.abc import Callable
@@ -11,26 +11,54 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..._core.models.inputs import Dataset, take_rows
 from ..._core.models.member import Member
+from ..._core.models.out_of_bag import Bags
 from ..._core.models.parts import Seeder, copy_rows, unfitted_copy
 from ..._core.models.routing import routing_is_on
-from ..._core.models.unpack import Pool
+from ..._core.models.structure import BAGGED, Unwrapped
 from ..._core.utils.typing import Array, Data, Model
 
-SPLITS_GROUPS = "its bags split the groups, so members saw relatives of every row"
+_SPLITS_GROUPS = "its bags split the groups, so members saw relatives of every row"
 _SAMPLE_SIZE = 200
 _LEAST_PER_CLASS = 20
 
 
-def bag_flaw(pool: Pool, data: Dataset) -> str | None:
-    """Say how the rows outside a member's bag reached it all the same, if they did."""
-    member = pool.members[0]
+def why_no_bags(parent: Unwrapped | None, data: Dataset) -> str | None:
+    """Say why an unfitted pool will have no out-of-bag rows, if that is clear."""
+    if parent is None or not isinstance(parent.core, BAGGED):
+        return "it is not a forest or a bagging ensemble"
+    if parent.resampled:
+        return "its pipeline resamples the rows before they are bagged"
     if data.groups is not None:
-        return SPLITS_GROUPS
+        return _SPLITS_GROUPS
+    core = parent.core
+    samples_rows = core.bootstrap or hasattr(core, "sampling_strategy")
+    if not (samples_rows or core.max_samples not in (None, 1.0) or parent.searched):
+        return "it does not sample rows (bootstrap=False)"
+    return None
+
+
+def bag_flaw(bags: Bags, data: Dataset) -> str | None:
+    """Say why the rows outside the members' bags cannot judge them, if they cannot."""
+    member = bags.pool.members[0]
+    if shortage := bags.shortage(data.y, data.sample_weight):
+        return shortage
+    if data.groups is not None:
+        return _SPLITS_GROUPS
     if member.route.steps and _read_targets(member.route.steps, data):
         return "its preprocessing learns from the targets of all rows"
     if _is_bagged_by_weight(member) and _ignores_weights(member, data):
         return "its members ignore the row weights through which bagging samples"
     return None
+
+
+def row_mismatch(bags: Bags, data: Dataset) -> str | None:
+    """Say so if a pool that was trained on these rows sees other ones in predict."""
+    is_checkable = bags.pool.members[0].route.steps and bags.leaves_count_rows
+    if bags.complete and (
+        not is_checkable or bags.match_leaves(data.inputs, data.sample_weight)
+    ):
+        return None
+    return "its preprocessing treats the training rows differently in fit"
 
 
 def _read_targets(steps: tuple[Model, ...], data: Dataset) -> bool:
@@ -78,9 +106,8 @@ def _ignores_weights(member: Member, data: Dataset) -> bool:
     def answers(order: Array) -> Array:
         model = _seeded_copy(member.estimator).fit(X[order], y, sample_weight=weight)
         methods = "predict_proba", "decision_function", "predict"
-        return next(getattr(model, m) for m in methods if hasattr(model, m))(
-            copy_rows(X)
-        )
+        method = next(name for name in methods if hasattr(model, name))
+        return getattr(model, method)(copy_rows(X))
 
     with suppress(Exception):
         return _depends(answers, order, swapped)

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Container
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ..._core.predictions.rules import VoteRule
 from ..._core.utils.typing import Array
 from ..._tables.validation import relative_row_weights, repeats_per_weight
 from ..pool.ensemble import MemberPredictions
-from .train import Trainer
+from .train import OutOfSampleSettings, Trainer
 
 Source = Literal["given", "oob", "inferred_oob", "out_of_fold", "holdout", "train"]
 
@@ -27,14 +27,27 @@ class PoolPredictions:
     pool: Pool
     """Without the members that were skipped. Its `failures` has their positions."""
     data: Dataset
-    source: Source
+    settings: OutOfSampleSettings
     answers: MemberPredictions
     rows: Array
     """The position in `data` of each prediction."""
+    source: Source = "given"
     mask: Array | None = None
     refit: Trainer | None = None
     """Set if `pool` is one fold's, so that the chosen members need refitting."""
     _votes: dict[VoteRule, PredictionMatrix] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def empty(
+        cls, pool: Pool, data: Dataset, settings: OutOfSampleSettings, rows: Array
+    ) -> Self:
+        """Make room for the labels and probabilities that the plan will read."""
+        plan, labels, proba = settings.plan, True, pool.lacks_proba is None
+        if plan is not None and not plan.needs_whole_pool:
+            proba &= plan.reads_proba or plan.voting != "hard"
+            labels = settings.rule(pool).reads_labels or not proba
+        answers = MemberPredictions(pool.members, len(rows), labels, proba)
+        return cls(pool, data, settings, answers, rows)
 
     @property
     def is_out_of_sample(self) -> bool:
@@ -69,30 +82,28 @@ class PoolPredictions:
             self._votes[rule] = self.matrix(rule).informative()
         return self._votes[rule]
 
-    def filled(
-        self, inputs: Inputs, rows: slice, n_jobs: int | None, verbose: int = 0
-    ) -> "PoolPredictions":
+    def filled(self, inputs: Inputs, rows: slice = slice(None)) -> "PoolPredictions":
         """Ask the members for some of the answers. Any that may be skipped drop out."""
-        answers, members, failures = self.answers, self.pool.members, self.pool.failures
+        failures = self.pool.failures
         if failures is None:
-            answers.collect(members, inputs, rows, n_jobs, verbose)
-        elif attempt(answers.collect, members, inputs, rows, n_jobs, verbose):
-            # The error does not say who else would fail.
-            failures.try_out(
-                members, inputs, answers.asks_labels, answers.proba is not None
-            )
+            self._collect(inputs, rows)
+        elif attempt(self._collect, inputs, rows):  # It does not say who else fails.
+            labels, proba = self.answers.asks_labels, self.answers.proba is not None
+            failures.try_out(self.pool.members, inputs, labels, proba)
             working = self.without(failures.reasons)
-            working.answers.collect(working.pool.members, inputs, rows, n_jobs, verbose)
+            working._collect(inputs, rows)
             return working
         return self
 
+    def _collect(self, inputs: Inputs, rows: slice) -> None:
+        n_jobs, verbose = self.settings.n_jobs, self.settings.verbose
+        self.answers.collect(self.pool.members, inputs, rows, n_jobs, verbose)
+
     def on(self, data: Dataset, n_jobs: int | None = None) -> "PoolPredictions":
         """Return the members' labels and any probabilities for other rows."""
-        has_proba = self.pool.lacks_proba is None
-        answers = MemberPredictions(self.pool.members, len(data.y), True, has_proba)
-        rows = np.arange(len(data.y))
-        empty = PoolPredictions(self.pool, data, "given", answers, rows)
-        return empty.filled(data.inputs, slice(None), n_jobs)
+        if not data.has_labels:  # Any label of the pool holds the place.
+            data = replace(data, y=self.data.y[:1].repeat(len(data.y)))
+        return predict_all_rows(self.pool, data, replace(self.settings, plan=None))
 
     def without(self, names: Container[str]) -> "PoolPredictions":
         """Return the predictions of the other members."""
@@ -122,6 +133,14 @@ class PoolPredictions:
         members = [self.pool.members[at] for at in chosen]
         if self.refit is None:
             return members
-        pool = self.refit.fit(only={member.name for member in members})
+        pool = self.refit.fit(only=[member.name for member in members])
         refitted = {member.name: member for member in pool.members}
         return [refitted[member.name] for member in members]
+
+
+def predict_all_rows(
+    pool: Pool, data: Dataset, settings: OutOfSampleSettings
+) -> PoolPredictions:
+    """Collect predictions on all rows, taking them as they are."""
+    rows = np.arange(len(data.y))
+    return PoolPredictions.empty(pool, data, settings, rows).filled(data.inputs)

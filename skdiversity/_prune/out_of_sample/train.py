@@ -1,31 +1,36 @@
 """Train copies of an unfitted pool. The user's own objects are never fitted."""
 
-import copy
-from collections.abc import Callable, Container
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
+import joblib
 import numpy as np
 from sklearn import ensemble
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from ..._core.models.inputs import ColumnSelector, Dataset, transformed
 from ..._core.models.member import Member, blaming
-from ..._core.models.parts import Seeder, comes_from, is_native, parts_of, unfitted_copy
+from ..._core.models.parts import (
+    Seeder,
+    comes_from,
+    is_native,
+    params_of,
+    parts_of,
+    unfitted_copy,
+)
 from ..._core.models.routing import (
     Routed,
     encode_eval_sets,
     fit_model,
     named_models,
-    params_for_rows,
+    routed_for_rows,
     weight_keyword,
 )
 from ..._core.models.structure import (
     FORESTS,
     LISTED,
     VOTING,
-    Entries,
     Unwrapped,
     check_ensemble,
     check_square,
@@ -42,7 +47,6 @@ from ..._core.models.structure import (
 from ..._core.models.unpack import (
     Failures,
     Pool,
-    Result,
     as_member,
     attempt,
     lacking_proba,
@@ -50,10 +54,49 @@ from ..._core.models.unpack import (
     unpack,
 )
 from ..._core.models.wrappers import MemberWrapper
+from ..._core.predictions.rules import VOTE_RULES, VoteRule
 from ..._core.predictions.tasks import CLASSIFICATION, Task
+from ..._core.utils.checks import is_fraction
 from ..._core.utils.parallel import Progress, retrying, run_tasks
-from ..._core.utils.typing import Array, Data, Model, Params
+from ..._core.utils.typing import Array, Data, Folds, Model, Params
+from ..._validation.splits import Split, make_splits
 from ..pool.agreement import check_parent, overrides_answers
+from ..pool.make import last_step, with_last_step
+from ..selection.plan import Plan
+
+
+@dataclass(frozen=True)
+class OutOfSampleSettings:
+    """How a pool is trained and asked. Most are parameters of the estimators."""
+
+    prefit: bool | str = "auto"
+    cv: Folds = "auto"
+    seed: int = 0
+    split_seed: int = 0
+    is_seeded: bool = True
+    """Whether the seed is the same in every fit."""
+    on_error: str = "raise"
+    memory: str | joblib.Memory | None = None
+    n_jobs: int | None = None
+    verbose: int = 0
+    keep_frozen: bool = False
+    """Whether frozen entries of a list stay as they are, on the caller's word."""
+    voting: str = "auto"
+    plan: Plan | None = None
+    """The one plan that will read the predictions. Without it, they serve any."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.cv, Iterator):  # It would be used up by its first reader.
+            object.__setattr__(self, "cv", list(self.cv))
+
+    @property
+    def cv_name(self) -> str | None:
+        """The ``cv`` if it is a name, and None if it gives splits."""
+        return self.cv if isinstance(self.cv, str) else None
+
+    def rule(self, pool: Pool) -> VoteRule:
+        """Return the rule by which a pool votes."""
+        return VOTE_RULES.get(self.voting, pool.default_rule)
 
 
 class SeededPool:
@@ -63,19 +106,18 @@ class SeededPool:
     """
 
     def __init__(
-        self,
-        pool: Model,
-        seed: int,
-        task: Task = CLASSIFICATION,
-        keep_frozen: bool = False,
+        self, pool: Model, seed: int, task: Task, keep_frozen: bool = False
     ) -> None:
         self._seeder = Seeder(seed)
-        self.pool: Model
+        self.inner: Unwrapped | None = None
+        self.entries: dict[str, Model] = {}
+        """The members, if they are the same models in every fit."""
         if is_list(pool):
-            self.pool = [
-                (name, m if keep_frozen and is_frozen(m) else self._copy(name, m))
+            self.entries = {
+                name: m if keep_frozen and is_frozen(m) else self._copy(name, m)
                 for name, m in entries_of(pool)
-            ]
+            }
+            self.pool: Model = list(self.entries.items())
         else:
             pool = default_pool(task) if pool is None else pool
             check_ensemble(pool)
@@ -86,52 +128,36 @@ class SeededPool:
                     "would replace. Pass its estimators as the pool, or fit it first."
                 )
             self.pool = self._copy("pool", pool)
-        self.inner = None if is_list(pool) else unwrap(self.pool)
+            self.inner = unwrap(self.pool)
+            if isinstance(self.inner.core, LISTED) and not self.inner.searched:
+                self.entries = dict(entries_of(self.inner.core.estimators))
         self.was_seeded = self._seeder.was_needed
-
-    @property
-    def entries(self) -> Entries | None:
-        """The members, if they are the same models in every fit."""
-        if self.inner is None:
-            return list(self.pool)
-        if isinstance(self.inner.core, LISTED) and not self.inner.searched:
-            return entries_of(self.inner.core.estimators)
-        return None
 
     @property
     def size(self) -> int | None:
         """The number of members, where it is known before training."""
-        if self.entries is not None:
+        if self.inner is None or self.entries:
             return len(self.entries)
-        assert self.inner is not None
         may_stop_early = isinstance(self.inner.core, ensemble.AdaBoostClassifier)
-        return (
-            None
-            if self.inner.searched or may_stop_early
-            else self.inner.core.n_estimators
-        )
+        is_unknown = self.inner.searched or may_stop_early
+        return None if is_unknown else self.inner.core.n_estimators
 
     @property
     def lacks_proba(self) -> str | None:
         """Why the pool will not be able to vote softly, as far as is known."""
-        entries = self.entries or []
-        if self.inner and getattr(self.inner.core, "estimator", None) is not None:
-            entries = (
-                []
-                if self.inner.searched
-                else [("estimator", self.inner.core.estimator)]
-            )
-        names = [
-            name
-            for name, model in entries
-            if not (may_have(model, "predict_proba") or is_native(model))
-        ]
-        return lacking_proba(names) if len(names) == len(entries) else None
+        models, inner = self.entries, self.inner
+        if inner and not (models or inner.searched or inner.core.estimator is None):
+            models = {"estimator": inner.core.estimator}
+        if any(may_have(m, "predict_proba") or is_native(m) for m in models.values()):
+            return None
+        return lacking_proba(list(models))
 
     def _copy(self, name: str, model: Model) -> Model:
         if _cannot_be_trained(model):
             raise ValueError(f"Member {name!r} cannot be trained. Use prefit='auto'.")
-        return self._seeder.seed(unfitted_copy(_for_training(model)))
+        # In place of a frozen model, ``clone`` would return the original.
+        thawed = with_last_step(model, last_step(model))
+        return self._seeder.seed(unfitted_copy(thawed))
 
 
 def is_frozen(model: Model) -> bool:
@@ -146,63 +172,32 @@ def _cannot_be_trained(model: Model) -> bool:
 
 def copies_of(given: Model, fitted: Pool, seed: int) -> SeededPool:
     """Return a template whose members will be like those of a fitted pool."""
-    template = SeededPool(
-        given if is_list(given) else _best_of(given), seed, fitted.task
-    )
-    models = dict(template.entries or [])
+    while is_search(search := last_step(given)):  # Its best candidate has the members.
+        given = with_last_step(given, search.best_estimator_)
+    template = SeededPool(given, seed, fitted.task)
     for member in fitted.members:
-        _fix_rounds(unwrap(models[member.name]), unwrap(member.estimator).core)
+        unfitted = unwrap(template.entries[member.name])
+        if not unfitted.searched:
+            _fix_rounds(unfitted.core, unwrap(member.estimator).core)
     return template
 
 
-def _best_of(ensemble: Model) -> Model:
-    """Put a search's best candidate, which holds the members, in the search's place."""
-    if is_search(ensemble):
-        return _best_of(ensemble.best_estimator_)
-    if isinstance(ensemble, Pipeline):
-        *steps, (name, last) = ensemble.steps
-        ensemble = copy.copy(ensemble)
-        ensemble.steps = [*steps, (name, _best_of(last))]
-    return ensemble
-
-
-def _fix_rounds(unfitted: Unwrapped, fitted: Model) -> None:
+def _fix_rounds(model: Model, fitted: Model) -> None:
     """Give a booster's copy as many rounds as early stopping left to the original."""
-    model = unfitted.core
-    if unfitted.searched or type(model) is not type(fitted):
+    if type(model) is not type(fitted):
         return
+    given = params_of(model)
     if comes_from(model, "lightgbm") and fitted.best_iteration_:
-        stopping = [key for key in model.get_params() if key.startswith("early_stop")]
-        model.set_params(
-            n_estimators=fitted.best_iteration_, **dict.fromkeys(stopping, 0)
-        )
+        no_stopping = {key: 0 for key in given if key.startswith("early_stop")}
+        model.set_params(n_estimators=fitted.best_iteration_, **no_stopping)
     elif comes_from(model, "xgboost") and hasattr(fitted, "best_iteration"):
-        rounds = fitted.best_iteration + 1
-        model.set_params(
-            n_estimators=rounds, early_stopping_rounds=None, callbacks=None
-        )
+        model.set_params(early_stopping_rounds=None, callbacks=None)
+        model.set_params(n_estimators=fitted.best_iteration + 1)
     elif comes_from(model, "catboost") and fitted.get_best_iteration() is not None:
-        aliases = {"n_estimators", "num_boost_round", "num_trees"} & {
-            *model.get_params()
-        }
+        aliases = given.keys() & {"n_estimators", "num_boost_round", "num_trees"}
         rounds = {next(iter(aliases), "iterations"): fitted.tree_count_}
-        rate = (
-            {}
-            if "eta" in model.get_params()
-            else {"learning_rate": fitted.learning_rate_}
-        )
+        rate = {} if "eta" in given else {"learning_rate": fitted.learning_rate_}
         model.set_params(use_best_model=False, **rounds, **rate)
-
-
-def _for_training(model: Model) -> Model:
-    """Thaw a frozen model, in place of which ``clone`` would return the original."""
-    if isinstance(model, FrozenEstimator):
-        return _for_training(model.estimator)
-    if isinstance(model, Pipeline):
-        *steps, (name, last) = model.steps
-        model = copy.copy(model)
-        model.steps = [*steps, (name, _for_training(last))]
-    return model
 
 
 @dataclass
@@ -211,10 +206,8 @@ class Trainer:
 
     template: SeededPool
     data: Dataset
+    settings: OutOfSampleSettings = field(default_factory=OutOfSampleSettings)
     routed: Routed = field(default_factory=dict)
-    n_jobs: int | None = None
-    verbose: int = 0
-    on_error: str = "raise"
     fitted: Pool | None = None
     """The user's fitted pool, if the template is a copy of it."""
 
@@ -226,11 +219,11 @@ class Trainer:
                 "pool needs at least two classes."
             )
         check_square(self.template.pool, self.data)
-        self.entries, self.failures = self.template.entries, None
+        self.failures = None
         if self.fitted is not None:
             self.classes, self.failures = self.fitted.classes, self.fitted.failures
-        elif self.on_error == "skip" and self.entries is not None:
-            self.failures = Failures([name for name, _ in self.entries])
+        elif self.settings.on_error == "skip" and self.template.entries:
+            self.failures = Failures(list(self.template.entries))
         self.params: Routed = {}
         for name, model in named_models(self.template.pool):
             self.params[name] = dict(self.routed.get(name, {}))
@@ -248,90 +241,39 @@ class Trainer:
         if weight is not None and (keyword := weight_keyword(name, model)):
             self.params[name][keyword] = weight
 
-    def fit(
-        self, rows: Array | None = None, only: Container[str] | None = None
-    ) -> Pool:
+    @property
+    def has_folds(self) -> bool:
+        """Whether members stay the same from fit to fit, and will be refitted."""
+        return bool(self.template.entries) and not is_fraction(self.settings.cv)
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        """The rows that train members and those that judge them, drawn only once."""
+        cv, seed = self.settings.cv, self.settings.split_seed
+        return make_splits(cv, self.data, self.has_folds, seed)
+
+    def fit(self, rows: Array | None = None, only: list[str] | None = None) -> Pool:
         """Train on some rows, and leave out the members that are skipped.
 
         `only` names the members to train, if the template has `entries`.
         """
-        entries, data = self.entries, self.data.take(rows)
-        if entries is not None and only is not None:
-            entries = [entry for entry in entries if entry[0] in only]
-        if self.failures is not None:
-            assert entries is not None
-            return self._fit_skipping(entries, data, rows, self.failures)
-        if self.template.inner is not None:
-            return self._fit_parent(entries, data, rows)
-        assert entries is not None
-        members = self._fit_apart(_fit_member, entries, data, rows)
-        return pool_of(members, data.y, data.task).with_classes(self.classes)
-
-    def _fit_apart(
-        self,
-        work: Callable[..., Result],
-        entries: Entries,
-        data: Dataset,
-        rows: Array | None,
-    ) -> list[Result]:
-        outline = replace(data, X=None)  # Dask sends X once if it is a direct argument.
-        tasks = [
-            (
-                name,
-                model,
-                data.X,
-                outline,
-                self._params_of(name, rows),
-                self.columns(name),
-            )
-            for name, model in entries
-        ]
-        progress, results = Progress("training", len(tasks), self.verbose), []
-        for result in run_tasks(work, tasks, self.n_jobs):
-            results.append(result)
-            progress.advance()
-        return results
-
-    def _fit_parent(
-        self, entries: Entries | None, data: Dataset, rows: Array | None
-    ) -> Pool:
-        steps, X = cut_columns(self.template.pool, data)
-        X = transformed(X, self.columns())
-        params = self._params_of("pool", rows)
-        model = retrying(lambda: self._fit_ensemble(X, data.y, params, entries))
-        model = Pipeline([("cut", *steps), ("pool", model)]) if steps else model
-        pool = unpack(model, X=data.X if self.columns() else None)
-        check_parent(pool, data.inputs)
-        return pool.with_classes(self.classes)
-
-    def _fit_skipping(
-        self, entries: Entries, data: Dataset, rows: Array | None, failures: Failures
-    ) -> Pool:
-        def working() -> Entries:
-            return [entry for entry in entries if entry[0] not in failures.reasons]
-
-        pool = Pool([])
+        data, failures = self.data.take(rows), self.failures
+        params = routed_for_rows(self.params, rows, len(self.data.y))
+        names = [name for name in self._working() if only is None or name in only]
         if self.template.inner is None:
-            tried = working()
-            results = self._fit_apart(partial(attempt, _fit_member), tried, data, rows)
-            for (name, _), result in zip(tried, results, strict=True):
-                if isinstance(result, str):
-                    failures.note(name, result)
-                else:
-                    pool.members.append(result)
-            if pool.members:
-                pool = pool_of(pool.members, data.y, data.task)
-        elif isinstance(
-            found := attempt(self._fit_parent, working(), data, rows), Pool
-        ):
+            pool = self._fit_apart(names, data, params)
+        elif failures is None:
+            pool = self._fit_parent(names, data, params)
+        elif isinstance(found := attempt(self._fit_parent, names, data, params), Pool):
             pool = found
         else:  # The parent does not say which of its members failed.
-            for entry in working():
-                alone = attempt(self._fit_parent, [entry], data, rows)
-                failures.note(entry[0], alone if isinstance(alone, str) else None)
-            if working():
-                pool = self._fit_parent(working(), data, rows)
+            for name in names:
+                alone = attempt(self._fit_parent, [name], data, params)
+                failures.note(name, alone if isinstance(alone, str) else None)
+            pool = self._fit_parent(self._working(), data, params)
         pool = replace(pool.with_classes(self.classes), failures=failures)
+        if failures is None:
+            return pool
         failures.screen(pool.members, data.inputs)
         return pool.without(failures.reasons)
 
@@ -341,31 +283,60 @@ class Trainer:
         steps = next((m.route.steps for m in members if name in (None, m.name)), ())
         return tuple(step for step in steps if isinstance(step, ColumnSelector))
 
-    def _params_of(self, name: str, rows: Array | None) -> Params:
-        return params_for_rows(self.params[name], rows, len(self.data.y))
+    def _working(self) -> list[str]:
+        failed = () if self.failures is None else self.failures.reasons
+        return [name for name in self.template.entries if name not in failed]
+
+    def _fit_apart(self, names: list[str], data: Dataset, params: Routed) -> Pool:
+        models, failures = self.template.entries, self.failures
+        outline = replace(data, X=None)  # Dask sends X once if it is a direct argument.
+        tasks = [
+            (n, models[n], data.X, outline, params[n], self.columns(n)) for n in names
+        ]
+        work = _fit_member if failures is None else partial(attempt, _fit_member)
+        results = run_tasks(work, tasks, self.settings.n_jobs)
+        progress, members = Progress("training", len(names), self.settings.verbose), []
+        for name, result in zip(names, results, strict=True):
+            if isinstance(result, Member):
+                members.append(result)
+            elif failures is not None:
+                failures.note(name, result)
+            progress.advance()
+        return pool_of(members, data.y, data.task)
+
+    def _fit_parent(self, names: list[str], data: Dataset, params: Routed) -> Pool:
+        steps, X = cut_columns(self.template.pool, data)
+        X = transformed(X, self.columns())
+        model = retrying(lambda: self._fit_ensemble(names, X, data.y, params["pool"]))
+        model = Pipeline([("cut", *steps), ("pool", model)]) if steps else model
+        pool = unpack(model, X=data.X if self.columns() else None)
+        check_parent(pool, data.inputs)
+        return pool
 
     def _fit_ensemble(
-        self, X: Data, y: Array, params: Params, entries: Entries | None
+        self, names: list[str], X: Data, y: Array, params: Params
     ) -> Model:
-        model = unfitted_copy(self.template.pool)
-        if entries is not None:
-            model = _with_core(model, _voting_over(unwrap(model).core, dict(entries)))
+        model, settings = unfitted_copy(self.template.pool), self.settings
+        if self.template.entries:
+            model = with_last_step(model, _voting_over(last_step(model), names))
         core = unwrap(model).core
-        if self.n_jobs is not None and getattr(core, "n_jobs", 0) is None:
-            core.n_jobs = self.n_jobs
+        if settings.n_jobs is not None and getattr(core, "n_jobs", 0) is None:
+            core.n_jobs = settings.n_jobs
         with blaming(f"Training the pool ({type(core).__name__})"):
-            grows = type(model) in FORESTS and not (
-                getattr(model, "class_weight", None) or model.oob_score
-            )
-            if self.verbose and grows:
+            if settings.verbose and is_plain_forest(model) and not model.oob_score:
                 return _grow_in_stages(model, X, y, params)
-            progress = Progress("training", 1, self.verbose)
+            progress = Progress("training", 1, settings.verbose)
             fit_model(model, X, y, params)
             progress.advance()
         return model
 
 
-def _voting_over(core: Model, kept: Params) -> Model:
+def is_plain_forest(model: Model) -> bool:
+    """Tell whether a model is a library's own forest, which weighs all rows alike."""
+    return type(model) in FORESTS and not getattr(model, "class_weight", None)
+
+
+def _voting_over(core: Model, kept: list[str]) -> Model:
     """Train only some members, and never a stack's final estimator."""
     members = [(name, m if name in kept else "drop") for name, m in core.estimators]
     if isinstance(core, VOTING) or overrides_answers(core):
@@ -373,14 +344,6 @@ def _voting_over(core: Model, kept: Params) -> Model:
     if isinstance(core, ensemble.StackingRegressor):
         return ensemble.VotingRegressor(members, n_jobs=core.n_jobs)
     return ensemble.VotingClassifier(members, voting="soft", n_jobs=core.n_jobs)
-
-
-def _with_core(model: Model, core: Model) -> Model:
-    if not isinstance(model, Pipeline):
-        return core
-    name, last = model.steps[-1]
-    model.steps[-1] = name, _with_core(last, core)
-    return model
 
 
 def _grow_in_stages(forest: Model, X: Data, y: Array, params: Params) -> Model:

@@ -98,13 +98,15 @@ def make_pool(
             )
         described = _settings(param_grid, n_members, random_state)
         return _variants(estimator, described, prefix)
-    search = _last_step(estimator)
+    search = last_step(estimator)
     if is_search(search) and hasattr(search, "cv_results_"):
         best = unwrap(search).core if search.refit else None
         if n_members is not None or not isinstance(best, (*GROWN, *LISTED)):
             settings = _distinct(_ranked_candidates(search), n_members or _N_MEMBERS)
             variants = _variants(search.estimator, _described(settings), prefix)
-            return [(name, _ending_in(estimator, model)) for name, model in variants]
+            return unfitted_copy(
+                [(n, with_last_step(estimator, m)) for n, m in variants]
+            )
     elif is_search(search):
         raise ValueError(
             f"{type(search).__name__} has no members until it is fitted. Fit it first, "
@@ -142,7 +144,7 @@ def _flatten(estimator: Model, prefix: str) -> Entries:
             "first, or pass it whole as the pool."
         )
     return [
-        (f"{prefix}_{name}", _ending_in(estimator, model))
+        (f"{prefix}_{name}", unfitted_copy(with_last_step(estimator, model)))
         for name, model in entries_of(inner.core.estimators)
     ]
 
@@ -243,19 +245,20 @@ def _described(
     ]
 
 
-def _last_step(model: Model) -> Model:
+def last_step(model: Model) -> Model:
+    """Return the model inside any pipelines and freezing."""
     if isinstance(model, FrozenEstimator):
-        return _last_step(model.estimator)
-    return _last_step(model.steps[-1][1]) if isinstance(model, Pipeline) else model
+        return last_step(model.estimator)
+    return last_step(model.steps[-1][1]) if isinstance(model, Pipeline) else model
 
 
-def _ending_in(wrapper: Model, model: Model) -> Model:
-    """Return an unfitted copy of a pipeline, with all its options and a new end."""
-    if isinstance(wrapper, FrozenEstimator):
-        return _ending_in(wrapper.estimator, model)
-    if not isinstance(wrapper, Pipeline):
-        return unfitted_copy(model)
-    *steps, (name, last) = wrapper.steps
-    pipeline = copy.copy(wrapper)
-    pipeline.steps = [*steps, (name, _ending_in(last, model))]
-    return unfitted_copy(pipeline)
+def with_last_step(model: Model, last: Model) -> Model:
+    """Return the same pipelines, unfrozen, around another `last_step`."""
+    if isinstance(model, FrozenEstimator):
+        return with_last_step(model.estimator, last)
+    if not isinstance(model, Pipeline):
+        return last
+    *steps, (name, end) = model.steps
+    pipeline = copy.copy(model)
+    pipeline.steps = [*steps, (name, with_last_step(end, last))]
+    return pipeline
