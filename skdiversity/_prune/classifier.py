@@ -200,11 +200,8 @@ class DiversityPruningClassifier(ClassifierMixin, BasePruner):
             In order of selection: labels of shape (n_samples, n_chosen) under hard
             voting, else probabilities of shape (n_samples, n_chosen, n_classes).
         """
-        cache, members, rule = (
-            self._cache_for(X),
-            self._ensemble.members,
-            self._ensemble.rule,
-        )
+        cache = self._cache_for(X)
+        members, rule = self._ensemble.members, self._ensemble.rule
         if rule.reads_labels:
             return self.classes_[np.stack(list(cache.codes(members)), axis=1)]
         return np.stack(list(cache.answers(members, rule)), axis=1)

@@ -222,7 +222,7 @@ class PrunedModel(NativeExports, ModelHolder, ABC):
 
     def _check_columns(self, X: Data) -> Data:
         X = as_rows(X)
-        if "n_features_in_" in vars(self) and len(getattr(X, "shape", "  ")) == 1:
+        if "n_features_in_" in vars(self) and len(getattr(X, "shape", ())) == 1:
             raise ValueError(
                 f"X is one-dimensional, but fit got {self.n_features_in_} columns. "
                 "Reshape your data with X.reshape(1, -1) if it is a single row."
@@ -326,11 +326,9 @@ def member_report(
 def padded_report(report: dict[str, Array], names: list[str]) -> dict[str, Array]:
     """Add a blank entry to ``member_report_`` for each of `names` that it lacks."""
     present, padded = np.isin(names, report["name"].tolist()), {}
+    blanks = {"weight": 0.0, "cost": 0.0, "most_like": None}
     for key, column in report.items():
-        blank = {"weight": 0.0, "cost": 0.0}.get(
-            key, None if column.dtype == object else np.nan
-        )
-        padded[key] = np.full(len(names), blank, column.dtype)
+        padded[key] = np.full(len(names), blanks.get(key, np.nan), column.dtype)
         padded[key][present] = column
     return padded | {"name": np.array(names, dtype=object)}
 

@@ -14,7 +14,6 @@ A token is the model's hash, so that equal estimators pickle alike in every proc
 
 import uuid
 import weakref
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -25,7 +24,7 @@ from .._blend.combiner import Combiner
 from .._core.models.inputs import Preprocessing
 from .._core.models.member import Member
 from .._core.models.parts import unfitted_copy
-from .._core.models.structure import is_list, models_of, stays_as_it_is
+from .._core.models.structure import models_of, replace_models, stays_as_it_is
 from .._core.predictions.rules import VoteRule, named_rule
 from .._core.predictions.tasks import NO_CLASSES, task_of
 from .._core.utils.checks import check_format
@@ -67,15 +66,14 @@ def to_plain(attributes: Params) -> Params:
         retrained = state["prefit"] is False
         state["pool"] = unfitted_copy(state["pool"]) if retrained else POOL_NOT_SAVED
     ensemble, found = state.pop("_ensemble"), state["_selection"]
+    # Members that share their preprocessing go on sharing it, so that it runs once.
     routes = {id(member.route): dict(vars(member.route)) for member in ensemble.members}
     state["_members"] = [
         member.parts() | {"route": routes[id(member.route)]}
         for member in ensemble.members
     ]
-    state["_vote_weights"], state["_rule"] = (
-        ensemble.weights,
-        _plain_rule(ensemble.rule),
-    )
+    state["_vote_weights"] = ensemble.weights
+    state["_rule"] = _plain_rule(ensemble.rule)
     state["_combiner"] = ensemble.combiner and ensemble.combiner.to_values()
     state["_threshold"] = ensemble.threshold
     own = {k: v for k, v in vars(found).items() if k not in _SELECTION_ATTRIBUTES}
@@ -109,16 +107,14 @@ def from_plain(stored: Params) -> Params:
     plain, classes = state.pop("_members"), state.get("classes_", NO_CLASSES)
     routes = {id(parts["route"]): Preprocessing(**parts["route"]) for parts in plain}
     members = [
-        Member.of(**parts | {"route": routes[id(parts["route"])], "classes": classes})
+        Member(**parts | {"route": routes[id(parts["route"])], "classes": classes})
         for parts in plain
     ]
     weights, rule = state.pop("_vote_weights"), named_rule(**state.pop("_rule"))
-    state["_ensemble"] = FittedEnsemble(
-        members, weights, rule, state["selected_indices_"]
-    )
+    ensemble = FittedEnsemble(members, weights, rule, state["selected_indices_"])
     if (combiner := state.pop("_combiner")) is not None:
-        state["_ensemble"].combiner = Combiner.from_values(combiner)
-    state["_ensemble"].threshold = state.pop("_threshold")
+        ensemble.combiner = Combiner.from_values(combiner)
+    state["_ensemble"], ensemble.threshold = ensemble, state.pop("_threshold")
     report = DiversityReport if task_of(classes).has_classes else RegressionReport
     for name in _REPORTS:
         state[name] = report(*state[name])
@@ -188,21 +184,12 @@ def as_tokens(pool: Model) -> Model:
     """Return the pool with tokens for models, or None unless it arrived with them."""
     if not all(id(model) in _received for model in models_of(pool)):
         return None
-    return _replace_models(pool, lambda model: _received[id(model)])
+    return replace_models(pool, lambda model: _received[id(model)])
 
 
 def from_tokens(outline: Model) -> Model:
     """Undo `as_tokens`, or return None unless this process sent the pool and has it."""
     try:
-        return _replace_models(outline, _sent.__getitem__)
+        return replace_models(outline, _sent.__getitem__)
     except KeyError:
         return None
-
-
-def _replace_models(pool: Model, exchange: Callable[[Model], Model]) -> Model:
-    if isinstance(pool, Mapping):
-        return {name: _replace_models(pool[name], exchange) for name in pool}
-    if is_list(pool):
-        entries = [_replace_models(entry, exchange) for entry in pool]
-        return tuple(entries) if isinstance(pool, tuple) else entries
-    return pool if isinstance(pool, str) else exchange(pool)

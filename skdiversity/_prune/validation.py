@@ -10,8 +10,8 @@ from .._core.models.inputs import Dataset, take_rows
 from .._core.models.structure import is_kept, unwrap
 from .._core.models.unpack import Pool
 from .._core.predictions.matrix import PredictionMatrix
-from .._core.predictions.rules import VoteRule
-from .._core.utils.typing import Array, Data, Model
+from .._core.predictions.rules import HARD
+from .._core.utils.typing import Data, Model
 from .._scoring.answers import Answers
 from .._scoring.known_scorers import recognise
 from .._validation.leaks.evidence import training_evidence
@@ -26,8 +26,7 @@ from .._validation.validation_set import (
 from ..exceptions import LeakageWarning
 from .out_of_sample.predicted import PoolPredictions
 from .out_of_sample.train import OutOfSampleSettings, SeededPool
-from .pool.agreement import vote_threshold
-from .pool.ensemble import whole_ensemble
+from .pool.agreement import member_thresholds
 from .selection.plan import Plan
 
 
@@ -136,7 +135,9 @@ def validation_votes(
         answered = predicted.on(check)
         own, whole = answered.matrix(rule), answered.matrix(whole_rule)
     parent = _parent_answers(pool, validation)
-    thresholds = _thresholds(predicted, rule) if plan.voting == "auto" else None
+    thresholds = None
+    if plan.voting == "auto" and pool.parent is None and rule != HARD:
+        thresholds = member_thresholds(pool.members, data.inputs)
     return votes, ValidationVotes(
         validation, own, whole, pool.whole_weights, parent, thresholds, withheld
     )
@@ -153,24 +154,13 @@ def _refuse_seen_rows(predicted: PoolPredictions, plan: Plan) -> None:
         )
 
 
-def _thresholds(predicted: PoolPredictions, rule: VoteRule) -> Array | None:
-    """Return each member's decision threshold, or NaN, if any member has one."""
-    pool, inputs = predicted.pool, predicted.data.inputs
-    if vote_threshold(pool, inputs, whole_ensemble(pool, rule)) is None:
-        return None
-    alone = (whole_ensemble(Pool([member]), rule) for member in pool.members)
-    return np.array([vote_threshold(pool, inputs, each) for each in alone], np.float64)
-
-
 def _parent_answers(pool: Pool, validation: ValidationSet) -> Answers | None:
     """Ask the parent itself, if it would not score as the vote of its members does."""
     if pool.parent is None:
         return None
     core = pool.parent.core
     # AdaBoost predicts the winner of its vote, but rescales the shares.
-    is_rescaled = isinstance(core, AdaBoostClassifier) and _reads_shares(
-        validation.tolerances
-    )
+    is_rescaled = isinstance(core, AdaBoostClassifier) and _reads_shares(validation)
     if not (_is_stack(core) or is_rescaled):
         return None
     model = [*pool.parent.layers, core][0]
@@ -181,6 +171,6 @@ def _is_stack(model: Model) -> bool:
     return hasattr(model, "final_estimator")
 
 
-def _reads_shares(tolerances: Tolerances) -> bool:
-    scorers = [recognise(t.scoring) for t in tolerances.each if t.scoring is not None]
+def _reads_shares(validation: ValidationSet) -> bool:
+    scorers = [recognise(t.scoring) for t in validation.tolerances.each if t.scoring]
     return not all(known and not known.reads_shares for known in scorers)

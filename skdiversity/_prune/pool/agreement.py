@@ -7,17 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 from joblib import parallel_config
-from sklearn import ensemble
 
 from ..._core.models.inputs import (
     FEW_ROWS,
     ColumnSelector,
     Inputs,
     Preprocessing,
-    count_rows,
     spread_rows,
 )
-from ..._core.models.member import DecisionRuleError
+from ..._core.models.member import DecisionRuleError, Member
 from ..._core.models.parts import copy_rows
 from ..._core.models.structure import FORESTS, LISTED, VOTING, Unwrapped
 from ..._core.models.unpack import Pool
@@ -33,13 +31,15 @@ _ROWS_FOR_THRESHOLDS = 5000
 _FEW_TREES = 8
 _FEWEST_OF_A_CLASS = 10
 _ROUNDING = 1e-5
+_LIBRARIES = "sklearn", "imblearn"
 _ANSWERING = "predict", "predict_proba", "decision_function", "transform"
 
 
 def overrides_answers(model: Model) -> bool:
     """Tell whether a model answers by other code than its library's."""
-    own = [model, *(kind for kind in type(model).__mro__ if not _is_stock(kind))]
-    return any(name in vars(holder) for holder in own for name in _ANSWERING)
+    kinds = type(model).__mro__
+    own = [k for k in kinds if k.__module__.partition(".")[0] not in _LIBRARIES]
+    return any(name in vars(holder) for holder in [model, *own] for name in _ANSWERING)
 
 
 def overriding_part(parent: Unwrapped) -> Model:
@@ -49,13 +49,10 @@ def overriding_part(parent: Unwrapped) -> Model:
 
 def check_parent(pool: Pool, inputs: Inputs) -> None:
     """Refuse members whose vote is not their parent's answer on some of these rows."""
-    parent = pool.parent
-    if parent is None or _cannot_count(pool, parent.core):
+    if (parent := pool.parent) is None:
         return
-    if not pool.whole_weights.any() or (pool.failures and pool.failures.reasons):
-        return  # The parent has no answer to compare with.
     custom = overriding_part(parent)
-    if custom is None and _mends_answers(pool):
+    if not _is_comparable(pool, parent.core, custom):
         return
     if custom is None and isinstance(parent.core, FORESTS):
         pool, parent = _few_trees(pool, parent)
@@ -85,23 +82,28 @@ def check_parent(pool: Pool, inputs: Inputs) -> None:
         )
 
 
-def _mends_answers(pool: Pool) -> bool:
-    """Tell whether a parent adds up answers that are no probabilities as they are."""
-    members = (
-        pool.members if isinstance(pool.parent and pool.parent.core, LISTED) else []
-    )
-    return not all(member.adapter.answers_as_it_is for member in members)
+def _is_comparable(pool: Pool, core: Model, custom: Model) -> bool:
+    """Tell whether the parent's answers should be those of these members."""
+    if not pool.whole_weights.any() or (pool.failures and pool.failures.reasons):
+        return False
+    if isinstance(core, VOTING) and pool.votes_hard:
+        are_codes = np.array_equal(core.classes_, np.arange(len(core.classes_)))
+        if not are_codes and any(member.labels is None for member in pool.members):
+            return False  # It mistakes the labels of frozen members for codes.
+    if custom is not None or not isinstance(core, LISTED):
+        return True
+    # A stack's final estimator is left out on purpose. A vote adds up even the answers
+    # that are no probabilities, where we mend them first.
+    are_plain = all(member.adapter.answers_as_it_is for member in pool.members)
+    return are_plain and isinstance(core, VOTING)
 
 
 def _few_trees(pool: Pool, parent: Unwrapped) -> tuple[Pool, Unwrapped]:
     """Return a part of a forest, which treats all of its trees alike."""
-    positions, forest = (
-        spread_rows(len(pool.members), _FEW_TREES),
-        copy.copy(parent.core),
-    )
+    positions = spread_rows(len(pool.members), _FEW_TREES)
+    forest = copy.copy(parent.core)
     forest.estimators_ = [forest.estimators_[at] for at in positions]
-    parent = replace(parent, core=forest)
-    return Pool([pool.members[at] for at in positions], parent=parent), parent
+    return Pool([pool.members[at] for at in positions]), replace(parent, core=forest)
 
 
 class _NoAnswer(Exception):
@@ -111,21 +113,22 @@ class _NoAnswer(Exception):
 def _differing_rows(
     pool: Pool, parent: Unwrapped, sample: Inputs, custom: Model
 ) -> Array:
-    core, differs = parent.core, np.zeros(count_rows(sample.X), bool)
+    core = model = parent.core
+    X = sample.along(Preprocessing(tuple(parent.steps)))
     is_stack = isinstance(core, LISTED) and not isinstance(core, VOTING)
-    if is_stack and custom is None:
-        return differs
-    model, X = core, sample.along(Preprocessing(tuple(parent.steps)))
-    has_shares = hasattr(core, "predict_proba") and not pool.votes_hard
-    # A stack's final estimator is left out on purpose, so only overriding can mislead.
     vote = _as_stock_stack(pool, core, X) if is_stack else _vote(pool, sample)
-    if custom is not None and custom is not core:
+    if custom is not None and custom is not core:  # A wrapper, so ask from outside.
         selectors = [step for step in parent.steps if isinstance(step, ColumnSelector)]
         model, X = parent.layers[0], sample.along(Preprocessing(tuple(selectors)))
-    methods = ["predict_proba"] * has_shares
-    for method in methods + ["predict"] * (custom is not None or not has_shares):
+    methods, differs = ["predict"], np.zeros(len(vote), bool)
+    if hasattr(core, "predict_proba") and not pool.votes_hard:
+        methods = ["predict_proba"] if custom is None else ["predict_proba", "predict"]
+    for method in methods:
         answers = _ask(model, method, X)
-        wrong = _mismatch(pool, method, answers, vote)
+        if method == "predict":
+            wrong = _other_predictions(answers, vote, pool.classes)
+        else:
+            wrong = _other_proba(answers, vote[:, encode(core.classes_, pool.classes)])
         # A parent that answers at random does not even reproduce itself.
         if wrong.any() and _ask(model, method, X).tolist() == answers.tolist():
             differs |= wrong
@@ -134,11 +137,10 @@ def _differing_rows(
 
 def _vote(pool: Pool, sample: Inputs) -> Array:
     """Add up the members' answers as their parent should, (rows, width)."""
-    counts_labels = pool.votes_hard or pool.lacks_proba is not None
     total, classes = np.zeros(()), np.arange(len(pool.classes))
     for member, weight in zip(pool.members, pool.whole_weights, strict=True):
         X = member.read(sample)
-        if counts_labels:
+        if pool.default_rule.reads_labels:
             total = total + weight * (member.codes(X)[:, None] == classes)
         else:
             total = total + weight * member.outputs(X)
@@ -151,7 +153,9 @@ def _as_stock_stack(pool: Pool, stack: Model, X: Data) -> Array:
     stock: Model = object.__new__(kind)
     stock.__dict__ = {k: v for k, v in vars(stack).items() if k not in _ANSWERING}
     if hasattr(stock, "predict_proba"):
-        return _aligned(_ask(stock, "predict_proba", X), pool)
+        return _ask(stock, "predict_proba", X) @ (
+            stock.classes_[:, None] == pool.classes
+        )
     answers = _ask(stock, "predict", X).reshape(-1, 1)
     return 1.0 * (answers == pool.classes) if pool.task.has_classes else answers
 
@@ -163,44 +167,26 @@ def _ask(model: Model, method: str, X: Data) -> Array:
         raise _NoAnswer from error
 
 
-def _aligned(proba: Array, pool: Pool) -> Array:
-    """Pad the parent's columns with any classes that only its members know."""
-    assert pool.parent is not None
-    aligned = np.zeros((len(proba), len(pool.classes)))
-    aligned[:, encode(pool.parent.core.classes_, pool.classes)] = proba
-    return aligned
-
-
-def _mismatch(pool: Pool, method: str, answers: Array, vote: Array) -> Array:
-    """Mark the rows on which a parent's answers are not the vote."""
-    assert pool.parent is not None
-    width = len(pool.parent.core.classes_) if method == "predict_proba" else 1
-    if len(answers) != len(vote) or answers.size != len(vote) * width:
+def _other_proba(proba: Array, vote: Array) -> Array:
+    """Mark the rows on which a parent's probabilities are not the vote."""
+    if proba.shape != vote.shape:
         return np.ones(len(vote), bool)
-    if method == "predict_proba":
-        # Members that round their probabilities were made to sum to 1.
-        sums = answers.sum(axis=1, keepdims=True)
-        rounded = min(np.abs(sums - 1).max(), 0.01)
-        gap = np.abs(_aligned(answers / sums, pool) - vote).max(axis=1)
-        return ~(gap <= _ROUNDING + 2 * rounded)
-    if not pool.task.has_classes:
+    # Members that round their probabilities were made to sum to 1.
+    sums = proba.sum(axis=1, keepdims=True)
+    rounded = min(np.abs(sums - 1).max(), 0.01)
+    return ~(np.abs(proba / sums - vote).max(axis=1) <= _ROUNDING + 2 * rounded)
+
+
+def _other_predictions(answers: Array, vote: Array, classes: Array) -> Array:
+    """Mark the rows on which a parent's labels or numbers are not the vote's."""
+    if answers.size != len(vote):
+        return np.ones(len(vote), bool)
+    if not len(classes):
         return ~(np.abs(answers.ravel() - vote[:, 0]) <= _ROUNDING * np.abs(vote).max())
     # The parent may break a tie in any way.
-    codes = encode(answers.ravel(), pool.classes)
+    codes = encode(answers.ravel(), classes)
     share = vote[np.arange(len(vote)), codes]
     return (codes < 0) | (share < vote.max(axis=1) - _ROUNDING)
-
-
-def _cannot_count(pool: Pool, core: Model) -> bool:
-    """Tell whether a hard vote mistakes the labels of frozen members for codes."""
-    if not isinstance(core, ensemble.VotingClassifier) or not pool.votes_hard:
-        return False
-    are_codes = np.array_equal(core.classes_, np.arange(len(core.classes_)))
-    return not are_codes and any(member.labels is None for member in pool.members)
-
-
-def _is_stock(kind: type) -> bool:
-    return kind.__module__.partition(".")[0] in ("sklearn", "imblearn")
 
 
 def vote_threshold(
@@ -216,24 +202,26 @@ def vote_threshold(
         return None
     if ensemble.combiner is not None and ensemble.combiner.decision is not None:
         return None
-    sample, found = inputs.sample(_ROWS_FOR_THRESHOLDS), {}
-    for at, member in enumerate(ensemble.members):
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                own = member.threshold(member.read(sample))
-        except DecisionRuleError as error:
-            raise ValueError(
-                f"{error} Pass voting='hard' to honour the members' decisions, or "
-                "voting='soft' to average their probabilities."
-            ) from None
-        if own is not None:
-            found[at] = own
-    if not found:
+    thresholds = member_thresholds(ensemble.members, inputs)
+    if np.isnan(thresholds).all():
         return None
-    thresholds = np.array([found.get(at, 0.5) for at in range(len(ensemble.members))])
+    thresholds = np.nan_to_num(thresholds, nan=0.5)
     # Measuring from one of them keeps a shared threshold exact.
     offsets = thresholds - thresholds[0]
     return float(thresholds[0] + np.average(offsets, weights=ensemble.weights))
+
+
+def member_thresholds(members: list[Member], inputs: Inputs) -> Array:
+    """Return each member's decision threshold, or NaN if it has none."""
+    sample = inputs.sample(_ROWS_FOR_THRESHOLDS)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return np.array([m.threshold(m.read(sample)) for m in members], np.float64)
+    except DecisionRuleError as error:
+        raise ValueError(
+            f"{error} Pass voting='hard' to honour the members' decisions, or "
+            "voting='soft' to average their probabilities."
+        ) from None
 
 
 def check_labels(pool: Pool, inputs: Inputs) -> None:

@@ -116,9 +116,15 @@ def matrix_cover(
     size, equal = len(subset), np.ones(votes.n_members)
     gap = size - ceil(np.clip(least, 1, size) - 1e-6)
     path = describe_path(problem.votes, [subset], [problem.covered(subset)], equal)
-    found = subset, equal[:size] / size, path, "hard", size, equal, gap == 0, float(gap)
     return Selection(
-        *found,
+        indices=subset,
+        weights=np.full(size, 1 / size),
+        path=path,
+        voting=HARD.name,
+        size=size,
+        pool_weights=equal,
+        optimal=gap == 0,
+        gap=float(gap),
         pool_names=votes.names,
         classes=votes.classes,
         class_headers=given.schema.class_headers,

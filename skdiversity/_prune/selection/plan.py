@@ -154,15 +154,18 @@ class Plan:
         search = clone(self.search).set_params(cost=costs)
         return dataclasses.replace(self, search=search)
 
-    def check_classes(self, classes: Array) -> None:
-        """Refuse a scorer that cannot score these classes; regression has none."""
+    def check_outline(self, n_members: int | None, n_rows: int, classes: Array) -> None:
+        """Refuse, before any member is trained or asked, what is sure to fail after.
+
+        `n_members` may be unknown, and `n_rows` is a lower bound.
+        """
         if self.tolerance is not None:
             self.tolerance.check_task(classes)
         if isinstance(self.criterion, Scorer) and len(classes) > 1:
             check_scoring(self.criterion.scoring, classes)
-
-    def check_rows(self, n_rows: int, n_members: int) -> None:
-        """Refuse a program that is already known to be too large to solve."""
+        if n_members is None:
+            return
+        self.check_pool(n_members)
         if isinstance(self.search, Exact):
             check_program_size(n_rows, n_members, "search='exact'")
         size = None if self.replace else self.n_picks(n_members)
@@ -176,19 +179,17 @@ class Plan:
         """
         if not self.task.has_classes:
             return self.task.averaging
-        asks = f"voting={self.voting!r}"
+        fitter = self.weight_fitter
         if self.voting != "auto":
-            rule = VOTE_RULES[self.voting]
-        elif self.weight_fitter and HARD.name not in self.weight_fitter.voting_rules:
+            rule, asks = VOTE_RULES[self.voting], f"voting={self.voting!r}"
+        elif fitter and HARD.name not in fitter.voting_rules:
             rule, asks = SOFT, self.its_weights
-        elif lacks_proba or (parent_is_hard and not self.weighs_by(BLEND)):
-            rule = HARD
         else:
-            rule = SOFT
+            is_hard = lacks_proba or (parent_is_hard and not self.weighs_by(BLEND))
+            rule, asks = HARD if is_hard else SOFT, "voting='auto'"
         is_served = rule.name in self.criterion.voting_rules
-        if self.reads_proba or not is_served:
-            asks = self.its_criterion
         if lacks_proba and (self.reads_proba or not is_served or rule != HARD):
+            asks = asks if is_served and not self.reads_proba else self.its_criterion
             raise ValueError(
                 f"{asks} needs probabilities, but {lacks_proba}. Provide them, or use "
                 "a criterion that works with voting='hard'."

@@ -1,17 +1,29 @@
 """How many members to keep: a given number, "auto", or the fewest for a `Tolerance`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from math import isqrt
 from typing import Any, TypeVar
 
 import numpy as np
+from sklearn.metrics import get_scorer
 
-from ..._core.predictions.aggregate import staged_brier
+from ..._core.predictions.aggregate import (
+    against_pool_winners,
+    compact,
+    original_codes,
+    staged_brier,
+    staged_errors,
+    staged_losses,
+    staged_votes,
+)
 from ..._core.predictions.matrix import PredictionMatrix
-from ..._core.predictions.rules import SOFT, TOLERANCE
+from ..._core.predictions.rules import SOFT, TOLERANCE, log_floored, shared_wins
 from ..._core.predictions.tasks import CLASSIFICATION, REGRESSION
 from ..._core.utils.checks import warn
-from ..._core.utils.typing import Array
+from ..._core.utils.typing import Array, Scoring
+from ..._scoring.confusion import ConfusionMetric
+from ..._scoring.known_scorers import KnownScorer, recognise
 from ..._validation.size_search import (
     GRID_RATIO,
     Candidate,
@@ -22,10 +34,10 @@ from ..._validation.size_search import (
 from ..._validation.splits import N_FOLDS, Split, stratified_folds
 from ..._validation.tolerance import Kept, Verdict
 from ...criteria import Objective
+from ...criteria._scorer import score_vote
 from ...search import Budget, Forward, Trace
 from .cost_curve import CostCurve, Folds
-from .losses import get_loss, needs_every_class
-from .problem import SearchResult, SelectionProblem, WeightedSubset
+from .problem import SearchResult, SelectionProblem, StagedLoss, WeightedSubset
 
 RELATIVE_SLACK = {CLASSIFICATION: (0.01, 0.02), REGRESSION: (0.0025, 0.03)}
 """How far above the best loss "auto" may stay: on a full table, and out of bag."""
@@ -38,6 +50,7 @@ SINGLE_STEPS, GROWTH = 10, 0.2
 _QUICK_LOSSES = "brier", "accuracy", "balanced_accuracy", "fidelity"
 
 Shrunk = TypeVar("Shrunk")
+Subsets = Sequence[Array]
 
 
 def choose_size(
@@ -88,7 +101,7 @@ def _smallest_good(problem: SelectionProblem, folds: Folds) -> SearchResult:
 def _cheapest_good(
     problem: SelectionProblem, budget: Budget, folds: Folds
 ) -> SearchResult:
-    loss = get_loss(problem.criterion.sized_by)
+    loss = _loss(problem.criterion.sized_by)
     curve = CostCurve.measure(problem, budget, folds, loss)
     usable = curve.sizes >= _smallest_trusted(problem.votes, curve.sizes.max())
     few = np.flatnonzero(curve.sizes <= FEW_MEMBERS)
@@ -128,13 +141,13 @@ def _overconfident(problem: SelectionProblem, subsets: list[Array]) -> Array:
     votes = problem.votes
     if problem.criterion.sized_by != "brier" or votes.rule != SOFT or votes.masked:
         return np.zeros(len(subsets), dtype=bool)
-    losses = get_loss("log_loss")(votes, subsets, problem.weights)
+    losses = _log_losses(votes, subsets, problem.weights)
     return losses > (1 + LOG_LOSS_SLACK) * losses.min() + TOLERANCE
 
 
 def _held_out_losses(problem: SelectionProblem, folds: Folds) -> Array:
     """Select on some rows and measure every size on the others, for each fold."""
-    loss, curves = get_loss(problem.criterion.sized_by), []
+    loss, curves = _loss(problem.criterion.sized_by), []
     for train, test in folds:
         curves.append(loss(test, _subsets_by_size(problem, train), problem.weights))
     n_sizes = min(map(len, curves))
@@ -188,10 +201,18 @@ def _usable_folds(problem: SelectionProblem, splits: list[Split] | None) -> Fold
         folds = votes.derived(_folds)
     else:
         folds = [(votes.take(train), votes.take(test)) for train, test in splits]
-    if not needs_every_class(problem.criterion.sized_by):
+    if not _needs_every_class(problem.criterion.sized_by):
         return folds
     folds = _share_lone_rows(votes, folds)
     return folds if splits is None else _with_every_class(votes, folds)
+
+
+def _needs_every_class(sized_by: Scoring) -> bool:
+    """Tell whether a loss may be undefined on rows that lack one of the classes."""
+    if sized_by in (*_QUICK_LOSSES, "log_loss"):
+        return False
+    known = recognise(sized_by)
+    return known is None or known.reads_shares
 
 
 def _folds(votes: PredictionMatrix) -> Folds:
@@ -234,6 +255,77 @@ def _share_lone_rows(votes: PredictionMatrix, folds: Folds) -> Folds:
         return votes.take(np.flatnonzero(is_own | is_lone))
 
     return [(completed(train), completed(test)) for train, test in folds]
+
+
+def _loss(sized_by: Scoring) -> StagedLoss:
+    """Return the loss that a criterion's ``sized_by`` names."""
+    if sized_by in ("accuracy", "balanced_accuracy"):
+        return partial(staged_errors, balanced=sized_by != "accuracy")
+    if sized_by == "brier":
+        return staged_brier
+    if sized_by == "log_loss":
+        return _log_losses
+    return _infidelities if sized_by == "fidelity" else partial(_shortfalls, sized_by)
+
+
+def _log_losses(votes: PredictionMatrix, subsets: Subsets, weights: Array) -> Array:
+    true = votes.y, np.arange(votes.n_rows)
+    return staged_losses(votes, subsets, weights, lambda s: -log_floored(s[true]))
+
+
+def _infidelities(votes: PredictionMatrix, subsets: Subsets, weights: Array) -> Array:
+    judged = against_pool_winners(votes, weights)
+    if votes.task.has_classes:
+        return staged_errors(judged, subsets, weights)
+    variance = np.cov(judged.y, aweights=judged.row_weight, bias=True)
+    return staged_brier(judged, subsets, weights) / (variance or 1.0)
+
+
+def _shortfalls(
+    scoring: Scoring, votes: PredictionMatrix, subsets: Subsets, weights: Array
+) -> Array:
+    """Return how far each subset scores below a perfect vote."""
+    known = recognise(scoring)
+    if known and known.bind(votes.y, votes.classes, votes.sample_weight):
+        return 1 - _known_scores(known, votes, subsets, weights)
+    scorer, scores = get_scorer(scoring), np.full(len(subsets), np.nan)
+    for stage, rows, shares in _judged_stages(votes, votes, subsets, weights):
+        scores[stage] = score_vote(scorer, votes.take(rows), shares)
+    perfect = score_vote(scorer, votes, 1.0 * votes.ideal())
+    return (perfect if np.isfinite(perfect) else 0.0) - scores
+
+
+def _known_scores(
+    known: KnownScorer, votes: PredictionMatrix, subsets: Subsets, weights: Array
+) -> Array:
+    """Score each subset's vote without calling the scorer."""
+    scores, bound_rows = np.full(len(subsets), np.nan), np.arange(votes.n_rows)
+    metric = known.bind(votes.y, votes.classes, votes.sample_weight)
+    tallied = compact(votes) if isinstance(metric, ConfusionMetric) else votes
+    for stage, rows, shares in _judged_stages(votes, tallied, subsets, weights):
+        if not np.array_equal(rows, bound_rows):
+            judged, bound_rows = votes.take(rows), rows
+            metric = known.bind(judged.y, judged.classes, judged.sample_weight)
+        if isinstance(metric, ConfusionMetric):
+            at, codes, parts = shared_wins(shares)
+            codes = original_codes(votes, codes, rows[at])
+            scores[stage] = metric.score_wins(at, codes, parts)
+        elif metric is not None:
+            scores[stage] = metric(shares[None])[0]
+    return scores
+
+
+def _judged_stages(
+    votes: PredictionMatrix, tallied: PredictionMatrix, subsets: Subsets, weights: Array
+) -> Iterator[tuple[int, Array, Array]]:
+    """Yield the stages at which every class got a vote, those rows, and the vote."""
+    strata = votes.task.strata(votes.y)
+    for stage, (shares, voted) in enumerate(staged_votes(tallied, subsets, weights)):
+        rows = np.flatnonzero(voted)
+        if len(rows) == len(voted):
+            yield stage, rows, shares
+        elif len(np.unique(strata[rows])) > strata.max():
+            yield stage, rows, shares[:, rows]
 
 
 def smallest_tolerated(
