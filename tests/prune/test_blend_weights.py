@@ -85,6 +85,7 @@ def test_a_skipped_member_shifts_nothing():
     assert np.allclose(model.predict_proba(X), fit(library()).predict_proba(X))
 
 
+@pytest.mark.usefixtures("little_work")
 def test_a_blend_can_be_shrunk():
     blend = fit()
     small = ShrunkClassifier(blend, max_nodes=60, random_state=0).fit(X[CHOOSE])

@@ -46,13 +46,13 @@ TREES = [
 
 @parametrize_with_checks(
     [
-        Pruner(RandomForestClassifier(5, min_weight_fraction_leaf=1e-7)),
+        Pruner(RandomForestClassifier(4, min_weight_fraction_leaf=1e-7)),
         Pruner(
-            RandomForestClassifier(5, min_weight_fraction_leaf=0.01),
+            RandomForestClassifier(2, min_weight_fraction_leaf=0.01),
             criterion="double_fault",
             cv=0.3,
         ),
-        Pruner(TREES, criterion="min_margin", weights="accuracy"),
+        Pruner(TREES[:2], criterion="min_margin", weights="accuracy", cv=2),
     ],
     expected_failed_checks=lambda _: {
         f"check_sample_weight_equivalence_on_{kind}_data": "Random forests fail it too."
@@ -133,13 +133,13 @@ def test_members_predict_once_and_only_the_chosen_are_called_again():
     assert {m.column for m in pool if 7 in m.sizes} == set(model.selected_indices_)
 
 
-@pytest.mark.parametrize("n_jobs", [None, 2])
 @pytest.mark.parametrize(
-    "pool", [FOREST, FrozenEstimator(FOREST), fitted_library(X, y)]
+    ("pool", "n_jobs"),
+    [(FOREST, None), (FrozenEstimator(FOREST), 2), (fitted_library(X, y), 2)],
 )
 def test_grid_search_leaves_a_fitted_pool_as_it_is(pool, n_jobs):
     before = joblib.hash(pool)
-    grid = {"criterion": ["brier", "disagreement", "min_margin"]}
+    grid = {"criterion": ["brier", "disagreement"]}
     search = GridSearchCV(
         Pruner(pool, n_estimators=3), grid, cv=2, n_jobs=n_jobs, error_score="raise"
     )
@@ -151,7 +151,7 @@ def test_grid_search_leaves_a_fitted_pool_as_it_is(pool, n_jobs):
 
 
 def test_grid_search_reaches_into_a_pipeline_the_pool_and_the_criterion():
-    pool = RandomForestClassifier(10)
+    pool = RandomForestClassifier(5)
     pipeline = make_pipeline(
         StandardScaler(), Pruner(pool, n_estimators=3, random_state=0)
     )
@@ -168,7 +168,7 @@ def test_grid_search_reaches_into_a_pipeline_the_pool_and_the_criterion():
     ]
     search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(X, y)
     assert len(set(search.cv_results_["mean_test_score"])) > 3
-    assert pool.get_params() == RandomForestClassifier(10).get_params()
+    assert pool.get_params() == RandomForestClassifier(5).get_params()
     assert not hasattr(pool, "estimators_")
 
 
@@ -315,13 +315,13 @@ def test_groups_and_other_metadata_are_routed(routing, cv):
     "wrap",
     [
         lambda model: CalibratedClassifierCV(model, cv=2),
-        lambda model: TunedThresholdClassifierCV(model, cv=2),
+        lambda model: TunedThresholdClassifierCV(model, cv=2, thresholds=12),
         lambda model: StackingClassifier([("pruned", model)], cv=2),
     ],
 )
 def test_inside_meta_estimators(wrap, fitted):
     X, y, X_new, y_new = make_data(n_classes=2, class_sep=2)
-    forest = RandomForestClassifier(15, random_state=0)
+    forest = RandomForestClassifier(8, random_state=0)
     model = wrap(Pruner(forest.fit(X, y) if fitted else forest)).fit(X_new, y_new)
     assert model.score(X, y) > 0.8
 

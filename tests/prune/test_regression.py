@@ -261,7 +261,7 @@ def test_a_mistake_names_its_cause(call, message):
 
 
 @parametrize_with_checks(
-    [DiversityPruningRegressor(POOLS["forest"])],
+    [DiversityPruningRegressor(ensemble.RandomForestRegressor(4))],
     expected_failed_checks=lambda _: {
         f"check_sample_weight_equivalence_on_{kind}_data": "Forests fail it too."
         for kind in ("dense", "sparse")

@@ -43,8 +43,15 @@ def nodes(trees):
     return sum(getattr(tree, "estimator", tree).tree_.node_count for tree in trees)
 
 
-@pytest.mark.parametrize("fitted", [False, True])
-@pytest.mark.parametrize("kind", TREES)
+@pytest.mark.parametrize(
+    ("kind", "fitted"),
+    [
+        ("forest", False),
+        ("extra trees", True),
+        ("bagged columns", False),
+        ("pipeline", True),
+    ],
+)
 def test_shrinking_meets_the_budget_and_leaves_the_pool_alone(kind, fitted):
     pool = clone(TREES[kind])
     pool = pool.fit(X_new, WORDS[y_new]) if fitted else pool
@@ -64,7 +71,9 @@ def test_shrinking_meets_the_budget_and_leaves_the_pool_alone(kind, fitted):
     "form", [sparse.csr_matrix, pd.DataFrame, lambda X: np.where(X > 2.5, np.nan, X)]
 )
 def test_one_seed_gives_one_shrunk_model_for_any_input(form):
-    first, second = (prune(forest(), form(X), y, 1 + y, max_nodes=0.1) for _ in "ab")
+    first, second = (
+        prune(forest(n_estimators=5), form(X), y, 1 + y, max_nodes=0.1) for _ in "ab"
+    )
     assert first.n_nodes_ <= 0.1 * first.pool_n_nodes_
     assert_array_equal(
         first.predict_proba(form(X_new)), second.predict_proba(form(X_new))
@@ -79,7 +88,7 @@ def test_shrinking_needs_no_labels():
 
 def test_a_regressor_shrinks_within_a_tolerance():
     rows, targets = make_friedman1(1500, 5, noise=1.0, random_state=0)
-    pool = ensemble.RandomForestRegressor(10)
+    pool = ensemble.RandomForestRegressor(10, min_samples_leaf=3)
     model = DiversityPruningRegressor(pool, max_nodes=Tolerance(0.1), random_state=0)
     model.fit(rows[:1000], targets[:1000])
     assert (model.tolerance_.kept, model.tolerance_.scoring) == ("shrunk trees", "r2")

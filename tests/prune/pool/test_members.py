@@ -140,7 +140,9 @@ class Delegate(ClassifierMixin, BaseEstimator):
 
 def test_wrappers_around_fitted_models_are_not_retrained():
     linear = LogisticRegression().fit(X, y)
-    tuned = TunedThresholdClassifierCV(linear, cv="prefit", refit=False).fit(X, y)
+    tuned = TunedThresholdClassifierCV(
+        linear, cv="prefit", refit=False, thresholds=12
+    ).fit(X, y)
     pool = [Delegate(linear), tuned, GaussianNB().fit(X, y)]
     if hasattr(fixed := FixedThresholdClassifier(linear, threshold=0.2), "classes_"):
         pool.append(fixed)
@@ -177,7 +179,10 @@ class Cautious(GaussianNB):
     "member",
     [
         FixedThresholdClassifier(GaussianNB(), threshold=0.2),
-        make_pipeline(StandardScaler(), TunedThresholdClassifierCV(GaussianNB(), cv=2)),
+        make_pipeline(
+            StandardScaler(),
+            TunedThresholdClassifierCV(GaussianNB(), cv=2, thresholds=12),
+        ),
         Cautious(),
     ],
 )

@@ -43,7 +43,9 @@ def test_a_search_trains_each_pool_once(tmp_path):
 
 
 @pytest.mark.parametrize("criterion", ["brier", "double_fault"])
-@pytest.mark.parametrize("pool", [forest(random_state=None), [Counted(), forest()]])
+@pytest.mark.parametrize(
+    "pool", [forest(random_state=None), [Counted(), forest(n_estimators=2)]]
+)
 def test_a_cache_changes_no_result(pool, criterion, tmp_path):
     expected = prune(pool, X, y, criterion=criterion)
     for _ in range(2):

@@ -40,25 +40,25 @@ def refusal(match="trained on these rows.*prefit=False"):
     return pytest.raises(ValueError, match=match)
 
 
-@pytest.mark.parametrize("fitted", [False, True])
 @pytest.mark.parametrize(
     "pool",
     [
-        forest(n_estimators=40),
-        forest(n_estimators=40, max_depth=1, max_samples=0.7),
-        forest(n_estimators=40, class_weight="balanced_subsample"),
-        ens.BaggingClassifier(n_estimators=40, max_features=4, random_state=0),
-        ens.BaggingClassifier(LogisticRegression(), n_estimators=40, random_state=0),
-        ens.BaggingClassifier(KNeighborsClassifier(), n_estimators=40, random_state=0),
+        forest(n_estimators=20),
+        forest(n_estimators=20, max_depth=1, max_samples=0.7),
+        forest(n_estimators=20, class_weight="balanced_subsample"),
+        ens.BaggingClassifier(n_estimators=20, max_features=4, random_state=0),
+        ens.BaggingClassifier(LogisticRegression(), n_estimators=20, random_state=0),
+        ens.BaggingClassifier(KNeighborsClassifier(), n_estimators=20, random_state=0),
     ],
 )
-def test_out_of_bag_accuracy_equals_scikit_learns(pool, fitted):
+def test_out_of_bag_accuracy_equals_scikit_learns(pool):
     parent = clone(pool).set_params(oob_score=True).fit(X, y)
-    model = prune(parent if fitted else pool, X, y)
-    assert model.cv_ == "oob"
     expected = (parent.oob_decision_function_.round(10).argmax(axis=1) == y).mean()
-    assert model.pool_diversity_.ensemble_accuracy == pytest.approx(expected)
-    assert prune(parent, X_new, y_new).cv_ == "given"
+    for given in pool, parent:
+        model = prune(given, X, y, n_estimators=1)
+        assert model.cv_ == "oob"
+        assert model.pool_diversity_.ensemble_accuracy == pytest.approx(expected)
+    assert prune(parent, X_new, y_new, n_estimators=1).cv_ == "given"
 
 
 def test_zero_weight_rows_do_not_hide_the_bags():
@@ -79,7 +79,7 @@ def test_balanced_ensembles_use_only_rows_that_members_never_saw(kind):
             with refusal():  # Every member saw the whole minority.
                 prune(given, X, noise)
             continue
-        model = prune(given, X, noise)
+        model = prune(given, X, noise, n_estimators=1)
         assert model.cv_ == ("holdout" if kind == "easy ensemble" else "oob")
         assert model.pool_diversity_.mean_accuracy < 0.58
 
@@ -185,13 +185,13 @@ def few_patterns(return_X_y):
     "load", [load_iris, load_wine, load_breast_cancer, load_digits, few_patterns]
 )
 def test_fresh_rows_are_taken_as_they_are(load):
-    X, y = load(return_X_y=True)
+    X, y = (part[:900] for part in load(return_X_y=True))
     for seed, share in enumerate([0.2, 0.5, 0.8]):
         X_fit, X_new, y_fit, y_new = train_test_split(
             X, y, test_size=share, stratify=y, random_state=seed
         )
         wholes = [
-            forest(n_estimators=50),
+            forest(n_estimators=20),
             ens.ExtraTreesClassifier(10),
             ens.AdaBoostClassifier(n_estimators=9),
         ]

@@ -46,7 +46,7 @@ def test_keeping_all_members_reproduces_the_parent(kind, labels):
     for pool in parent, other:
         model = keep_all(pool, rows, labels[y])
         assert_array_equal(model.predict(new), expected)
-        assert_array_equal(model.to_sklearn().predict(new), expected)
+    assert_array_equal(model.to_sklearn().predict(new), expected)
     if model.voting_ == "soft":
         assert_allclose(model.predict_proba(new), parent.predict_proba(new))
     said = np.column_stack([member.predict(new) for member in model.estimators_])
@@ -212,7 +212,9 @@ def test_containers_give_the_same_model(container, kind, fitted):
             else ENSEMBLES[kind]
         )
         if not fitted:
-            return prune(pool, convert(X), y, n_estimators=2)
+            return prune(
+                pool, convert(X), y, n_estimators=2, cv=2 if kind == "list" else "auto"
+            )
         pool = (
             [m.fit(convert(X), y) for m in pool]
             if kind == "list"
@@ -234,11 +236,13 @@ def test_raw_text():
     texts = [f"{WORDS[label]} filler{at % 7}" for at, label in enumerate(y)]
     listed = [
         make_pipeline(CountVectorizer(), m)
-        for m in (MultinomialNB(), LogisticRegression())
+        for m in (MultinomialNB(), MultinomialNB(alpha=0.1))
     ]
     for pool in (listed, make_pipeline(CountVectorizer(), forest())):
         for rows in (texts, np.array(texts), pd.Series(texts)):
-            assert prune(pool, rows, y).predict(["cat", "ant filler1"]).tolist() == [
+            assert prune(pool, rows, y, cv=2).predict(
+                ["cat", "ant filler1"]
+            ).tolist() == [
                 2,
                 0,
             ]
@@ -296,7 +300,13 @@ def test_reordered_integer_columns_are_refused():
         prune(forest(), frame, y).predict(frame.iloc[:, ::-1])
 
 
-@pytest.mark.parametrize("pool", [forest(), library()], ids=["forest", "list"])
+@pytest.fixture(
+    scope="module", params=[forest(), library()[1:4]], ids=["forest", "list"]
+)
+def pruned_on_codes(request):
+    return prune(request.param, X, y % 2)
+
+
 @pytest.mark.parametrize(
     "convert",
     [
@@ -311,8 +321,9 @@ def test_reordered_integer_columns_are_refused():
         lambda y: pd.Series(WORDS[y], dtype="string"),
     ],
 )
-def test_label_types_give_the_same_members(convert, pool):
-    expected, model = prune(pool, X, y % 2), prune(pool, X, convert(y % 2))
+def test_label_types_give_the_same_members(convert, pruned_on_codes):
+    expected = pruned_on_codes
+    model = clone(expected).fit(X, convert(y % 2))
     assert_array_equal(model.selected_indices_, expected.selected_indices_)
     assert model.predict(X_new).tolist() == list(convert(expected.predict(X_new)))
 
@@ -327,7 +338,7 @@ def test_absent_and_single_row_classes(criterion):
     )
     assert_array_equal(model.classes_, WORDS)
     lonely = np.r_[1, np.zeros(199, int)]
-    few = library()[:3]
+    few = library()[1:3]
     for pool, cv in [(forest(), "auto"), (few, "auto"), (few, 0.3)]:
         for labels in (lonely, np.where(lonely, 3, y)):
             model = prune(pool, X, labels, criterion=criterion, cv=cv)

@@ -299,7 +299,9 @@ def test_validation_loss_is_the_brier_loss_of_usable_votes(voting, search):
             )
 
 
-@pytest.mark.parametrize("options", [{}, {"n_estimators": 4}, {"replace": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"n_estimators": 4}, {"n_estimators": 12, "replace": True}]
+)
 def test_a_budget_is_never_exceeded(options):
     y, proba = noisy_members(np.linspace(0.2, 1, 10))
     for seed in range(6):
@@ -307,7 +309,15 @@ def test_a_budget_is_never_exceeded(options):
         total = np.sort(cost)[:4].sum() + seed
         found = select_members(y, proba, search=Budget(total, cost), **options)
         assert cost[found.indices].sum() <= total
-        assert len(found.indices) == options.get("n_estimators", len(found.indices))
+        picks = found.path["members"][found.size - 1]
+        assert len(picks) == options.get("n_estimators", len(found.indices))
+
+
+def test_a_budget_holds_for_the_repeats_that_auto_chooses():
+    y, proba = noisy_members([1, 0.8, 0.5, 0.3], n_rows=100)
+    cost = np.array([5, 3, 2, 1])
+    found = select_members(y, proba, search=Budget(6, cost), replace=True)
+    assert cost[found.indices].sum() <= 6
 
 
 def test_a_budget_is_not_spent_on_one_costly_member():
