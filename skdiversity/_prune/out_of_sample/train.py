@@ -148,8 +148,9 @@ class SeededPool:
         models, inner = self.entries, self.inner
         if inner and not (models or inner.searched or inner.core.estimator is None):
             models = {"estimator": inner.core.estimator}
-        if any(may_have(m, "predict_proba") or is_native(m) for m in models.values()):
-            return None
+        for model in models.values():
+            if may_have(model, "predict_proba") or is_native(last_step(model)):
+                return None
         return lacking_proba(list(models))
 
     def _copy(self, name: str, model: Model) -> Model:
@@ -166,7 +167,7 @@ def is_frozen(model: Model) -> bool:
 
 
 def _cannot_be_trained(model: Model) -> bool:
-    is_fixed = isinstance(model, MemberWrapper) or is_native(model)
+    is_fixed = isinstance(model, MemberWrapper) or is_native(last_step(model))
     return is_fixed or not hasattr(model, "fit")
 
 

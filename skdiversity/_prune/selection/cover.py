@@ -23,7 +23,7 @@ from ..._core.utils.solvers import (
     solve_on_hardest_rows,
 )
 from ..._core.utils.typing import Array
-from ..._tables.labelled import read_labelled
+from ..._tables.labelled import LabelledTable
 from ..._tables.read import TableLike
 from ...criteria import Criterion, MinMargin, SoftMargin
 from ...exceptions import InfeasibleError
@@ -87,14 +87,10 @@ def matrix_cover(
         raise ValueError(f"excuse must be at least 0 and below 1, but is {excuse!r}.")
     check_time_limit(time_limit)
     start = monotonic()
-    given = read_labelled(
-        y_true,
-        predictions,
-        lambda y, table: CLASSIFICATION,
-        classes=classes,
-        sample_weight=sample_weight,
+    given = LabelledTable(
+        y_true, predictions, classes=classes, sample_weight=sample_weight
     )
-    votes = given.votes.under(HARD)
+    votes = given.encode(CLASSIFICATION).under(HARD)
     if y_true is None or votes.masked:
         raise ValueError(
             "matrix_cover needs y_true, and every member's vote on each row."
@@ -127,7 +123,7 @@ def matrix_cover(
         gap=float(gap),
         pool_names=votes.names,
         classes=votes.classes,
-        class_headers=given.schema.class_headers,
+        class_headers=given.table.headers,
     )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace as changed
-from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,9 +14,9 @@ from ..._core.predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from ..._core.utils.checks import draw_seed, is_count, show
 from ..._core.utils.docs import shared_docs
 from ..._core.utils.typing import Array, Folds, RandomState
-from ..._tables.labelled import read_labelled
+from ..._tables.labelled import LabelledTable
 from ..._tables.read import TableLike
-from ..._tables.table import Table, are_names, position_names
+from ..._tables.table import are_names, position_names
 from ..._tables.validation import guess_task
 from ..._validation.size_search import Candidate, ValidationVotes
 from ..._validation.splits import Split, group_codes, table_splits
@@ -176,17 +175,17 @@ def select_members(
     >>> select_members(y, votes, criterion="double_fault", n_estimators=3).indices
     array([0, 2, 3])
     """
-    given = read_labelled(
+    given = LabelledTable(
         y_true,
         predictions,
-        partial(_infer_task, criterion, voting, classes),
         id_column=id_column,
         classes=classes,
         mask=mask,
         sample_weight=sample_weight,
         groups=groups,
     )
-    votes, task = given.votes, given.votes.task
+    task = _infer_task(given, criterion, voting, classes)
+    votes = given.encode(task)
     plan = make_plan(criterion, n_estimators, search, replace, voting, weights, task)
     if plan.weighs_by(BLEND):
         raise ValueError(
@@ -201,21 +200,14 @@ def select_members(
     votes = _voting(votes, plan.rule(lacks_proba), _abstains(abstains, votes, mask))
     if y_true is None:
         votes = label_by_pool_vote(votes, plan)
-    seed, folds, groups = (
-        draw_seed(random_state),
-        given.stored_cv(cv),
-        given.stored_groups,
-    )
+    seed, folds, groups = draw_seed(random_state), given.folds(cv), given.groups
     if plan.tolerance is None:
         found = select(votes, plan, seed, splits=table_splits(votes, folds, groups))
     else:
         split_seed = 0 if random_state is None else seed
         votes, held_out = _hold_out(votes, plan, folds, groups, split_seed)
         found = select(votes, plan, seed, held_out)
-    schema = given.schema
-    return changed(
-        found, class_headers=schema.class_headers, id_column=schema.id_column
-    )
+    return changed(found, class_headers=given.table.headers, id_column=given.id_column)
 
 
 def _hold_out(
@@ -267,11 +259,10 @@ def _abstains(option: bool | str, votes: PredictionMatrix, mask: object) -> bool
 
 
 def _infer_task(
+    given: LabelledTable,
     criterion: CriterionLike,
     voting: str,
     classes: ArrayLike | None,
-    y: Array | None,
-    table: Table,
 ) -> Task:
     """Let the criterion or the vote decide, or else the numbers that were given."""
     tasks = tasks_of(criterion)
@@ -279,4 +270,4 @@ def _infer_task(
         return REGRESSION
     if REGRESSION not in tasks or classes is not None or voting != "auto":
         return CLASSIFICATION
-    return guess_task(y, table, expects_numbers=scores_numbers(criterion))
+    return guess_task(given.y, given.table, expects_numbers=scores_numbers(criterion))

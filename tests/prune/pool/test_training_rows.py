@@ -139,9 +139,14 @@ def test_a_member_that_may_not_be_copied_is_refused(other):
         prune({"other": other, "deep": FITTED["deep"]}, X, y)
 
 
-def test_a_bare_booster_is_refused():
+@pytest.mark.parametrize("is_piped", [False, True])
+def test_a_bare_booster_is_refused(is_piped):
     lightgbm = pytest.importorskip("lightgbm")
     bare = lightgbm.train({"verbose": -1}, lightgbm.Dataset(X, NUMBERS), 20)
+    if is_piped:
+        bare = make_pipeline(
+            StandardScaler(with_mean=False, with_std=False).fit(X), bare
+        )
     model = DiversityPruningRegressor({"bare": bare, "ridge": Ridge().fit(X, NUMBERS)})
     with pytest.raises(ValueError, match=r"fill the leaves.*No copy.*cv='fresh'"):
         model.fit(X, NUMBERS)
