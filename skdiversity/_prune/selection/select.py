@@ -26,7 +26,7 @@ from ...criteria import Criterion, Scorer
 from ...criteria._registry import CriterionLike, scores_numbers, tasks_of
 from ...search import Search
 from .plan import BLEND, Plan, WeightsLike, make_plan
-from .problem import SearchResult, SelectionProblem
+from .problem import SelectionProblem
 from .result import Selection
 from .sizing import Shrunk, choose_size, smallest_tolerated
 from .weights import selection_weights
@@ -51,11 +51,10 @@ def select(
     try:
         if held_out is None:
             return problem.selection(choose_size(problem, splits))
-        kept, verdict = smallest_tolerated(problem, held_out)
+        return smallest_tolerated(problem, held_out)[0]
     except ValueError as error:
         _blame_unscorable_members(problem, error)
         raise
-    return changed(problem.selection(kept), tolerance=verdict)
 
 
 def select_tolerated(
@@ -66,11 +65,7 @@ def select_tolerated(
     shrunk: Iterable[Candidate[Shrunk]],
 ) -> tuple[Shrunk | Selection, Verdict]:
     """Return the smallest `shrunk` model that passes, or else whole members."""
-    problem = SelectionProblem(votes, plan, seed)
-    kept, verdict = smallest_tolerated(problem, held_out, shrunk)
-    if isinstance(kept, SearchResult):
-        return changed(problem.selection(kept), tolerance=verdict), verdict
-    return kept, verdict
+    return smallest_tolerated(SelectionProblem(votes, plan, seed), held_out, shrunk)
 
 
 def label_by_pool_vote(votes: PredictionMatrix, plan: Plan) -> PredictionMatrix:

@@ -1,6 +1,7 @@
 """How many members to keep: a given number, "auto", or the fewest for a `Tolerance`."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from math import isqrt
 from typing import Any, TypeVar
@@ -38,6 +39,7 @@ from ...criteria._scorer import score_vote
 from ...search import Budget, Forward, Trace
 from .cost_curve import CostCurve, Folds
 from .problem import SearchResult, SelectionProblem, StagedLoss, WeightedSubset
+from .result import Selection
 
 RELATIVE_SLACK = {CLASSIFICATION: (0.01, 0.02), REGRESSION: (0.0025, 0.03)}
 """How far above the best loss "auto" may stay: on a full table, and out of bag."""
@@ -332,7 +334,7 @@ def smallest_tolerated(
     problem: SelectionProblem,
     held_out: ValidationVotes,
     shrunk: Iterable[Candidate[Shrunk]] | None = None,
-) -> tuple[Shrunk | SearchResult, Verdict]:
+) -> tuple[Shrunk | Selection, Verdict]:
     """Try any `shrunk` models, then ever fewer whole members, then the whole pool."""
     votes, search, curve = problem.votes, problem.search, None
     voters = np.flatnonzero(held_out.whole_weights)
@@ -356,6 +358,8 @@ def smallest_tolerated(
     )
     if kept is None:
         kept = _whole_pool(curve.trace if curve else problem.every_size, held_out)
+    if isinstance(kept, SearchResult):
+        return replace(problem.selection(kept), tolerance=verdict), verdict
     return kept, verdict
 
 
