@@ -1,34 +1,37 @@
 """Set a small model beside its parent on test rows."""
 
-from collections.abc import Callable
+import warnings
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
-from time import perf_counter
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.metrics import get_scorer
 
-from .._core.models.inputs import FEW_ROWS, spread_rows
-from .._core.utils.typing import Data, Model
-from .._prune.base import BasePruner
-from .._prune.pool.costs import count_parts
-from .._scoring.paired import check_confidence
-from .._shrink.base import BaseShrunk
+from .._core.frames import Frame
+from .._core.models.inputs import column_names, count_rows, take_rows
+from .._core.utils.checks import is_missing, show
+from .._core.utils.typing import Array, Data, Model, Scoring
+from .._scoring.known_scorers import is_made_of_a_metric
+from .._scoring.paired import (
+    PairedScores,
+    check_confidence,
+    check_scoring,
+    scoring_name,
+)
 from .._validation.tolerance import results_in
 from . import changes
-from .models import ReportedModel, is_ours
-from .sample import Sample
-from .scores import (
-    Scorings,
-    named_scorings,
-    read_segments,
-    score,
-    score_part,
-    worst_first,
-)
-from .table import PruningReport, ReportRow
+from .costs import measure_costs
+from .sample import Sample, is_ours, tolerances_of
+from .table import PruningReport, ReportRow, by_column
 
-_MOST_REPEATS = 7
-_SECONDS_OF_REPEATS = 0.5
+Scorings = Scoring | Sequence[Scoring] | Mapping[str, Scoring]
+_MOST_SEGMENTS = 1000
+_ALWAYS_FEW = 50
+
+Segments = dict[tuple[Hashable, Hashable], Array]
+"""The rows of each group, under the name of its column and its label."""
 
 
 def pruning_report(
@@ -105,38 +108,26 @@ def pruning_report(
     sample = Sample.of(model, baseline, X, y, sample_weight)
     if y is None or threshold is not None or segments is not None:
         sample.require_parent()
-    scorings = named_scorings(scoring, sample)
-    groups = {} if segments is None else read_segments(segments, sample)
-    agreement = sample.parent and changes.agreement(sample, threshold)
+    scorings = _named_scorings(scoring, sample)
+    groups = {} if segments is None else _read_segments(segments, sample)
+    agreement = {} if sample.parent is None else changes.agreement(sample, threshold)
 
-    scores = {name: score(one, sample, confidence) for name, one in scorings.items()}
-    costs, what_was_measured = _measure_costs(sample, is_baseline=baseline is not None)
-    reason = sample.why_not_fresh()
-    report = PruningReport(scores, costs, len(sample), confidence, bool(reason))
+    scores = {name: _score(one, sample, confidence) for name, one in scorings.items()}
+    costs, what_was_measured = measure_costs(sample, is_baseline=baseline is not None)
+    leak = sample.why_not_fresh()
+    notes = [*_notes(sample, scores, leak), what_was_measured]
+    report = PruningReport(scores, costs, len(sample), confidence, bool(leak), notes)
     if agreement:
         report.agreement, report.threshold = agreement, threshold
         report.decisions = changes.changed_decisions(sample, threshold, confidence)
         report.means = changes.mean_predictions(sample)
         report.largest_changes = changes.largest_changes(sample)
     if groups:
-        agreeing = "same_decision" if report.decisions else "neg_mean_change"
-        name = next(iter(scorings), agreeing)
-        measured = {}
-        for key, rows in groups.items():
-            part = sample.take(rows)
-            measured[key] = (
-                score_part(scorings[name], part, confidence)
-                if scorings
-                else changes.closeness(part, threshold, confidence)
-            )
-        report.segments, report.segment_scoring = worst_first(groups, measured), name
-    report.notes = _notes(report, sample, reason, what_was_measured)
+        _add_segments(report, groups, sample, scorings)
     return report
 
 
-def _notes(
-    report: PruningReport, sample: Sample, leak: str | None, measured: str
-) -> list[str]:
+def _notes(sample: Sample, scores: dict[str, ReportRow], leak: str | None) -> list[str]:
     notes, model = [], sample.pruned.model
     if leak:
         notes.append(
@@ -150,7 +141,7 @@ def _notes(
         )
     notes += [
         f"{name} has no interval, since the answers on X do not reproduce it."
-        for name, row in report.scores.items()
+        for name, row in scores.items()
         if sample.parent is not None and row.low is None
     ]
     for judged in results_in(model.tolerance_ if is_ours(model) else None):
@@ -162,66 +153,154 @@ def _notes(
                 f"The size was chosen to lose {promise}, with "
                 f"{100 * judged.confidence:g}% confidence."
             )
-    return [*notes, measured]
+    return notes
 
 
-def _measure_costs(
-    sample: Sample, is_baseline: bool
-) -> tuple[dict[str, ReportRow], str]:
-    """Return the costs, and a note on what was measured."""
-    costs = _counts(sample, is_baseline)
-    shipped, what = _as_shipped(sample)
-    after = _bytes_and_seconds(shipped, sample)
-    before = _bytes_and_seconds(sample.parent, sample) if sample.parent else {}
-    costs |= {name: ReportRow(before.get(name), after[name]) for name in after}
-    note = f"Bytes and times are those of {what} ({shipped.describe_costs()})"
-    if sample.parent is not None:
-        note += f" and of the parent ({sample.parent.describe_costs()})"
-    return costs, f"{note}."
+def _named_scorings(given: Scorings | None, sample: Sample) -> dict[str, Scoring]:
+    """Return the scorings that were asked for, or the usual ones, checked."""
+    if sample.y is None:
+        if given is not None:
+            raise ValueError("scoring needs the targets. Pass y, or leave scoring out.")
+        return {}
+    if given is None:
+        tolerances = tolerances_of(sample.pruned.model)
+        asked = [tolerance.scoring_for(sample.classes) for tolerance in tolerances]
+        given = {scoring_name(one): one for one in [*asked, *_usual_scorings(sample)]}
+    named = _named(given)
+    for scoring in named.values():
+        check_scoring(scoring, sample.classes)
+    return named
 
 
-def _bytes_and_seconds(model: ReportedModel, sample: Sample) -> dict[str, float | None]:
-    return {
-        "bytes": model.n_bytes(),
-        "row_seconds": _best_time(model.job(sample.features(np.arange(1)))),
-        "batch_seconds": _best_time(model.job(sample.features())),
-    }
+def _usual_scorings(sample: Sample) -> list[str]:
+    if not (n_classes := len(sample.classes)):
+        return ["r2", "neg_root_mean_squared_error", "neg_mean_absolute_error"]
+    if not sample.has_proba:
+        return ["accuracy"]
+    if len(np.unique(sample.rows.y)) < n_classes:
+        return ["accuracy", "neg_log_loss", "neg_brier_score"]
+    area = "roc_auc" if n_classes == 2 else "roc_auc_ovr"
+    return ["accuracy", area, "neg_log_loss", "neg_brier_score"]
 
 
-def _counts(sample: Sample, is_baseline: bool) -> dict[str, ReportRow]:
-    model, parent, counts = sample.pruned.model, sample.parent, {}
-    nodes = None if parent is None else parent.n_nodes()
-    if isinstance(model, BasePruner):
-        members = model.pool_diversity_["n_members"]
-        if is_baseline and parent is not None:
-            members = count_parts(parent.model)[0]
-        else:
-            nodes = model.pool_n_nodes_
-        counts["members"] = ReportRow(members, model.n_estimators_)
-    if (row := ReportRow(nodes, sample.pruned.n_nodes()))[:2] != (None, None):
-        counts["nodes"] = row
-    return counts
+def _named(scorings: Scorings) -> dict[str, Scoring]:
+    if isinstance(scorings, Mapping):
+        return dict(scorings)
+    if isinstance(scorings, str) or not isinstance(scorings, Collection):
+        scorings = [scorings]
+    named: dict[str, Scoring] = {}
+    for scoring in scorings:
+        name = scoring_name(scoring)
+        if named.setdefault(name, scoring) != scoring:
+            raise ValueError(
+                f"Two scorers are called {name!r}. Pass a dict of names to scorers."
+            )
+    return named
 
 
-def _as_shipped(sample: Sample) -> tuple[ReportedModel, str]:
-    """Return the model, or the export that it is meant for, and what to call that."""
-    pruned, X = sample.pruned, sample.features(spread_rows(len(sample), FEW_ROWS))
-    if isinstance(pruned.model, BasePruner):
-        # The estimator itself also holds diagnostics, which grow with its rows.
-        with suppress(TypeError, ValueError):  # Some votes have no plain form.
-            export = pruned.model.to_sklearn(pruned.transform(X))
-            return pruned.beside(export, X), "the to_sklearn() export"
-    elif isinstance(pruned.model, BaseShrunk) and pruned.model.max_bytes:
-        method = f"to_{next(iter(pruned.model.max_bytes))}"
-        export = getattr(pruned.model, method)()
-        return pruned.beside(export, X), f"the {method}() export"
-    return pruned, "the model itself"
+def _score(scoring: Scoring, sample: Sample, confidence: float) -> ReportRow:
+    """Return the scores, with an interval if the answers on the rows explain them."""
+    if is_made_of_a_metric(scoring):
+        return _from_answers(scoring, sample, confidence)
+    # A user's own scorer may ask for anything, so it gets the models themselves.
+    weight = sample.rows.sample_weight
+    options = {} if weight is None else {"sample_weight": weight}
+    y, scores = take_rows(sample.given_y, sample.positions), []
+    for one, answers in zip(sample.models, sample.answers, strict=True):
+        model, X = one.as_estimator(sample.classes, answers), sample.features()
+        scores.append(float(get_scorer(scoring)(model, X, y, **options)))
+    if sample.parent is None:
+        return ReportRow(None, scores[0])
+    own = ReportRow(scores[0], scores[1], scores[1] - scores[0])
+    with suppress(AttributeError, TypeError):
+        stored = _from_answers(scoring, sample, confidence)
+        if np.allclose(np.array(stored[:2], float), scores, rtol=1e-6, atol=0):
+            return own._replace(low=stored.low, high=stored.high)
+    return own
 
 
-def _best_time(job: Callable[[], object]) -> float:
-    seconds: list[float] = []
-    while len(seconds) < _MOST_REPEATS and sum(seconds) < _SECONDS_OF_REPEATS:
-        start = perf_counter()
-        job()
-        seconds.append(perf_counter() - start)
-    return min(seconds)
+def _from_answers(scoring: Scoring, sample: Sample, confidence: float) -> ReportRow:
+    paired = PairedScores(scoring, sample.rows, sample.answers[0])
+    if sample.parent is None:
+        return ReportRow(None, paired.reference_score)
+    difference = paired.difference(sample.answers[1], confidence)
+    return ReportRow(
+        paired.reference_score, paired.score(sample.answers[1]), *difference
+    )
+
+
+def _read_segments(given: Data, sample: Sample) -> Segments:
+    """Return the groups of one or several columns. Missing labels make one group."""
+    found: Segments = {}
+    for name, column in _columns(given, sample.X).items():
+        title = "segments" if name is None else f"segments {name!r}"
+        if isinstance(column, np.ndarray) and column.dtype.kind in "mM":
+            # Finer units would become integers.
+            column = column.astype(f"{column.dtype.kind}8[us]")
+        labels = np.asarray(column, dtype=object)
+        if labels.shape != (count_rows(sample.X),):
+            raise ValueError(
+                f"{title} has the shape {labels.shape}, but X has "
+                f"{count_rows(sample.X)} rows. Pass one label per row, the names of "
+                "columns of X, or a dict of names to labels."
+            )
+        groups = defaultdict(list)
+        for row, label in enumerate(labels[sample.positions]):
+            groups[None if is_missing(label) else label].append(row)
+        most = min(_MOST_SEGMENTS, max(_ALWAYS_FEW, len(sample) // 2))
+        if len(groups) > most:
+            raise ValueError(
+                f"{title} has {len(groups):,} different values in {len(sample):,} "
+                f"rows, and at most {most:,} can be compared. Put them into bins."
+            )
+        found |= {(name, label): np.array(rows) for label, rows in groups.items()}
+    return found
+
+
+def _columns(given: Data, X: Data) -> Mapping[Hashable, Data]:
+    if isinstance(given, Mapping):
+        return given
+    if (names := column_names(given)) is not None:
+        return {name: _column(given, name) for name in names}
+    is_list = isinstance(given, list | tuple)
+    if np.isscalar(given) or (is_list and _are_names(given, X)):
+        return {name: _column(X, name) for name in (given if is_list else [given])}
+    return {getattr(given, "name", None) or None: given}
+
+
+def _are_names(given: list[Hashable], X: Data) -> bool:
+    names = column_names(X) or []
+    return len(given) != count_rows(X) and 0 < len(given) <= len(names)
+
+
+def _column(table: Data, name: Hashable) -> Data:
+    frame = Frame.of(table)
+    if frame is None or name not in frame.names:
+        names = column_names(table)
+        found = f"has the columns {show(names)}" if names else "has no column names"
+        raise ValueError(
+            f"segments names the column {name!r}, but X {found}. Pass one of its "
+            "columns' names, or one label per row."
+        )
+    return frame.get(name).entries()
+
+
+def _add_segments(
+    report: PruningReport, groups: Segments, whole: Sample, scorings: dict[str, Scoring]
+) -> None:
+    """Compare the models in each group, by the first score or else by agreement."""
+    agreement = "same_decision" if report.decisions else "neg_mean_change"
+    name, records = next(iter(scorings), agreement), []
+    for (column, label), rows in groups.items():
+        part, row = whole.take(rows), ReportRow(None, None)
+        if not scorings:
+            row = changes.closeness(part, report.threshold, report.confidence)
+        else:  # A group may lack a class that the scorer needs.
+            with warnings.catch_warnings(action="ignore"), suppress(ValueError):
+                row = _score(scorings[name], part, report.confidence)
+        records.append((column, label, len(rows), *row))
+    table = by_column(["column", "segment", "rows", *ReportRow._fields], records)
+    # The largest loss comes first, and an undefined one last.
+    order = np.argsort(np.array(table["difference"], float), kind="stable")
+    report.segments = {key: [cells[at] for at in order] for key, cells in table.items()}
+    report.segment_scoring = name

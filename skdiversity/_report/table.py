@@ -1,8 +1,8 @@
 """The result of `pruning_report`, and how it prints."""
 
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from math import floor, isfinite, log10
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from math import floor, isfinite, isnan, log10
 from typing import NamedTuple, TypeAlias
 
 from .._core.text_tables import TextTable, notebook_html
@@ -12,6 +12,7 @@ Entry: TypeAlias = Values
 """A figure, a user's label or None."""
 TableColumns = dict[str, list[Entry]]
 Lines = list[list[str]]
+Figure = float | None
 
 _WIDTH = 88
 _MOST_LINES = 10
@@ -20,7 +21,7 @@ _AGREEMENT = {
     "mean_change": "mean change of a prediction",
     "largest_change": "largest change of a prediction",
 }
-Figure = float | None
+_TIMES = {"row_seconds": "time for one row", "batch_seconds": "time for the batch"}
 
 
 class ReportRow(NamedTuple):
@@ -168,14 +169,19 @@ class PruningReport(Mapping[str, ReportRow]):
         return [cells[:3] for cells in lines] if is_alone else lines
 
     def _cost_lines(self) -> Lines:
-        lines = [_cost_cells(name, *row[:2]) for name, row in self.costs.items()]
-        return [["cost", "parent", "pruned", "change"], *lines]
+        lines = [["cost", "parent", "pruned", "change"]]
+        for name, (parent, pruned, *_) in self.costs.items():
+            cells = [_TIMES.get(name, name), _cost(name, parent), _cost(name, pruned)]
+            lines.append([*cells, _saving(name, parent, pruned)])
+        return lines
 
     def _agreement_lines(self) -> Lines:
         lines = [["agreement", ""]]
         for name, value in self.agreement.items():
-            write = "{:.2%}".format if name == "same_decision" else _writer([value])
-            lines.append([_AGREEMENT[name], write(value)])
+            cell = (
+                f"{value:.2%}" if name == "same_decision" else _number(value, [value])
+            )
+            lines.append([_AGREEMENT[name], cell])
         return lines
 
     def _decision_lines(self, interval: str) -> Lines:
@@ -194,17 +200,24 @@ class PruningReport(Mapping[str, ReportRow]):
         lines = [[title, "parent", "pruned", "truth"]]
         for label, *figures in _records(self.means):
             name = "target" if label is None else f"class {_text(label)}"
-            lines.append([name, *map(_writer(figures), figures)])
+            lines.append([name, *(_number(figure, figures) for figure in figures)])
         return _cut(self._with_any_truth(lines), "means")
 
     def _change_lines(self) -> Lines:
         lines = [["largest changes", "parent", "pruned", "change", "truth"]]
         records = _records(self.largest_changes)
-        write = _writer(figure for record in records for figure in record[2:4])
+        shown = [figure for record in records for figure in record[2:4]]
         for row, label, old, new, change, truth in records:
             name = f"row {row}" if label is None else f"row {row}, class {_text(label)}"
-            truth = write(truth) if label is None or truth is None else _text(truth)
-            lines.append([name, write(old), write(new), write(change, "+"), truth])
+            cells = (
+                _number(old, shown),
+                _number(new, shown),
+                _number(change, shown, "+"),
+            )
+            is_number = label is None or truth is None
+            lines.append(
+                [name, *cells, _number(truth, shown) if is_number else _text(truth)]
+            )
         return self._with_any_truth(lines)
 
     def _with_any_truth(self, lines: Lines) -> Lines:
@@ -244,66 +257,55 @@ def _text(label: object) -> str:
     return " ".join(str(label).split())
 
 
-def _writer(figures: Iterable[Figure]) -> Callable[..., str]:
-    """Return a function that writes with four significant digits of the largest."""
-    size = max((abs(v) for v in figures if v and isfinite(v)), default=0.5)
+def _number(value: Figure, beside: Iterable[Figure], sign: str = "") -> str:
+    """Write a figure with four significant digits of the largest one beside it."""
+    if value is None or isnan(value):
+        return "-"
+    size = max((abs(v) for v in beside if v and isfinite(v)), default=0.5)
+    if not 1e-5 < size < 1e9:
+        return f"{value:{sign}.3e}"
     decimals = max(0, 3 - floor(log10(size * (1 - 1e-9))))
-
-    def write(value: Figure, sign: str = "") -> str:
-        if value is None or value != value:
-            return "-"
-        if not 1e-5 < size < 1e9:
-            return f"{value:{sign}.3e}"
-        return f"{value:{sign}z,.{decimals}f}"
-
-    return write
+    return f"{value:{sign}z,.{decimals}f}"
 
 
 def _score_cells(
     parent: Figure, pruned: Figure, difference: Figure, low: Figure, high: Figure
 ) -> list[str]:
     """Write two scores, their difference and its interval."""
-    write, interval = _writer([parent, pruned]), "-"
+    both, interval = [parent, pruned], "-"
     if low is not None and high is not None and isfinite(high - low):
-        interval = f"{write(low, '+')} to {write(high, '+')}"
-    return [write(parent), write(pruned), write(difference, "+"), interval]
+        interval = f"{_number(low, both, '+')} to {_number(high, both, '+')}"
+    scores = [_number(score, both) for score in both]
+    return [*scores, _number(difference, both, "+"), interval]
 
 
-def _cost_cells(name: str, parent: Figure, pruned: Figure) -> list[str]:
-    """Write the name of a cost, both models' figures and their ratio."""
-    label, write, words = _COSTS[name]
-    cells = ["-" if value is None else write(value) for value in (parent, pruned)]
-    return [label, *cells, _ratio(parent, pruned, *words)]
+def _cost(name: str, value: Figure) -> str:
+    """Write a cost in the unit that suits it."""
+    if value is None:
+        return "-"
+    if name in _TIMES:
+        value, units = 1000 * value, ["ms", "s"]
+        if value < 1:
+            return f"{value:.2f} ms"
+    elif name == "bytes":
+        value, units = value / 1000, ["kB", "MB", "GB"]
+    else:
+        return f"{value:,}"
+    power = min(len(units) - 1, floor(log10(max(value, 1) * 1.0005) / 3))
+    scaled = value / 1000**power
+    return f"{scaled:,.{1 if scaled < 100 else 0}f} {units[power]}"
 
 
-def _ratio(parent: Figure, pruned: Figure, better: str, worse: str) -> str:
+def _saving(name: str, parent: Figure, pruned: Figure) -> str:
+    """Write the ratio of two costs."""
     if not parent or not pruned:
         return "-"
     ratio = max(parent / pruned, pruned / parent)
     if ratio < 1.05:
         return "same" if ratio == 1 else "similar"
-    return f"{ratio:,.{int(ratio < 10)}f}x {better if pruned < parent else worse}"
-
-
-def _in_units(value: float, units: Sequence[str]) -> str:
-    power = min(len(units) - 1, max(0, floor(log10(max(value, 1) * 1.0005) / 3)))
-    scaled = value / 1000**power
-    return f"{scaled:,.{int(scaled < 100)}f} {units[power]}"
-
-
-def _bytes(value: float) -> str:
-    return _in_units(value / 1000, ["kB", "MB", "GB"])
-
-
-def _seconds(value: float) -> str:
-    millis = 1000 * value
-    return f"{millis:.2f} ms" if millis < 1 else _in_units(millis, ["ms", "s"])
-
-
-_COSTS: dict[str, tuple[str, Callable[[float], str], tuple[str, str]]] = {
-    "members": ("members", "{:,}".format, ("fewer", "more")),
-    "nodes": ("nodes", "{:,}".format, ("fewer", "more")),
-    "bytes": ("bytes", _bytes, ("smaller", "larger")),
-    "row_seconds": ("time for one row", _seconds, ("faster", "slower")),
-    "batch_seconds": ("time for the batch", _seconds, ("faster", "slower")),
-}
+    better, worse = ("smaller", "larger") if name == "bytes" else ("fewer", "more")
+    if name in _TIMES:
+        better, worse = "faster", "slower"
+    return (
+        f"{ratio:,.{1 if ratio < 10 else 0}f}x {better if pruned < parent else worse}"
+    )

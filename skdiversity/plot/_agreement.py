@@ -127,12 +127,13 @@ class AgreementDisplay:
                 calibration[name] = _binned(*pairs, sample.weight, n_bins)
         if threshold is not None and len(sample.classes) and not codes[0].any():
             threshold = 1 - threshold  # It is set on the other class.
-        numbers = parent, pruned, changed, quantity, calibration, calibrated
-        return cls(*numbers, threshold, bool(sample.why_not_fresh())).plot(ax)
+        display = cls(parent, pruned, changed, quantity, calibration, calibrated)
+        display.threshold, display.optimistic = threshold, bool(sample.why_not_fresh())
+        return display.plot(ax)
 
     def plot(self, ax: Sequence[Axes] | None = None) -> Self:
         """Draw on two Axes, or one if there are no targets, or on a new figure."""
-        count = 1 + bool(self.calibration)
+        count = 2 if self.calibration else 1
         given = new_figure((4.8 * count, 4.8)).subplots(1, count) if ax is None else ax
         self.ax_ = np.ravel(np.array(given, dtype=object))
         if len(self.ax_) < count:
@@ -146,13 +147,9 @@ class AgreementDisplay:
         return self
 
     def _draw_predictions(self, ax: Axes) -> None:
+        others = "Other rows" if self.changed.any() else "Rows"
         kinds = [
-            (
-                ~self.changed,
-                "Other rows" if self.changed.any() else "Rows",
-                ".",
-                CHOSEN,
-            ),
+            (~self.changed, others, ".", CHOSEN),
             (self.changed, "Decision changes", "x", RANDOM),
         ]
         for marked, name, marker, color in kinds:
@@ -179,11 +176,8 @@ def _classes_to_draw(sample: Sample, label: Hashable) -> tuple[list[Array], str,
         raise ValueError(f"pos_label={label!r} is none of the classes {show(labels)}.")
     if label is None and len(labels) > 2:
         codes = [answers.decisions for answers in sample.answers]
-        return (
-            codes,
-            "probability of the parent's class",
-            "probability of its own class",
-        )
+        quantity = "probability of the parent's class"
+        return codes, quantity, "probability of its own class"
     code = max(0, len(labels) - 1) if label is None else labels.index(label)
     name = f"probability of class {labels[code]}" if labels else "prediction"
     return [np.full(len(sample), code)] * 2, name, name
@@ -208,4 +202,4 @@ def _finish(ax: Axes, xlabel: str, ylabel: str) -> None:
     ax.plot(limits, limits, ":", color=POOL, lw=1, zorder=1)
     ax.set(xlim=limits, ylim=limits, xlabel=xlabel, ylabel=ylabel)
     keep_literal([ax.xaxis.label, ax.yaxis.label])
-    legend_above(ax, ax.get_legend_handles_labels()[0])
+    legend_above(ax)

@@ -11,13 +11,13 @@ from sklearn.base import is_regressor
 from .._core.utils.docs import shared_docs
 from .._core.utils.typing import Data, Model, Params
 from .._prune.selection.result import Selection
-from .._report.models import find_pruned
 from .._tables.read import TableLike
-from ._data import PlotData, data_of_estimator, data_of_predictions
+from ._data import PlotData, data_of_estimator, data_of_predictions, find_pruned
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.figure import Figure
     from matplotlib.text import Text
 
@@ -77,8 +77,9 @@ class PredictionDisplay:
         display
             With the numbers, ``ax_`` and ``figure_``.
         """
-        cls._check_task(is_regressor(find_pruned(estimator).model))
-        data = data_of_estimator(estimator, X, y, sample_weight, fit_params or {})
+        pruned = find_pruned(estimator)
+        cls._check_task(is_regressor(pruned.model))
+        data = data_of_estimator(pruned, X, y, sample_weight, fit_params or {})
         return cls._show(data, ax, options)
 
     @classmethod
@@ -185,18 +186,25 @@ def keep_literal(texts: Iterable[Text], math: bool = False) -> None:
 
 def scale_sizes(ax: Axes, largest: int) -> None:
     """Give the x axis whole numbers, on a log scale if they reach far."""
-    from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+    from matplotlib.ticker import MaxNLocator
 
     if largest > 50:  # Most of the change is in the first few members.
         ax.set_xscale("log")
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if largest < 5000 else (1,)))
-        ax.xaxis.set_major_formatter("{x:,.0f}")
-        ax.xaxis.set_minor_formatter(NullFormatter())
+        plain_log_ticks(ax.xaxis, "{x:,.0f}", (1, 3) if largest < 5000 else (1,))
     else:
         ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5], integer=True))
 
 
-def legend_above(ax: Axes, handles: Sequence[Artist]) -> None:
+def plain_log_ticks(axis: Axis, style: str, multiples: Sequence[int]) -> None:
+    """Label a log axis in plain numbers, at some multiples of each power of ten."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    axis.set_major_locator(LogLocator(subs=multiples))
+    axis.set_major_formatter(style)
+    axis.set_minor_formatter(NullFormatter())
+
+
+def legend_above(ax: Axes, handles: Sequence[Artist] | None = None) -> None:
     """Put a legend over the axes, where it hides no curve."""
     legend = ax.legend(
         handles=handles,

@@ -13,7 +13,6 @@ from .._core.predictions.aggregate import staged_brier
 from .._core.utils.checks import warn
 from .._core.utils.typing import Array, Data, Model, Params
 from .._prune.selection.result import Selection
-from .._report.models import find_pruned
 from .._tables.table import one_line
 from ..search import Costs
 from ._base import (
@@ -25,8 +24,9 @@ from ._base import (
     keep_literal,
     legend_above,
     new_axes,
+    plain_log_ticks,
 )
-from ._data import PlotData, data_of_estimator
+from ._data import PlotData, data_of_estimator, find_pruned
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -82,7 +82,7 @@ class CostDisplay(PredictionDisplay):
     _serves_regression = True
 
     @classmethod
-    def from_estimator(
+    def from_estimator(  # type: ignore[override]
         cls,
         estimator: Model,
         X: Data = None,
@@ -91,7 +91,6 @@ class CostDisplay(PredictionDisplay):
         sample_weight: ArrayLike | None = None,
         fit_params: Params | None = None,
         ax: Axes | None = None,
-        **options: object,
     ) -> Self:
         """Draw a fitted pruning estimator.
 
@@ -106,60 +105,50 @@ class CostDisplay(PredictionDisplay):
             What else ``fit`` got, such as ``groups``.
         ax : matplotlib Axes, default=None
             Where to draw. By default, a new figure.
-        **options : dict
-            ``cost_name`` or ``loss_name``.
 
         Returns
         -------
         display
             With the numbers, ``ax_`` and ``figure_``.
         """
-        model = find_pruned(estimator).model
-        if X is None and y is None:
-            display = cls._as_in_fit(model)
-        elif X is None or y is None:
+        pruned = find_pruned(estimator)
+        model = pruned.model
+        if (X is None) != (y is None):
             raise ValueError("Pass both X and y, or neither.")
-        elif model.can_predict_pool(y):
-            data = data_of_estimator(estimator, X, y, sample_weight, fit_params or {})
+        if y is not None and model.can_predict_pool(y):
+            data = data_of_estimator(pruned, X, y, sample_weight, fit_params or {})
             display = cls._from_data(data)
             display.caveats = data.caveats
         else:
-            warn(
-                "The losses that fit measured are drawn, and not those on these rows, "
-                "since the rest of the pool was not kept. Leave out X and y, or prune "
-                "a fitted pool."
-            )
+            if y is not None:
+                warn(
+                    "The losses that fit measured are drawn, and not those on these "
+                    "rows, since the rest of the pool was not kept. Leave out X and y, "
+                    "or prune a fitted pool."
+                )
             display = cls._as_in_fit(model)
         exits = getattr(model, "early_exit_", None)
         if exits is not None and exits.stages and model.early_exit is not None:
             display.exit_cost = exits.cost
-        for name, value in options.items():
-            if name not in ("cost_name", "loss_name"):
-                raise TypeError(f"CostDisplay has no option {name!r}.")
-            setattr(display, name, value)
         return display.plot(ax)
 
     @classmethod
     def _as_in_fit(cls, model: Model) -> Self:
         found, report = model.selection_, model.member_report_
         path, is_working = found.cost_path or found.path, ~np.isnan(report["loss"])
-        names = report["name"][is_working].tolist()
+        names, own = report["name"][is_working].tolist(), report["loss"][is_working]
         position = np.cumsum(is_working) - 1
-        display = cls._of(
-            found,
-            names,
-            report["loss"][is_working],
-            [position[subset] for subset in path["members"]],
-            np.asarray(path["validation_loss"]),
-            found.path["validation_loss"][min(found.size, len(found.path["size"])) - 1],
-        )
-        display.caveats = [
-            "Optimistic: the subsets are measured on rows that chose them."
-        ]
-        if model.shrunk_ or not _votes_as_on_path(found):
-            display.caveats.append(
-                "They are drawn before any weights or leaves were fitted."
-            )
+        subsets = [position[subset] for subset in path["members"]]
+        step = min(found.size, len(found.path["size"])) - 1
+        losses, chosen = path["validation_loss"], found.path["validation_loss"][step]
+        display = cls._priced(found, names, own, subsets, losses, chosen)
+        caveats = ["Optimistic: the subsets are measured on rows that chose them."]
+        picks = np.bincount(found.path["members"][step], None, len(found.pool_weights))
+        weights = picks * found.pool_weights
+        is_plain = np.allclose(weights / weights.sum(), found.weights_by_position)
+        if model.shrunk_ or not is_plain:
+            caveats.append("They are drawn before any weights or leaves were fitted.")
+        display.caveats = caveats
         return display
 
     @classmethod
@@ -169,17 +158,18 @@ class CostDisplay(PredictionDisplay):
         if found.cost_path is None:
             subsets.append(np.flatnonzero(found.pool_weights))
         losses = staged_brier(votes, subsets, found.pool_weights)
+        own = votes.member_losses
         (chosen,) = staged_brier(votes, [found.indices], found.weights_by_position)
-        return cls._of(found, data.names, votes.member_losses, subsets, losses, chosen)
+        return cls._priced(found, data.names, own, subsets, losses, chosen)
 
     @classmethod
-    def _of(
+    def _priced(
         cls,
         found: Selection,
         names: list[str],
         member_losses: Array,
         subsets: list[Array],
-        losses: Array,
+        losses: ArrayLike,
         chosen_loss: float,
     ) -> Self:
         """Price the points. The last subset is the whole vote, if it holds everyone."""
@@ -203,8 +193,6 @@ class CostDisplay(PredictionDisplay):
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on some Axes, or on a new figure."""
         ax = new_axes(ax, (6.8, 5))
-        from matplotlib.ticker import LogLocator, NullFormatter
-
         ax.plot(*self.members.T, "o", color="#999999", ms=5, label="One member")
         ax.plot(*self.subsets.T, ".-", color=CHOSEN, label="Best subsets")
         if self.pool is not None:
@@ -213,23 +201,16 @@ class CostDisplay(PredictionDisplay):
         ax.plot(*self.chosen, "*", color=RANDOM, ms=15, label="Chosen")
         if self.exit_cost is not None:
             ends = [self.exit_cost, self.chosen[0]], [self.chosen[1]] * 2
-            style: Params = {
-                "color": CRITERION,
-                "markevery": [0],
-                "ms": 8,
-                "zorder": 1.5,
-            }
-            ax.plot(*ends, "<--", label="Cost of predict with early exit", **style)
+            (line,) = ax.plot(*ends, "<--", color=CRITERION, ms=8, markevery=[0])
+            line.set(label="Cost of predict with early exit", zorder=1.5)
         costs, losses = np.vstack([self.members, self.subsets, self.chosen]).T
         ax.set(xscale=_scale(costs), yscale=_scale(losses))
         ax.set(xlabel=self.cost_name, ylabel=self.loss_name)
         for axis in ax.xaxis, ax.yaxis:
             if axis.get_scale() == "log":
-                axis.set_major_locator(LogLocator(subs=(1, 3)))
-                axis.set_major_formatter("{x:g}")
-                axis.set_minor_formatter(NullFormatter())
+                plain_log_ticks(axis, "{x:g}", (1, 3))
         ax.margins(0.1)
-        legend_above(ax, ax.get_legend_handles_labels()[0])
+        legend_above(ax)
         if len(self.names) <= _MOST_NAMES:
             self._label_members(ax)
         return self._finish(ax)
@@ -252,14 +233,6 @@ class CostDisplay(PredictionDisplay):
                 if not (box := text.get_window_extent()).count_overlaps(taken):
                     break
             taken.append(box)
-
-
-def _votes_as_on_path(found: Selection) -> bool:
-    subset = found.path["members"][min(found.size, len(found.path["size"])) - 1]
-    weights = (
-        np.bincount(subset, minlength=len(found.pool_weights)) * found.pool_weights
-    )
-    return np.allclose(weights / weights.sum(), found.weights_by_position)
 
 
 def _scale(values: Array) -> str:

@@ -5,15 +5,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
+from .._core.models.structure import unwrap
 from .._core.predictions.matrix import PredictionMatrix
 from .._core.predictions.rules import MEAN
 from .._core.predictions.tasks import REGRESSION
 from .._core.utils.checks import warn
 from .._core.utils.typing import Array, Data, Model, Params
+from .._prune.base import BasePruner
 from .._prune.selection.plan import BLEND
 from .._prune.selection.result import Path, Selection, renumbered
-from .._report.models import find_pruned
+from .._report.sample import ReportedModel
 from .._tables.read import TableLike, read_table
 from .._tables.validation import as_matrix, guess_task
 
@@ -25,8 +28,6 @@ class PlotData:
     """Predictions and what was chosen from them."""
 
     votes: PredictionMatrix
-    arrays: Params
-    """The same predictions, as keyword arguments of the metrics."""
     selection: Selection
     names: list[str]
     has_pool: bool
@@ -67,15 +68,27 @@ def spread_steps(n_steps: int, count: int) -> Array:
     return np.unique(np.geomspace(1, n_steps, count).round().astype(int)) - 1
 
 
+def find_pruned(model: Model) -> ReportedModel:
+    """Find the fitted pruning estimator in a pipeline or a search."""
+    inner = unwrap(model)
+    if not isinstance(inner.core, BasePruner):
+        raise TypeError(
+            "The model must be a fitted DiversityPruningClassifier or "
+            "DiversityPruningRegressor, alone or in a pipeline or search, not "
+            f"{type(inner.core).__name__}."
+        )
+    check_is_fitted(inner.core)
+    return ReportedModel.of(model)
+
+
 def data_of_estimator(
-    estimator: Model,
+    pruned: ReportedModel,
     X: Data,
     y: ArrayLike,
     sample_weight: ArrayLike | None,
     fit_params: Params,
 ) -> PlotData:
     """Ask a pruning estimator's whole pool, or else its chosen members."""
-    pruned = find_pruned(estimator)
     model, X = pruned.model, pruned.transform(X)
     found, has_pool = model.selection_, model.can_predict_pool(y)
     if has_pool:
@@ -143,10 +156,12 @@ def _plot_data(
     arrays: Params, found: Selection, names: list[str], has_pool: bool
 ) -> PlotData:
     votes = as_matrix(**arrays, voting=found.vote_rule.name).informative()
-    caveats = ["The members are drawn in a plain vote, not in their blend."]
-    return PlotData(
-        votes, arrays, found, names, has_pool, caveats * (found.voting == BLEND)
-    )
+    data = PlotData(votes, found, names, has_pool)
+    if found.voting == BLEND:
+        data.caveats.append(
+            "The members are drawn in a plain vote, not in their blend."
+        )
+    return data
 
 
 def _keeping_all(weights: Array, voting: str) -> Selection:

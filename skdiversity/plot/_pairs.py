@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.utils.checks import check_option
 from .._core.utils.typing import Array
-from ..metrics import pairwise_diversity
+from ..metrics._ensemble import EnsembleStats
 from ..metrics._regression import correlations_among
 from ._base import CHOSEN, RANDOM, PredictionDisplay, keep_literal, new_axes
 from ._data import PlotData
@@ -73,10 +73,9 @@ class PairwiseDiversityDisplay(PredictionDisplay):
             matrix = correlations_among(data.votes, order)
         else:
             measure = measure or "disagreement"
-            matrix = pairwise_diversity(**data.arrays, measure=measure)
-            matrix = matrix[np.ix_(order, order)]
+            matrix = EnsembleStats(data.votes).pairwise(measure)[np.ix_(order, order)]
         names = [data.names[at] for at in order]
-        return cls(matrix, names, measure, len(chosen) * data.has_pool, math)
+        return cls(matrix, names, measure, len(chosen) if data.has_pool else 0, math)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on an Axes, or on a new figure."""
@@ -94,13 +93,11 @@ class PairwiseDiversityDisplay(PredictionDisplay):
             ax.set_xticks(range(size), names, rotation=90, fontsize=font)
             ax.set_yticks(range(size), names, fontsize=font)
             keep_literal(ax.get_xticklabels() + ax.get_yticklabels(), self.math)
-        order = (
-            ": the chosen (outlined), then from best to worst" if self.n_chosen else ""
-        )
-        ax.set(xlabel=f"Members{order}", ylabel="Members")
+        ax.set(xlabel="Members", ylabel="Members")
         if self.n_chosen:
             from matplotlib.patches import Rectangle
 
+            ax.set_xlabel("Members: the chosen (outlined), then from best to worst")
             corner, side = (-0.5, -0.5), self.n_chosen
             for color, width in [("white", 4), (RANDOM, 2)]:
                 outline = Rectangle(corner, side, side, fill=False, clip_on=False)
@@ -140,7 +137,7 @@ class KappaErrorDisplay(PredictionDisplay):
     @classmethod
     def _from_data(cls, data: PlotData) -> Self:
         first, second = np.triu_indices(data.votes.n_members, k=1)
-        kappa = pairwise_diversity(**data.arrays, measure="kappa")[first, second]
+        kappa = EnsembleStats(data.votes).pairwise("kappa")[first, second]
         errors = 1 - data.votes.accuracies
         chosen = data.selection.weights_by_position > 0
         pair_errors = (errors[first] + errors[second]) / 2

@@ -107,10 +107,8 @@ class SelectionPathDisplay(PredictionDisplay):
         handles = top.get_legend_handles_labels()[0]
         if self.criterion is not None:
             self.criterion_ax_ = axes[1] if len(axes) > 1 else top.twinx()
-            (line,) = self.criterion_ax_.plot(
-                self.sizes, self.criterion, "s-", ms=3 * marked
-            )
-            line.set(color=CRITERION, label="Criterion")
+            (line,) = self.criterion_ax_.plot(self.sizes, self.criterion, "s-")
+            line.set(color=CRITERION, ms=3 if marked else 0, label="Criterion")
             self.criterion_ax_.set_ylabel("Criterion\n(selection rows)")
             if len(axes) > 1:
                 self._mark_chosen_size(axes[1])
@@ -132,7 +130,8 @@ class SelectionPathDisplay(PredictionDisplay):
         if self.pool_error is not None:
             ax.axhline(self.pool_error, color=POOL, linestyle=":", label="Whole pool")
         self._mark_chosen_size(ax)
-        ax.set_ylabel(self.error_name + " of the out-of-bag votes" * self.masked)
+        votes = " of the out-of-bag votes" if self.masked else ""
+        ax.set_ylabel(self.error_name + votes)
 
     def _mark_chosen_size(self, ax: Axes) -> None:
         label = f"Chosen size: {self.chosen_size}"

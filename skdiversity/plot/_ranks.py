@@ -14,7 +14,6 @@ from .._compare.records import counted
 from .._compare.result import Comparison, score_table
 from .._compare.significance import average_ranks
 from .._core.utils.checks import check_option, check_share
-from .._core.utils.typing import Params
 from ._base import CHOSEN, POOL, keep_literal, new_axes
 
 if TYPE_CHECKING:
@@ -193,14 +192,9 @@ class CriticalDifferenceDisplay:
     def _draw_bars(self, ax: Axes) -> None:
         """Join the groups, and draw a ruler as long as the critical difference."""
         values = list(self.ranks.values())
-        bar: Params = {
-            "c": CHOSEN,
-            "lw": 4,
-            "solid_capstyle": "round",
-            "clip_on": False,
-        }
         for at, (first, last) in enumerate(self.groups):
-            ax.plot([values[first], values[last]], [0.5 + 0.5 * at] * 2, **bar)
+            ends = [values[first], values[last]], [0.5 + 0.5 * at] * 2
+            ax.plot(*ends, c=CHOSEN, lw=4, solid_capstyle="round", clip_on=False)
         if gap := self.critical_difference:
             height = 1.3 - _HEADROOM
             ax.plot([1, 1 + gap], [height] * 2, "|-", c="black", lw=1, clip_on=False)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.base import clone
 from sklearn.metrics import get_scorer_names
 
 from .._compare.records import says_loss, shown_metric
+from .._core.models.sizes import count_tree_nodes
 from .._core.models.structure import unwrap
 from .._core.predictions.aggregate import aggregate
 from .._core.predictions.tasks import NO_CLASSES, task_of
@@ -20,14 +22,14 @@ from .._core.utils.typing import Array, Data, Model, Scoring
 from .._prune.base import BasePruner
 from .._prune.pool.ensemble import FittedEnsemble, PredictionCache
 from .._prune.selection.plan import BLEND
-from .._report.models import (
+from .._report.sample import (
     ReportedModel,
+    Sample,
     is_ours,
     keeps_pool,
     tolerances_of,
     whole_pool,
 )
-from .._report.sample import Sample
 from .._scoring.answers import Answers, Outputs
 from .._scoring.influence import ScoredRows
 from .._scoring.paired import (
@@ -178,39 +180,35 @@ class ScoreSizeDisplay(PredictionDisplay):
         if not is_ours(model := unwrap(estimator).core):
             raise TypeError(
                 "ScoreSizeDisplay draws a pruning or shrinking estimator, "
-                f"not of {type(model).__name__}. For any model, use AgreementDisplay."
+                f"not {type(model).__name__}. For any model, use AgreementDisplay."
             )
         sample = Sample.of(estimator, baseline, X, y, sample_weight)
         asked = [one.scoring_for(sample.classes) for one in tolerances_of(model)]
         scoring = _scoring(scoring, next(iter(asked), None), sample.classes, confidence)
         is_pruner = isinstance(model, BasePruner)
-        if sample.parent is None:
+        is_shrunk, parent = not is_pruner or model.shrunk_, sample.parent
+        if parent is None:
             warn(
                 "Only the chosen members are drawn, since the rest of the pool was not "
                 "kept. To see the parent and the intervals, pass it fitted as baseline."
                 if is_pruner
                 else "The parent was not kept. To draw it, pass it fitted as baseline."
             )
-        paired = PairedScores(scoring, sample.rows, sample.answers[0])
-        parent_size = None
-        if is_shrunk := not is_pruner or model.shrunk_:
-            if is_pruner:
-                parent_size = model.pool_n_nodes_
-            elif sample.parent is not None:
-                parent_size = sample.parent.n_nodes()
-            size = model.n_nodes_
-            stages = (
-                iter([]) if train is None else _node_stages(sample, train, parent_size)
-            )
+        if is_shrunk:
+            size, parent_size = model.n_nodes_, _parent_nodes(sample)
+            stages = () if train is None else _node_stages(sample, train, parent_size)
         else:
             size, parent_size = model.n_estimators_, model.pool_diversity_["n_members"]
             stages = _member_stages(sample.pruned, sample.features())
-        level = None if sample.parent is None else confidence
-        own = _point_of(paired, (size, sample.answers[-1]), level)
-        others = (_point_of(paired, stage, level) for stage in stages)
-        display = cls._from_points(others, own, scoring, confidence)
+        paired = PairedScores(scoring, sample.rows, sample.answers[0])
+        level = None if parent is None else confidence
+        points = [
+            _point(paired, size, outputs, level)
+            for size, outputs in chain(stages, [(size, sample.answers[-1])])
+        ]
+        display = cls._from_points(points, scoring, confidence)
         display.unit = "nodes" if is_shrunk else "members"
-        if sample.parent is not None:
+        if parent is not None:
             display.parent_score = paired.reference_score
             display.parent_size = parent_size if baseline is None else None
         display.caveats = [OPTIMISTIC] if sample.why_not_fresh() else []
@@ -229,44 +227,35 @@ class ScoreSizeDisplay(PredictionDisplay):
     ) -> Self:
         votes, found = data.votes, data.selection
         judged = results_in(found.tolerance)
-        named = next(
-            (j.scoring for j in judged if j.scoring in get_scorer_names()), None
-        )
-        scoring = _scoring(scoring, named, votes.classes, confidence)
+        named = (one.scoring for one in judged if one.scoring in get_scorer_names())
+        scoring = _scoring(scoring, next(named, None), votes.classes, confidence)
         whole, voted_on = aggregate(votes, found.pool_weights)
 
         def against_pool(voted: Array) -> PairedScores:
             rows = ScoredRows(votes.y, votes.classes, votes.row_weight * voted)
             return PairedScores(scoring, rows, whole)
 
-        on_all_rows = against_pool(voted_on)
-
-        def point(weights: Array) -> Point:
+        on_all_rows, points = against_pool(voted_on), []
+        steps = spread_steps(len(data.sizes), _MOST_SIZES)
+        for weights in [*map(data.weights_at, steps), found.weights_by_position]:
             outputs, voted = aggregate(votes, weights)
             # Under a mask, few members leave some rows without a vote.
             paired = on_all_rows if (voted == voted_on).all() else against_pool(voted)
-            stage = int(np.count_nonzero(weights)), outputs
-            return _point_of(paired, stage, confidence)
-
-        steps = spread_steps(len(data.sizes), _MOST_SIZES)
-        others = (point(data.weights_at(step)) for step in steps)
-        own = point(found.weights_by_position)
-        display = cls._from_points(others, own, scoring, confidence)
+            size = int(np.count_nonzero(weights))
+            points.append(_point(paired, size, outputs, confidence))
+        display = cls._from_points(points, scoring, confidence)
         display.parent_score = on_all_rows.reference_score
         display.parent_size = int(np.count_nonzero(found.pool_weights))
         display.loss = {one.scoring: one.loss for one in judged}.get(display.scoring)
         return display
 
     @classmethod
-    def _from_points(
-        cls, others: Iterable[Point], own: Point, scoring: Scoring, confidence: float
-    ) -> Self:
-        by_size = {point.size: point for point in [*others, own]}
+    def _from_points(cls, points: list[Point], scoring: Scoring, level: float) -> Self:
+        """Sort the points by size. The last is the model's own, and wins its size."""
+        by_size = {point.size: point for point in points}
         sizes, scores, low, high = np.transpose(sorted(by_size.values()))
-        chosen, name = (own.size, own.score), scoring_name(scoring)
-        return cls(
-            sizes.astype(int), scores, low, high, chosen, name, confidence=confidence
-        )
+        chosen, name = (points[-1].size, points[-1].score), scoring_name(scoring)
+        return cls(sizes.astype(int), scores, low, high, chosen, name, confidence=level)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on an Axes, or on a new figure."""
@@ -274,7 +263,9 @@ class ScoreSizeDisplay(PredictionDisplay):
         kept, scores = self._drawn(score), self._drawn(self.scores)
         if len(self.sizes) > 1:
             ax.plot(self.sizes, scores, "o-", c=CHOSEN, ms=4, label="Other sizes")
-        label = f"Kept: {size:,} {self.unit[: -1 if size == 1 else None]}"
+        label = (
+            f"Kept: {size:,} {self.unit.removesuffix('s') if size == 1 else self.unit}"
+        )
         ax.plot(size, kept, "D", ms=10, mfc="none", mew=2, c="black", label=label)
         if self.parent_score is not None:
             self._draw_interval(ax)
@@ -283,7 +274,7 @@ class ScoreSizeDisplay(PredictionDisplay):
         ax.set_xlabel(f"Number of {self.unit}")
         name = shown_metric(self.scoring, self._is_loss)
         ax.set_ylabel(f"{name} ({'lower' if self._is_loss else 'higher'} is better)")
-        legend_above(ax, ax.get_legend_handles_labels()[0])
+        legend_above(ax)
         return self._finish(ax)
 
     @property
@@ -330,13 +321,20 @@ def _scoring(
     return scoring
 
 
-def _point_of(paired: PairedScores, stage: Stage, confidence: float | None) -> Point:
-    """Score a stage. The interval, if asked for, is added to the parent's score."""
-    size, outputs = stage
+def _point(
+    paired: PairedScores, size: int, outputs: Outputs, confidence: float | None
+) -> Point:
+    """Score a model. The interval, if asked for, is added to the parent's score."""
     if confidence is None:
         return Point(size, paired.score(outputs))
     difference = paired.difference(outputs, confidence)
     return Point(size, *(paired.reference_score + value for value in difference))
+
+
+def _parent_nodes(sample: Sample) -> int | None:
+    if isinstance(model := sample.pruned.model, BasePruner):
+        return model.pool_n_nodes_
+    return None if sample.parent is None else count_tree_nodes(sample.parent.model)
 
 
 def _member_stages(pruned: ReportedModel, X: Data) -> Iterator[Stage]:
@@ -349,10 +347,8 @@ def _member_stages(pruned: ReportedModel, X: Data) -> Iterator[Stage]:
         return
     found = model.selection_
     members = dict(zip(whole.positions, whole.members, strict=True))
-    subsets, cache = (
-        found.path["members"],
-        PredictionCache(X, model.n_jobs, remember=True),
-    )
+    subsets = found.path["members"]
+    cache = PredictionCache(X, model.n_jobs, remember=True)
     for step in spread_steps(len(subsets), _MOST_SIZES):
         picked, counts = np.unique(subsets[step], return_counts=True)
         weights = counts * found.pool_weights[picked]
@@ -366,9 +362,8 @@ def _own_stages(model: Model, X: Data) -> Iterator[Stage]:
     classes = getattr(model, "classes_", NO_CLASSES)
     shown = set(spread_steps(model.n_estimators_, _MOST_SIZES))
     votes = getattr(model, "staged_predict_proba", model.staged_predict)(X)
-    for step, (vote, said) in enumerate(
-        zip(votes, model.staged_predict(X), strict=True)
-    ):
+    stages = zip(votes, model.staged_predict(X), strict=True)
+    for step, (vote, said) in enumerate(stages):
         if step in shown:
             decisions = task_of(classes).encode(said, classes, "predict", "the model")
             yield step + 1, Answers(np.atleast_2d(vote.T), decisions)
