@@ -39,7 +39,7 @@ from .._core.utils.typing import Array, Data, Model
 from .._prune.base import BasePruner
 from .._prune.pool.agreement import vote_threshold
 from .._prune.pool.ensemble import FittedEnsemble, PredictionCache, whole_ensemble
-from .._scoring.answers import Answers, precomputed_model
+from .._scoring.answers import Answers, Features, precomputed_model
 from .._scoring.influence import ScoredRows
 from .._shrink.base import BaseShrunk
 from .._validation.leaks.evidence import training_evidence
@@ -331,7 +331,8 @@ class Sample:
     def rows(self) -> ScoredRows:
         """The rows to score. Without targets, the parent's decisions stand for them."""
         y = self.answers[0].decisions if self.y is None else self.y
-        return ScoredRows(y, self.classes, self.weight, features=self.features)
+        features = Features(self.X, self.positions)
+        return ScoredRows(y, self.classes, self.weight, features=features)
 
     def features(self, rows: Array | slice = slice(None)) -> Data:
         """Return a copy of the features of some of these rows."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle, pairwise
-from typing import NamedTuple, NoReturn, Self
+from typing import NoReturn, Self
 
 import joblib
 import numpy as np
@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from .._core.models.adapter import Adapter, adapt
+from .._core.models.inputs import take_rows
 from .._core.predictions.rules import level_ties
 from .._core.predictions.tasks import task_of
 from .._core.utils.typing import Array, Data, Model, Rows
@@ -23,13 +24,6 @@ from .areas import DECIMALS
 
 TakeRows = Callable[[Array], Data]
 """Gives a copy of the user's X at some positions."""
-
-
-class Shown(NamedTuple):
-    """A scorer's X, and a function from a part of that X to its positions."""
-
-    X: Data
-    locate: Callable[[Data], Rows]
 
 
 class _NoFeatures:
@@ -64,38 +58,31 @@ class _NoFeatures:
     __eq__ = __ne__ = __lt__ = __gt__ = __le__ = __ge__ = _refuse
 
 
-def show_no_features(n_rows: int) -> Shown:
-    """Return an X for rows whose features are not known."""
-    X = _NoFeatures(np.arange(n_rows))
-    return Shown(X, lambda asked: slice(None) if asked is X else asked.positions)
-
-
 class Features:
     """The features of the scored rows, which are at `positions` in the user's X."""
 
-    def __init__(self, take: TakeRows, positions: Array) -> None:
-        self._take, self._positions = take, positions
+    def __init__(self, X: Data, positions: Array) -> None:
+        self._X, self._positions = X, positions
 
-    def show(self, rows: Array) -> Shown:
+    def take(self, rows: Array) -> Self:
         """Return the features of some of the rows."""
-        X = self._take(self._positions[rows])
-        digest = joblib.hash(X)  # Its identity would hide a change in place.
+        return type(self)(self._X, self._positions[rows])
 
-        def locate(asked: Data) -> Rows:
-            return (
-                slice(None) if joblib.hash(asked) == digest else self._find(asked, rows)
-            )
+    show = take
 
-        return Shown(X, locate)
+    def read(self) -> Data:
+        """Return a copy of the rows, which a scorer may change."""
+        if callable(self._X):
+            return self._X(self._positions)
+        return take_rows(self._X, self._positions)
 
-    @cached_property
-    def _keys(self) -> list[bytes | str]:
-        return _row_keys(self._take(self._positions))
-
-    def _find(self, asked: Data, rows: Array) -> Array:
+    def locate(self, asked: Data) -> Rows:
+        """Return where the rows that a scorer asks about stand among these."""
+        if joblib.hash(asked) == self._digest:  # Identity would hide a change in place.
+            return slice(None)
         places = defaultdict(list)
-        for place, row in enumerate(rows.tolist()):
-            places[self._keys[row]].append(place)
+        for place, key in enumerate(self._keys):
+            places[key].append(place)
         # Equal rows may have different answers, as out of bag, so they take turns.
         turns = {key: cycle(equal) for key, equal in places.items()}
         try:
@@ -105,6 +92,14 @@ class Features:
                 "The scorer asks the model about changed rows, but only its answers on "
                 "X are stored. Use a scorer that predicts X, or some rows of X."
             ) from None
+
+    @cached_property
+    def _digest(self) -> str:
+        return joblib.hash(self.read())
+
+    @cached_property
+    def _keys(self) -> list[bytes | str]:
+        return _row_keys(self.read())
 
 
 def _row_keys(X: Data) -> list[bytes | str]:
@@ -247,13 +242,17 @@ def score_answers(
     classes: Array,
     answers: Answers,
     sample_weight: Array | None = None,
-    shown: Shown | None = None,
+    features: Features | None = None,
 ) -> float:
-    """Score answers against encoded targets. Without `shown`, reading X is an error."""
-    X, locate = shown or show_no_features(len(y))
-    model = precomputed_model(
-        lambda asked: answers.take(locate(asked)), classes, answers
-    )
+    """Score answers against encoded targets. Without `features`, X cannot be read."""
+    X = _NoFeatures(np.arange(len(y))) if features is None else features.read()
+
+    def ask(asked: Data) -> Answers:
+        if features is not None:
+            return answers.take(features.locate(asked))
+        return answers if asked is X else answers.take(asked.positions)
+
+    model = precomputed_model(ask, classes, like=answers)
     return _call(scorer, model, X, task_of(classes).decode(y, classes), sample_weight)
 
 

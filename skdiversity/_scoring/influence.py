@@ -7,7 +7,7 @@ from math import sqrt
 import numpy as np
 
 from .._core.utils.typing import Array
-from .answers import Answers, Features, Outputs, TakeRows
+from .answers import Answers, Features, Outputs
 
 
 class ScoredRows:
@@ -24,8 +24,8 @@ class ScoredRows:
         The class labels; empty for regression.
     sample_weight, groups : ndarray of shape (n_rows,), default=None
         Each row's weight and group.
-    features : callable, default=None
-        Gives the rows of X at some positions. Without it, a scorer may not read X.
+    features : Features, default=None
+        The rows' X. Without it, a scorer may not read X.
     """
 
     def __init__(
@@ -34,7 +34,7 @@ class ScoredRows:
         classes: Array,
         sample_weight: Array | None = None,
         groups: Array | None = None,
-        features: TakeRows | None = None,
+        features: Features | None = None,
     ) -> None:
         weight = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight)
         self._counted = weight > 0
@@ -43,9 +43,7 @@ class ScoredRows:
         self.sample_weight: Array | None = weight[self._counted]
         if (self.sample_weight == 1).all():  # A user's scorer may take no weights.
             self.sample_weight = None
-        self.features = None
-        if features is not None:
-            self.features = Features(features, np.flatnonzero(self._counted))
+        self.features = None if features is None else features.take(self._counted)
         self.shares = weight[self._counted] / weight.sum(dtype=float)
         self.units = np.arange(len(self.y))
         if groups is not None:

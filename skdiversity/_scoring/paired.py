@@ -85,8 +85,8 @@ class Jackknife(Influence):
         self, at: Array, y: Array, answers: Answers, weight: Array | None
     ) -> float:
         """Score rows that have the features of those at some positions."""
-        shown = None if self._features is None else self._features.show(at)
-        return score_answers(self._scorer, y, self.rows.classes, answers, weight, shown)
+        X = None if self._features is None else self._features.take(at)
+        return score_answers(self._scorer, y, self.rows.classes, answers, weight, X)
 
     def _try(
         self, at: Array, y: Array, answers: Answers, weight: Array | None

@@ -1,7 +1,6 @@
 """The rows that judge sizes for a `Tolerance`, and that no model may have seen."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +10,12 @@ from .._core.models.inputs import Dataset, as_rows, count_rows, take_rows
 from .._core.sketch import holds_sketched_rows, sketch_rows
 from .._core.utils.checks import is_count, is_fraction, show
 from .._core.utils.typing import Array, Data, Folds, Model
-from .._scoring.answers import Answers, Outputs
+from .._scoring.answers import Answers, Features, Outputs
 from .._scoring.influence import ScoredRows
 from ..exceptions import LeakageWarning
 from .drift import is_unlike
 from .leaks.evidence import training_evidence
-from .splits import HELD_OUT_SHARE, Split, hold_out, make_splits, overlap
+from .splits import HELD_OUT_SHARE, Split, hold_out, make_splits
 from .tolerance import Origin, Tolerances
 
 FRESH_SHARE = 0.5
@@ -42,7 +41,7 @@ class ValidationSet:
             y = parent.decisions
         else:
             y = data.task.decide(parent)
-        features = None if data.X is None else partial(take_rows, data.X)
+        features = None if data.X is None else Features(data.X, np.arange(len(y)))
         return ScoredRows(y, classes, data.score_weight, data.groups, features)
 
     def other_rows(self, X: Data) -> Data:
@@ -133,15 +132,6 @@ def _set_aside(data: Dataset, cv: Folds, seed: int) -> Split:
         ((kept, held),) = make_splits(cv, data, folds=False, seed=seed)
     except ValueError as error:
         raise _too_few(len(data.y), f" {error}") from error
-    if problem := overlap([(kept, held)], len(data.y)):
-        raise no_validation_rows(problem)
-    classes_in = data.task.classes_in
-    if len(unseen := np.setdiff1d(classes_in(data.y), classes_in(data.y[kept]))):
-        raise ValueError(
-            f"A Tolerance would set aside every row of the classes {show(unseen)}, "
-            "which no model could then learn. Pass X_check and y_check, so that all "
-            "of X is trained on."
-        )
     return np.sort(kept), np.sort(held)
 
 

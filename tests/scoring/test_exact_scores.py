@@ -14,7 +14,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
 
 from skdiversity._core.models.inputs import take_rows
-from skdiversity._scoring.answers import Answers
+from skdiversity._scoring.answers import Answers, Features
 from skdiversity._scoring.influence import ScoredRows
 from skdiversity._scoring.paired import PairedScores
 
@@ -36,7 +36,7 @@ def confident_hits(model, X, y):
 
 
 def paired_with(model, scoring, X, y=Y, classes=TWO, has_features=True):
-    features = partial(take_rows, X) if has_features else None
+    features = Features(X, np.arange(len(y))) if has_features else None
     rows = ScoredRows(y, classes, features=features)
     return PairedScores(scoring, rows, Answers.of_model(model, X, classes))
 
@@ -77,7 +77,7 @@ def predicts_a_segment(model, X, y):
     "form", [np.asarray, pd.DataFrame, sparse.csr_array, partial(np.array, dtype="O")]
 )
 def test_a_scorer_gets_the_features_and_may_predict_a_part(form):
-    rows = form(np.vstack([X[:100], X[:50]]))
+    rows = form(np.vstack([X[:100], X[:50]])[:, :4])
     model = Ridge().fit(rows, Y)
     paired = paired_with(model, predicts_a_segment, rows, classes=np.array([]))
     assert paired.reference_score == pytest.approx(predicts_a_segment(model, rows, Y))
@@ -88,7 +88,7 @@ def test_a_small_segment_promises_no_more_than_its_rows_can():
         return (model.predict(X) == y)[X[:, 0] >= 380].mean()
 
     y, features = np.arange(400) % 2, np.arange(400)[:, None]
-    rows = ScoredRows(y, TWO, features=partial(take_rows, features))
+    rows = ScoredRows(y, TWO, features=Features(features, np.arange(400)))
     perfect = np.eye(2)[:, y]
     bound = PairedScores(on_last_rows, rows, perfect).loss(perfect, 0.9)[1]
     assert bound == pytest.approx(1 - 0.1 ** (1 / 20), rel=0.15)
