@@ -14,6 +14,9 @@ from .._core.utils.typing import Array, Folds
 
 Split = tuple[Array, Array]
 N_FOLDS = 5
+HELD_OUT_SHARE = 0.25
+_GROUP_DRAWS = 20
+_FEWEST_JUDGES = 20
 
 
 def stratified_folds(strata: Array, n_folds: int) -> Array:
@@ -87,9 +90,7 @@ def table_splits(
         splits = group_folds(strata, codes, cv if is_count(cv) else None)
     else:
         assert is_count(cv)
-        fold_of = stratified_folds(strata, cv)
-        tests = (fold_of == fold for fold in np.unique(fold_of))
-        splits = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests]
+        splits = _leave_each_out(stratified_folds(strata, cv))
     splits = [(train, test) for train, test in splits if len(train) and len(test)]
     if not splits:
         raise ValueError(
@@ -137,11 +138,6 @@ def _own_splits(
     targets = table.task.decode(table.y, table.classes)
     splits = check_cv(cv).split(np.zeros((table.n_rows, 1)), targets, groups)
     return [(in_votes(train), in_votes(test)) for train, test in splits]
-
-
-HELD_OUT_SHARE = 0.25
-_GROUP_DRAWS = 20
-_FEWEST_JUDGES = 20
 
 
 def check_cv_option(cv: Folds) -> None:
@@ -297,13 +293,14 @@ def _folds(cv: Folds, y: Array, groups: Array | None) -> list[Split]:
         fold_of = stratified_folds(codes, N_FOLDS)
     else:
         fold_of = np.empty(len(y), np.intp)
-        for fold, (_, test) in enumerate(
-            check_cv(cv, codes, classifier=True).split(codes, codes)
-        ):
+        splitter = check_cv(cv, codes, classifier=True)
+        for fold, (_, test) in enumerate(splitter.split(codes, codes)):
             fold_of[test] = fold
     # A class's only row always trains, or a fold might be left with a single class.
     fold_of[counts[codes] == 1] = -1
-    numbers = range(fold_of.max() + 1)
-    return [
-        (np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in numbers
-    ]
+    return _leave_each_out(fold_of)
+
+
+def _leave_each_out(fold_of: Array) -> list[Split]:
+    tests = (fold_of == fold for fold in range(fold_of.max() + 1))
+    return [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests]

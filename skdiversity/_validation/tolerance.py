@@ -258,4 +258,4 @@ def describe_size(kept: str, size: int) -> str:
     """Name a model by its kind and size."""
     if kept == "shrunk trees":
         return f"shrunk trees of {size:,} nodes"
-    return f"{size:,} member{'s' * (int(size) != 1)}"
+    return "1 member" if size == 1 else f"{size:,} members"

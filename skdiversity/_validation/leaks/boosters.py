@@ -75,16 +75,17 @@ def _histogram_leaves(model: Model, X: Data) -> Iterator[Leaves]:
     rounds, before = _rounds(len(trees)), np.array(next(scores))
     for at, after in enumerate(islice(scores, rounds[-1]), start=1):
         added, before = (after - before).reshape(len(after), -1), np.array(after)
-        for tree in probes(added.shape[1], _MOST_TREES_PER_ROUND) * (at in rounds):
+        if at not in rounds:
+            continue
+        for tree in probes(added.shape[1], _MOST_TREES_PER_ROUND):
             nodes = trees[at][tree].nodes
             leaves = np.sort(nodes[nodes["is_leaf"] == 1], order="value")
             # Leaves of the same value cannot be told apart, and count as one.
             gaps = np.diff(leaves["value"])
             is_edge = gaps > 1e-9 * np.abs(before).max()
             edges = (leaves["value"][:-1] + gaps / 2)[is_edge]
-            counts = np.bincount(
-                np.searchsorted(edges, leaves["value"]), leaves["count"]
-            )
+            merged = np.searchsorted(edges, leaves["value"])
+            counts = np.bincount(merged, leaves["count"])
             yield Leaves(np.searchsorted(edges, added[:, tree]), counts, counts.sum())
 
 
@@ -181,10 +182,8 @@ def _catboost_leaves(
                 for level, split in enumerate(tree["splits"] or ())
             )
             numbers = np.arange(len(tree["leaf_weights"])) & stable
-            leaf, sums = (
-                leaves[:, at] & stable,
-                np.bincount(numbers, tree["leaf_weights"]),
-            )
+            leaf = leaves[:, at] & stable
+            sums = np.bincount(numbers, tree["leaf_weights"])
         else:
             leaf, sums = leaves[:, at], np.array(_leaf_weights(stored["trees"][at]))
         yield Leaves(leaf, sums, _rows_counted(sums), weight)

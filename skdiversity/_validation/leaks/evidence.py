@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from typing import ParamSpec
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +14,7 @@ from sklearn.preprocessing import TargetEncoder
 
 from ..._core.models.inputs import Dataset, Inputs, count_rows, take_rows
 from ..._core.models.member import Member
-from ..._core.models.out_of_bag import Bags, drawn_rows, leaves_of, own_bag, probes
+from ..._core.models.out_of_bag import Bags, drawn_rows, own_bag, probes
 from ..._core.models.parts import copy_rows, parts_of, unfitted_copy
 from ..._core.models.unpack import Pool
 from ..._core.predictions.matrix import PredictionMatrix
@@ -29,8 +28,13 @@ from .too_good import too_good
 
 _MOST_BAGGED_MEMBERS = 300
 _MOST_BAGGED_ROWS = 2000
-
-Arguments = ParamSpec("Arguments")
+_UNLIKELY = 1e-4
+"""For several trees together."""
+_VERY_UNLIKELY = 1e-7
+"""For one tree, of which a pool may have a thousand."""
+_MOST_TREES = 20
+_STORES = ("support_vectors_", "X_fit_", "X_train_")
+"""Where support vector machines, kernel ridge and Gaussian processes keep rows."""
 
 
 def training_evidence(model: Model, data: Dataset) -> str | None:
@@ -44,7 +48,7 @@ def training_evidence(model: Model, data: Dataset) -> str | None:
     if data.has_labels:
         classes = data.task.classes_in(data.y)
         y = _signed(data.task.encode(data.y, classes, "y", "y"))
-    parts.add(model, SeenRows(lambda: data.inputs, y, classes))
+    parts.add(model, SeenRows(data.inputs, y, classes))
     return next(filter(None, _signs(parts, parts.groups, data.sample_weight)), None)
 
 
@@ -60,14 +64,8 @@ def evidence_in_predictions(
     bags: Bags, inputs: Inputs, votes: PredictionMatrix, sample_weight: Array | None
 ) -> str | None:
     """Do the same for an unpacked pool, without asking its members again."""
-
-    def errors(at: int) -> Array:
-        if votes.task.has_classes:
-            return votes.wrong(members=np.array([at]))[0]
-        return votes.usable_residuals(members=np.array([at]))[0, 0]
-
-    parts, rows = Parts(), SeenRows(lambda: inputs, _signed(votes.y), votes.classes)
-    parts.add_pool(bags.pool, rows, errors=errors)
+    parts, rows = Parts(), SeenRows(inputs, _signed(votes.y), votes.classes)
+    parts.add_pool(bags.pool, rows, votes=votes)
     groups = parts.groups[1:] if len(bags.in_bag) else parts.groups
     found = next(filter(None, _signs(parts, groups, sample_weight)), None)
     return found or bags.evidence(votes)
@@ -81,8 +79,8 @@ def _signs(
     parts: Parts, groups: list[tuple[Pool, SeenRows]], sample_weight: Array | None
 ) -> Iterator[str | None]:
     """Run every test that applies, the surest first."""
-    for (family, _), trees in _trees_by_origin(parts.models).items():
-        yield _try(tree_evidence, trees, are_alike=family is not None)
+    for trees in _trees_by_origin(parts.models):
+        yield _try(tree_evidence, trees)
     for part in parts.models:
         if is_booster(part.member.estimator):
             yield _try(booster_evidence, part, sample_weight)
@@ -95,30 +93,24 @@ def _signs(
     yield _try(too_good, parts.models)
 
 
-def _try(
-    test: Callable[Arguments, str | None],
-    *arguments: Arguments.args,
-    **options: Arguments.kwargs,
-) -> str | None:
+def _try(test: Callable[..., str | None], *arguments: object) -> str | None:
     # A wrapper may give its inner models other input than it gets itself.
     with warnings.catch_warnings(action="ignore"), suppress(Exception):
-        return test(*arguments, **options)
+        return test(*arguments)
     return None
 
 
-def _trees_by_origin(
-    parts: list[Part],
-) -> dict[tuple[int | None, Hashable], list[Part]]:
+def _trees_by_origin(parts: list[Part]) -> list[list[Part]]:
     """Group trees by their parent or, if they have none, by the size of their data."""
-    groups: dict[tuple[int | None, Hashable], list[Part]] = {}
+    groups: dict[Hashable, list[Part]] = {}
     for part in parts:
-        if part.member.is_tree:
-            size = None
-            if part.family is None:
-                weight = part.member.nodes.weights[0]
-                size = round(weight), part.member.route.n_features
-            groups.setdefault((part.family, size), []).append(part)
-    return groups
+        if (tree := part.member).is_tree:
+            origin = part.family or (
+                round(tree.nodes.weights[0]),
+                tree.route.n_features,
+            )
+            groups.setdefault(origin, []).append(part)
+    return list(groups.values())
 
 
 def _bag_evidence(pool: Pool, rows: SeenRows, weight: Array | None) -> str | None:
@@ -168,23 +160,14 @@ def _first_votes(pool: Pool, rows: SeenRows) -> PredictionMatrix:
     return PredictionMatrix(y, classes, task.averaging, stored_proba=outputs, task=task)
 
 
-_UNLIKELY = 1e-4
-"""For several trees together."""
-_VERY_UNLIKELY = 1e-7
-"""For one tree, of which a pool may have a thousand."""
-_MOST_TREES = 20
-_STORES = ("support_vectors_", "X_fit_", "X_train_")
-"""Where support vector machines, kernel ridge and Gaussian processes keep rows."""
-
-
-def tree_evidence(trees: Sequence[Part], are_alike: bool) -> str | None:
-    """Describe what scikit-learn's trees show. If they `are_alike`, a few speak."""
+def tree_evidence(trees: Sequence[Part]) -> str | None:
+    """Describe what scikit-learn's trees show. Of a family, a few speak for all."""
     some = set(probes(len(trees), _MOST_TREES))
     together, strata, on_grid = [], trees[0].rows.strata(), is_grid(trees[0].given())
-    for at in sorted(some) if are_alike else range(len(trees)):
+    for at in range(len(trees)) if trees[0].family is None else sorted(some):
         tree, nodes = trees[at], trees[at].member.nodes
         counts = np.where(nodes.is_leaf, nodes.counts, 0)
-        of_row = leaves_of(tree.member, tree.given())
+        of_row = tree.member.leaves(tree.given())
         leaves = Leaves(of_row, counts, nodes.counts[0], subsample=tree.subsample)
         if _has_memorised(tree, leaves):
             return f"member {tree.name!r} has memorised them"
@@ -244,18 +227,14 @@ def _has_memorised(tree: Part, leaves: Leaves) -> bool:
 
 def storage_evidence(part: Part) -> str | None:
     """Say so if a model that keeps its training rows has kept these."""
-    return f"member {part.name!r} has stored them" if _stores_rows(part) else None
-
-
-def _stores_rows(part: Part) -> bool:
-    model = part.member.estimator
+    model, found = part.member.estimator, f"member {part.name!r} has stored them"
     if isinstance(model, KNeighborsClassifier | KNeighborsRegressor):
-        return _are_stored_once(model, part.read())
+        return found if _are_stored_once(model, part.read()) else None
     stored = next((vars(model)[key] for key in _STORES if key in vars(model)), None)
     if stored is None or getattr(model, "kernel", None) == "precomputed":
-        return False
+        return None
     n_trained = getattr(model, "shape_fit_", stored.shape)[0]
-    return _hold_stored_rows(part.read(), stored, n_trained)
+    return found if _hold_stored_rows(part.read(), stored, n_trained) else None
 
 
 def _are_stored_once(neighbours: Model, X: Data) -> bool:

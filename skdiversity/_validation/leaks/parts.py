@@ -4,15 +4,14 @@ The same models are found however they are arranged: in an ensemble, a list, a p
 or a wrapper of any library.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn import ensemble
 
-from ..._core.models.inputs import Inputs, count_rows
+from ..._core.models.inputs import Inputs, count_rows, transformed
 from ..._core.models.member import Member, encodes_categories
 from ..._core.models.out_of_bag import probes
 from ..._core.models.parts import copy_rows, is_cv_booster, unfitted_copy
@@ -26,7 +25,7 @@ from ..._core.models.structure import (
 )
 from ..._core.models.unpack import Pool, as_member, unpack
 from ..._core.models.wrappers import MemberWrapper
-from ..._core.predictions.tasks import task_of
+from ..._core.predictions.matrix import PredictionMatrix
 from ..._core.utils.typing import Array, Data, Model
 
 _BOOSTED = (
@@ -36,31 +35,37 @@ _BOOSTED = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class SeenRows:
     """The rows at one place inside a pool. X is computed only when it is needed."""
 
-    inputs: Callable[[], Inputs]
+    source: "Inputs | SeenRows"
+    """X itself, or the rows one level further out."""
     y: Array | None
     """Numbers, or positions in `classes` with -1 for another class. None if unknown."""
     classes: Array
+    through: Model = None
+    """The transformer or the member that the source passes through, if any."""
+    is_shared: bool = False
+    """Whether X has several readers, and so is kept once it is computed."""
 
-    def after(self, step: Model) -> "SeenRows":
-        """Return the rows as a transformer passes them on."""
-
-        def inputs() -> Inputs:
-            X = copy_rows(self.inputs().X)
-            if is_fitted(step):
-                return Inputs(step.transform(X))
-            return Inputs(unfitted_copy(step).fit_transform(X, self.y))
-
-        return replace(self, inputs=inputs)
-
-    def inside(self, member: Member) -> "SeenRows":
-        """Return the rows as a member's own model takes them."""
-        own = member.own_classes if task_of(self.classes).has_classes else None
-        rows = self if own is None else self.among(np.unique(own))
-        return replace(rows, inputs=lambda: Inputs(member.select(self.read_by(member))))
+    def inputs(self) -> Inputs:
+        """Return X."""
+        source, through = self.source, self.through
+        if isinstance(source, Inputs):
+            return source
+        if through is None:
+            inputs = source.inputs()
+        elif isinstance(through, Member):
+            inputs = Inputs(through.select(source.read_by(through)))
+        elif is_fitted(through):
+            inputs = Inputs(transformed(source.inputs().X, [through]))
+        else:
+            X = copy_rows(source.inputs().X)
+            inputs = Inputs(unfitted_copy(through).fit_transform(X, source.y))
+        if self.is_shared:
+            self.source = inputs
+        return inputs
 
     def read_by(self, member: Member) -> Data:
         """Return X as a member's methods take it."""
@@ -73,19 +78,21 @@ class SeenRows:
             return np.zeros(count_rows(self.inputs().X), np.intp)
         return np.unique(self.y, return_inverse=True)[1]
 
+    def after(self, step: Model) -> "SeenRows":
+        """Return the rows as a transformer passes them on, or a member to its model."""
+        return SeenRows(self, self.y, self.classes, through=step)
+
     def among(self, classes: Array) -> "SeenRows":
         """Return the rows for a model of these classes, which may be codes of ours."""
         if self.y is None or len(classes) == len(self.classes):
-            return replace(self, classes=classes)
+            return SeenRows(self, self.y, classes)
         position = {label: at for at, label in enumerate(classes.tolist())}
         codes = np.array([*(position.get(c, -1) for c in self.classes.tolist()), -1])
-        return SeenRows(
-            self.inputs, codes[self.y] if codes.max() >= 0 else None, classes
-        )
+        return SeenRows(self, codes[self.y] if codes.max() >= 0 else None, classes)
 
     def shared(self) -> "SeenRows":
-        """Return the rows for several readers, for whom X is computed once."""
-        return replace(self, inputs=cache(self.inputs))
+        """Return the rows for several readers."""
+        return SeenRows(self, self.y, self.classes, is_shared=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,11 +132,8 @@ class Parts:
 
     def add(self, model: Model, rows: SeenRows, name: str | None = None) -> None:
         """Add a pool argument or any model, whether it is fitted or not."""
-        if is_list(model):
+        if is_list(model) or isinstance(model, MemberWrapper):
             self._add_all(models_of(model), rows, name)
-            return
-        if isinstance(model, MemberWrapper):
-            self._add_all([model], rows, name)
             return
         with suppress(Exception):
             self._add_wrapped(model, rows, name or type(unwrap(model).core).__name__)
@@ -139,9 +143,9 @@ class Parts:
         pool: Pool,
         rows: SeenRows,
         name: str | None = None,
-        errors: Callable[[int], Array] | None = None,
+        votes: PredictionMatrix | None = None,
     ) -> None:
-        """Add unpacked members. `errors` gives those of one, by its position."""
+        """Add unpacked members. `votes` holds their answers, if they were asked."""
         rows = rows.among(pool.classes).shared()
         self.groups.append((pool, rows))
         is_grown = pool.parent is not None and isinstance(pool.parent.core, GROWN)
@@ -149,9 +153,8 @@ class Parts:
         positions = list(range(len(pool.members)))
         if is_grown and not pool.members[0].is_tree:
             positions = probes(len(positions))
-        for steps in {
-            tuple(map(id, m.route.steps)): m.route.steps for m in pool.members
-        }.values():
+        routes = {tuple(map(id, m.route.steps)): m.route.steps for m in pool.members}
+        for steps in routes.values():
             self._add_steps(steps, rows, name or "pool")
         for at in positions:
             member = pool.members[at]
@@ -159,9 +162,11 @@ class Parts:
                 self.models.append(Part(member, rows, name or member.name, family))
                 continue
             with suppress(Exception):
-                known = None if errors is None else errors(at)
-                inside = rows.inside(member)
-                self._add_wrapped(member.estimator, inside, name or member.name, known)
+                inside = rows.after(member)
+                if len(rows.classes) and member.own_classes is not None:
+                    inside = inside.among(np.unique(member.own_classes))
+                errors = None if votes is None else _errors_of(at, votes)
+                self._add_wrapped(member.estimator, inside, name or member.name, errors)
 
     def _add_all(self, models: list[Model], rows: SeenRows, name: str | None) -> None:
         rows, siblings = rows.shared(), dict[bytes, list[Member]]()
@@ -172,7 +177,8 @@ class Parts:
                 if not (is_bare and _can_predict(inner.core)):
                     self.add(model, rows, name)
                     continue
-                own_name = getattr(inner.core, "name", type(inner.core).__name__)
+                is_named = isinstance(inner.core, MemberWrapper)
+                own_name = inner.core.name if is_named else type(inner.core).__name__
                 member = _with_own_classes(as_member(own_name, inner.core), rows)
                 siblings.setdefault(member.classes.tobytes(), []).append(member)
         for members in siblings.values():
@@ -199,17 +205,14 @@ class Parts:
         if id(core) in self._visited:
             return
         self._visited.add(id(core))
-        if is_cv_booster(core):
-            self._add_all(core.boosters, rows, name)
-            return
-        if not _can_predict(core):
+        if is_cv_booster(core) or not _can_predict(core):
             self._add_all(list(held_by(core)), rows, name)
             return
         member = _with_own_classes(as_member(name, core), rows)
         rows = rows.among(member.classes)
         self.models.append(Part(member, rows, name, errors=errors))
         if isinstance(core, _BOOSTED):
-            self._add_boosted(core, rows.shared(), name)
+            self._add_boosted(core, rows, name)
         elif isinstance(core, (*GROWN, *LISTED)) and (pool := _unpacked(core)):
             self.add_pool(pool, rows, name)
         else:
@@ -218,7 +221,8 @@ class Parts:
     def _add_boosted(self, core: Model, rows: SeenRows, name: str) -> None:
         """Add some stages. They predict corrections, so the targets do not apply."""
         stages = [s[0] if isinstance(s, np.ndarray) else s for s in core.estimators_]
-        rows, subsample = replace(rows, y=None), getattr(core, "subsample", 1.0)
+        rows = SeenRows(rows, None, rows.classes, is_shared=True)
+        subsample = getattr(core, "subsample", 1.0)
         for at in probes(len(stages), 32):
             member = as_member(name, stages[at])
             self.models.append(Part(member, rows, name, id(core), subsample=subsample))
@@ -242,6 +246,12 @@ def _models_in(value: object) -> Iterator[Model]:
         hasattr(value, method) for method in ("fit", "predict", "predict_proba")
     ):
         yield value
+
+
+def _errors_of(member: int, votes: PredictionMatrix) -> Array:
+    if votes.task.has_classes:
+        return votes.wrong(members=np.array([member]))[0]
+    return votes.usable_residuals(members=np.array([member]))[0, 0]
 
 
 def _can_predict(model: Model) -> bool:

@@ -7,6 +7,7 @@ noise cannot, so the model stays far ahead of every such learner.
 
 from collections.abc import Iterator
 from contextlib import suppress
+from operator import attrgetter
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +21,7 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import scale
 
+from ..._core.frames import Frame
 from ..._core.models.inputs import take_rows
 from ..._core.utils.typing import Array, Data
 from .parts import Part
@@ -42,17 +44,18 @@ _MOST_CLASSES = 12
 
 def too_good(parts: list[Part]) -> str | None:
     """Describe a model that is near perfect on rows where that cannot be learned."""
-    losses = _losses([_Sample(part) for part in parts if _can_be_tried(part)])
-    suspects = [trial for trial in losses if losses[trial] <= _NEAR_PERFECT]
-    others = [loss for loss in losses.values() if loss > _NEAR_PERFECT]
-    for trial in sorted(suspects, key=losses.__getitem__)[:2]:
-        loss = losses[trial]
-        stands_out = len(losses) == 1 or max(others, default=0) >= _FAR
-        if not (stands_out or loss <= _FLAWLESS):
-            break
-        if trial.is_unlearnable(loss, min(others, default=0.0)):
+    samples = []
+    for part in filter(_can_be_tried, parts):
+        with suppress(Exception):  # A wrapper may give its models other input.
+            samples.append(_Sample(part))
+    suspects = [sample for sample in samples if sample.loss <= _NEAR_PERFECT]
+    others = [sample.loss for sample in samples if sample.loss > _NEAR_PERFECT]
+    stands_out = len(samples) == 1 or max(others, default=0) >= _FAR
+    for suspect in sorted(suspects, key=attrgetter("loss"))[:2]:
+        is_telling = stands_out or suspect.loss <= _FLAWLESS
+        if is_telling and suspect.is_unlearnable(min(others, default=0.0)):
             return (
-                f"member {trial.part.name!r} is near perfect on them, which no other "
+                f"member {suspect.part.name!r} is near perfect on them, which no other "
                 "model gets close to, even when that member teaches it"
             )
     return None
@@ -65,35 +68,24 @@ def _can_be_tried(part: Part) -> bool:
     return y is not None and len(y) >= max(_FEWEST_ROWS, 10 * len(classes))
 
 
-def _losses(trials: list["_Sample"]) -> dict["_Sample", float]:
-    losses = {}
-    for trial in trials:
-        with suppress(Exception):  # A wrapper may give its models other input.
-            losses[trial] = trial.own_loss()
-    return losses
-
-
 class _Sample:
-    """One model on a sample of the rows."""
+    """One model on a sample of the rows, and its loss there."""
 
     def __init__(self, part: Part) -> None:
-        self.part, self.task = part, part.member.task
-
-    def own_loss(self) -> float:
-        """Draw the sample, and return the model's loss on it."""
-        y = self.part.rows.y
+        self.part, self.task, y = part, part.member.task, part.rows.y
         assert y is not None
         size = min(len(y), _MOST_ROWS)
         self.rows = np.random.default_rng(0).choice(len(y), size, replace=False)
         self.y = y[self.rows]
-        if self.part.errors is not None:
-            return self._relative(self.part.errors[self.rows])
-        return self._loss(self._ask(self._sample()))
+        if part.errors is None:
+            self.loss = self._loss(self._ask(self._sample()))
+        else:
+            self.loss = self._relative(part.errors[self.rows])
 
-    def is_unlearnable(self, loss: float, best_other: float) -> bool:
+    def is_unlearnable(self, best_other: float) -> bool:
         """Tell whether every attempt to match the model's loss falls far short."""
         # The nearer to perfect a model is, the less of a gap is telling.
-        least = _LEAST_GAP
+        loss, least = self.loss, _LEAST_GAP
         if self.task.has_classes:
             least = max(2 * least, _FEWEST_MISSES / self._misses_of_constant())
         bar = max(least, min(_FAR, least + 20 * loss), _LEAST_RATIO * loss)
@@ -103,10 +95,8 @@ class _Sample:
             for answers in self._learned_from_rows(table):
                 if (best := min(best, self._loss(answers))) < bar:
                     return False
-            if (
-                table.shape[1] <= _MOST_COLUMNS
-                and len(self.part.member.classes) <= _MOST_CLASSES
-            ):
+            n_classes = len(self.part.member.classes)
+            if table.shape[1] <= _MOST_COLUMNS and n_classes <= _MOST_CLASSES:
                 with suppress(Exception):  # The model may refuse made-up rows.
                     return all(self._loss(a) >= bar for a in self._taught(X, table))
         # Without a pupil, a good model is harder to clear, so more is asked.
@@ -197,13 +187,6 @@ def _mixed(X: Data, picks: Array) -> Data:
     """Return a table of X's kind that takes each column from rows of its own."""
     if sparse.issparse(X):
         return type(X)(np.take_along_axis(X.toarray(), picks, 0))
-    if hasattr(X, "iloc"):
-        mixed = X.iloc[picks[:, 0]].reset_index(drop=True)
-        for at, rows in enumerate(picks.T):
-            mixed.isetitem(at, X.iloc[rows, at].array)
-        return mixed
-    if hasattr(X, "columns"):
-        return type(X)(
-            {c: X[c][rows] for c, rows in zip(X.columns, picks.T, strict=True)}
-        )
+    if (frame := Frame.of(X)) is not None:
+        return frame.gather(picks.T)
     return np.take_along_axis(np.asarray(X), picks, 0)
