@@ -1,23 +1,34 @@
 """The result of a comparison: its tables, its tests and its file."""
 
+import json
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 from sklearn.utils import Bunch
 
 from .._core.text_tables import TextTable, notebook_html
 from .._core.utils.checks import check_option, check_share, is_count, warn
 from .._core.utils.typing import Array, Params
 from .._migrations import upgrade_comparison
-from .printing import paper_table, summary_table
-from .records import Record, checked_records, label_of, methods_called, score_keys
-from .score_table import ScoreTable
+from .records import (
+    FilePath,
+    Record,
+    checked_records,
+    is_number,
+    label_of,
+    methods_called,
+    score_keys,
+    write_json,
+    writing,
+)
+from .score_table import ScoreTable, paper_table, summary_table
 from .significance import average_ranks
-from .storage import FilePath, read_comparison, write_comparison
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+_FORMAT_KEY, _FORMAT = "skdiversity_comparison", 2
 
 
 class Comparison:
@@ -100,7 +111,7 @@ class Comparison:
 
         table = score_table(self, scoring)
         return pd.DataFrame(
-            table.by_data_set(np.mean),
+            table.by_data_set(),
             index=pd.Index(table.datasets, name="dataset"),
             columns=pd.Index(table.methods, name="method"),
         )
@@ -201,8 +212,8 @@ class Comparison:
         dataset_of = _renaming("data set", datasets, tables[0].datasets)
         metric_of = _renaming("metric", metrics, self.metrics)
         names = list(metric_of.values())
-        keys = score_keys(self.metrics).values(), score_keys(names).values()
-        key_of = dict(zip(*keys, strict=True))
+        old_keys, new_keys = score_keys(self.metrics), score_keys(names)
+        key_of = {old_keys[old]: new_keys[new] for old, new in metric_of.items()}
         records = [
             {key_of.get(key, key): value for key, value in record.items()}
             | {
@@ -269,8 +280,10 @@ class Comparison:
             ``first``, ``second``, their mean ``difference``, ``pvalue`` and ``holm``.
         """
         table = score_table(self, scoring)
-        key = _control(table, control)
-        tests = table.tests.all_pairs() if key is None else table.tests.against(key)
+        if control is None:
+            tests = table.tests.all_pairs()
+        else:
+            tests = table.tests.against(table.key_of(control))
         if note := table.tests.floor_note(len(tests)):
             warn(note)
         return tests
@@ -311,13 +324,20 @@ class Comparison:
         The file's folder is made if it is missing.
         """
         fields = "scoring", "losses", "test_ratios", "records"
-        write_comparison(path, {name: getattr(self, name) for name in fields})
+        stored = {_FORMAT_KEY: _FORMAT} | {name: getattr(self, name) for name in fields}
+        with writing("the comparison", path):
+            write_json(Path(path).expanduser(), stored)
 
     @classmethod
     def load(cls, path: FilePath) -> "Comparison":
         """Read a result that :meth:`save` wrote."""
         try:
-            stored = read_comparison(path)
+            stored = json.loads(Path(path).expanduser().read_bytes())
+            if not is_number(version := stored[_FORMAT_KEY]):
+                raise ValueError(f"its format is {version!r}, not a number")
+            if version > _FORMAT:
+                raise ValueError("it has a newer format, so upgrade skdiversity")
+            stored = upgrade_comparison(stored)
             return cls(
                 stored["records"],
                 stored["scoring"],
@@ -354,7 +374,8 @@ class Comparison:
             raise ValueError(f"digits must be a count of decimals, but is {digits!r}.")
         check_share("alpha", alpha)
         table = score_table(self, scoring)
-        return paper_table(table, digits, spread, _control(table, control), alpha)
+        control = None if control is None else table.key_of(control)
+        return paper_table(table, digits, spread, control, alpha)
 
 
 def score_table(result: Comparison, scoring: str | None) -> ScoreTable:
@@ -364,19 +385,6 @@ def score_table(result: Comparison, scoring: str | None) -> ScoreTable:
     return ScoreTable(
         result.records, result.metrics, metric, result.losses, result.test_ratios
     )
-
-
-def _control(table: ScoreTable, name: str | None) -> str | None:
-    """Return the key of the one method that others are tested against."""
-    if name is None:
-        return None
-    keys = {table.labels[key]: key for key in table.scores}
-    if name not in keys and name not in table.scores:
-        raise ValueError(
-            f"control must be one of {list(keys)}, the methods that never failed, but "
-            f"is {name!r}."
-        )
-    return keys.get(name, name)
 
 
 def _renaming(

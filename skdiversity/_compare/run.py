@@ -1,34 +1,40 @@
 """Compare criteria on the same pools and splits."""
 
+import hashlib
+import json
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryFile
 
 import joblib
 from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer
 
-from .._core.utils.checks import (
-    draw_seed,
-    is_count,
-    warn,
-)
+from .._core.utils.checks import draw_seed, is_count, warn
 from .._core.utils.fingerprint import fingerprint
 from .._core.utils.parallel import Progress, run_tasks
 from .._core.utils.typing import Data, Folds, Model, RandomState
 from .._prune.out_of_sample.gather import in_one_layout, without_speed_settings
 from .._validation.splits import check_cv_option
-from .data_sets import NamedDataset, Split, as_used, can_grow, make_splits, read_sources
-from .methods import (
+from .design import (
     Criteria,
     Metrics,
+    NamedDataset,
     Size,
+    Split,
+    as_used,
+    can_grow,
+    make_splits,
     named_metrics,
     pruning_methods,
+    read_sources,
     with_baselines,
 )
-from .records import Record, says_loss, score_keys
+from .records import FilePath, Record, says_loss, score_keys, write_json, writing
 from .result import Comparison
 from .split import ComparisonSettings, run_split
-from .storage import Checkpoint, FilePath
 
 
 def compare_criteria(
@@ -130,8 +136,9 @@ def compare_criteria(
      'random subset (5)', 'whole pool']
     """
     check_cv_option(selection_cv)
-    store = None if checkpoint is None else Checkpoint(checkpoint)
-    if store and not is_count(random_state):
+    if not isinstance(checkpoint, str | os.PathLike | None):
+        raise TypeError(f"checkpoint must be a folder's path, but is {checkpoint!r}.")
+    if checkpoint is not None and not is_count(random_state):
         raise ValueError("checkpoint needs an integer random_state, to split alike.")
     seed = draw_seed(random_state)
     sources = read_sources(X, y, groups, pool)
@@ -147,6 +154,7 @@ def compare_criteria(
     for source in sources:
         source.check_models(baselines or {}, is_fresh)
 
+    store = None if checkpoint is None else Checkpoint(checkpoint, splits, settings)
     outcomes = _run(splits, settings, store, n_jobs, verbose)
     records = [
         {"dataset": split.source.name, "split": split.number} | method.identity | found
@@ -164,48 +172,51 @@ def compare_criteria(
     return result
 
 
-def _run(
-    splits: list[Split],
-    settings: ComparisonSettings,
-    store: Checkpoint | None,
-    n_jobs: int | None,
-    verbose: int,
-) -> dict[Split, list[Record]]:
-    """Return each split's outcomes, stored or new, and repeat each warning once."""
-    keys, outcomes = {}, {}
-    if store:
-        keys = _checkpoint_keys(splits, settings)
-        outcomes = {s: found for s, key in keys.items() if (found := store.read(key))}
-        if len(outcomes) < len(keys):
-            store.check_writable()
-    pending = [split for split in splits if split not in outcomes]
-    is_parallel = joblib.effective_n_jobs(n_jobs) > 1
-    tasks = [(settings, split, is_parallel) for split in pending]
-    progress, said = Progress("splits", len(pending), verbose), []
-    results = run_tasks(run_split, tasks, n_jobs)
-    for split, (found, held) in zip(pending, results, strict=True):
-        outcomes[split] = found
-        if store and split in keys and not _deserves_retry(settings, found):
-            store.write(keys[split], found)
-        for warning in held:
-            if warning not in said:
-                said.append(warning)
-                warn(*warning)
-        progress.advance()
-    return outcomes
+class Checkpoint:
+    """A folder with one file per finished split. Several runs may share it.
+
+    A file is named by a hash of all that decides its outcomes, where that can be done.
+    """
+
+    def __init__(
+        self, path: FilePath, splits: list[Split], settings: ComparisonSettings
+    ) -> None:
+        self._path, self._folder = path, Path(path).expanduser()
+        sources = dict.fromkeys(split.source for split in splits)
+        hashes = {source: _fingerprint(source, settings) for source in sources}
+        self._names = {
+            split: joblib.hash([key, split.train, split.test, split.seed]) + ".json"
+            for split in splits
+            if (key := hashes[split.source]) is not None
+        }
+
+    def read(self) -> dict[Split, list[Record]]:
+        """Return the outcomes in the files that are there and undamaged.
+
+        If more are to come, try the folder, so that no training is lost to a bad path.
+        """
+        found = {}
+        for split, name in self._names.items():
+            with suppress(OSError, ValueError, TypeError, KeyError):
+                stored = json.loads((self._folder / name).read_bytes())
+                if stored["checksum"] == _checksum(name, stored["outcomes"]):
+                    found[split] = stored["outcomes"]
+        if len(found) < len(self._names):
+            with writing("to the checkpoint folder", self._path):
+                self._folder.mkdir(parents=True, exist_ok=True)
+                TemporaryFile(dir=self._folder).close()
+        return found
+
+    def write(self, split: Split, outcomes: list[Record]) -> None:
+        """Store a split's outcomes."""
+        if name := self._names.get(split):
+            stored = {"checksum": _checksum(name, outcomes), "outcomes": outcomes}
+            with writing("to the checkpoint folder", self._path):
+                write_json(self._folder / name, stored)
 
 
-def _checkpoint_keys(
-    splits: list[Split], settings: ComparisonSettings
-) -> dict[Split, str]:
-    """Hash all that decides each split's outcomes, where that can be done."""
-    sources = dict.fromkeys(split.source for split in splits)
-    hashes = {source: _fingerprint(source, settings) for source in sources}
-    return {
-        split: joblib.hash([key, split.train, split.test, split.seed])
-        for split in splits
-        if (key := hashes[split.source]) is not None
-    }
+def _checksum(name: str, outcomes: list[Record]) -> str:
+    return hashlib.sha256(json.dumps([name, outcomes]).encode()).hexdigest()
 
 
 def _fingerprint(source: NamedDataset, settings: ComparisonSettings) -> str | None:
@@ -224,6 +235,32 @@ def _fingerprint(source: NamedDataset, settings: ComparisonSettings) -> str | No
     return key
 
 
+def _run(
+    splits: list[Split],
+    settings: ComparisonSettings,
+    store: Checkpoint | None,
+    n_jobs: int | None,
+    verbose: int,
+) -> dict[Split, list[Record]]:
+    """Return each split's outcomes, stored or new, and repeat each warning once."""
+    outcomes = store.read() if store else {}
+    pending = [split for split in splits if split not in outcomes]
+    is_parallel = joblib.effective_n_jobs(n_jobs) > 1
+    tasks = [(settings, split, is_parallel) for split in pending]
+    progress, said = Progress("splits", len(pending), verbose), []
+    results = run_tasks(run_split, tasks, n_jobs)
+    for split, (found, held) in zip(pending, results, strict=True):
+        outcomes[split] = found
+        if store and not _deserves_retry(settings, found):
+            store.write(split, found)
+        for warning in held:
+            if warning not in said:
+                said.append(warning)
+                warn(*warning)
+        progress.advance()
+    return outcomes
+
+
 def _deserves_retry(settings: ComparisonSettings, outcomes: list[Record]) -> bool:
     """Tell whether a split may go better later: memory ran out, or its pool failed."""
     errors = [str(outcome["error"]) for outcome in outcomes]
@@ -239,14 +276,14 @@ def _test_ratio(source: NamedDataset, splits: list[Split]) -> float:
 
 
 def _report_failures(result: Comparison) -> None:
-    failures = result.failures
-    if failures:
-        first = failures[0]
-        text = (
-            f"{len(failures)} of {len(result.records)} combinations failed. The first "
-            f"is {first['method']!r} on {first['dataset']!r}: {first['error']}"
-        )
-        keys = score_keys(result.metrics).values()
-        if all(record[key] is None for record in result.records for key in keys):
-            raise ValueError(text)
-        warn(f"{text} See the result's failures.")
+    if not (failures := result.failures):
+        return
+    first = failures[0]
+    text = (
+        f"{len(failures)} of {len(result.records)} combinations failed. The first is "
+        f"{first['method']!r} on {first['dataset']!r}: {first['error']}"
+    )
+    keys = score_keys(result.metrics).values()
+    if all(record[key] is None for record in result.records for key in keys):
+        raise ValueError(text)
+    warn(f"{text} See the result's failures.")

@@ -28,7 +28,7 @@ def average_ranks(scores: Scores) -> dict[str, float]:
     if not scores:
         return {}
     ranks = stats.rankdata(-np.array(list(scores.values())), axis=0).mean(axis=1)
-    return dict(sorted(zip(scores, ranks.tolist(), strict=True), key=lambda p: p[1]))
+    return dict(sorted(zip(scores, ranks.tolist(), strict=True), key=itemgetter(1)))
 
 
 class PairedTests(ABC):

@@ -44,8 +44,7 @@ from ..criteria._objective import Objective, VoteObjective
 from ..criteria._registry import CriterionLike
 from ..metrics._ensemble import EnsembleStats
 from ..metrics._regression import report_on_blend
-from .data_sets import Split, all_frozen, as_used
-from .methods import FRESH, SINGLE, WHOLE, Method, Size
+from .design import FRESH, SINGLE, WHOLE, Method, Size, Split, all_frozen, as_used
 from .records import Record, score_keys
 
 DIVERSITY = {
@@ -88,8 +87,11 @@ class TestedEnsemble:
         test: Dataset,
         cache: PredictionCache,
         classes: Array,
+        seconds: float = 0.0,
+        is_shrunk: bool = False,
     ) -> None:
-        self._ensemble, self._test, self._cache_for = ensemble, test, cache
+        self._ensemble, self._test, self._cache = ensemble, test, cache
+        self._seconds, self._is_shrunk = seconds, is_shrunk
         # The training rows may lack a class that the test rows have.
         known = ensemble.members[0].classes
         self._classes = np.union1d(known, classes)
@@ -103,9 +105,22 @@ class TestedEnsemble:
         with config_context(enable_metadata_routing=False):
             return float(get_scorer(metric)(model, self._test.X, y))
 
-    def diversity(self) -> dict[str, float]:
+    def measures(self) -> Record:
+        """Return what a record says besides its scores."""
+        ensemble = self._ensemble
+        # Leaves that were refitted together are not votes that could disagree.
+        diversity = {} if self._is_shrunk else self._diversity()
+        return {
+            "voting": None if ensemble.rule == MEAN else ensemble.voting,
+            "n_members": len(ensemble.members),
+            "n_nodes": count_nodes(ensemble.members),
+            **{name: float(value) for name, value in diversity.items()},
+            "seconds": self._seconds,
+        }
+
+    def _diversity(self) -> dict[str, float]:
         """Return the measures of diversity that suit the task."""
-        ensemble, y, cache = self._ensemble, self._y, self._cache_for
+        ensemble, y, cache = self._ensemble, self._y, self._cache
         if self._test.task == REGRESSION:
             answers = cache.answers(ensemble.members, ensemble.rule)
             outputs = np.array([answer.T for answer in answers])
@@ -121,14 +136,11 @@ class TestedEnsemble:
 
     @cached_property
     def _test_answers(self) -> Answers:
-        return self._answers(self._cache_for)
+        return self._answers(self._cache)
 
     def _answers_on(self, X: Data) -> Answers:
-        return (
-            self._test_answers
-            if X is self._test.X
-            else self._answers(PredictionCache(X))
-        )
+        is_test = X is self._test.X
+        return self._test_answers if is_test else self._answers(PredictionCache(X))
 
     def _answers(self, cache: PredictionCache) -> Answers:
         vote = self._ensemble.vote(cache)
@@ -189,7 +201,7 @@ class _SplitRunner:
         data = split.source.data
         self.train, self.test = data.take(split.train), data.take(split.test)
         self._classes = data.task.classes_in(data.y)
-        self._cache_for = PredictionCache(self.test.X, remember=True)
+        self._cache = PredictionCache(self.test.X, remember=True)
         self._shared: dict[bool, _Predicted | Exception] = {}
         self._kept: dict[str, int] = {}
         """For each size, how many members the first criterion that worked kept."""
@@ -198,21 +210,24 @@ class _SplitRunner:
         """Build one method's model, and test it."""
         if method.model is not None:
             return self._test_estimator(method)
-        if method.plan is not None:
-            found = self._test_pruned(method.plan)
-            self._kept.setdefault(repr(method.size), found["n_members"])
-            return found
-        if method.name == WHOLE:
-            return self._test_first(self._predicted(self._plan())[0].pool, None)
-        if method.name == SINGLE:
+        if method.plan is None and method.name == SINGLE:
             return self._test_best_single()
+        tested = self._pruned(method.plan) if method.plan else self._baseline(method)
+        found = self._scores(tested.score) | tested.measures()
+        if method.plan is not None:
+            self._kept.setdefault(repr(method.size), found["n_members"])
+        return found
+
+    def _baseline(self, method: Method) -> TestedEnsemble:
+        if method.name == WHOLE:
+            return self._first_of(self._predicted(self._plan())[0].pool, None)
         if (n_members := self._kept.get(repr(method.size))) is None:
             raise ValueError(
                 f"No criterion gave n_estimators={method.size!r} a size to match."
             )
         if method.name == FRESH:
-            return self._test_first(self._fresh_pool, n_members)
-        return self._test_pruned(self._plan("random", n_members))
+            return self._first_of(self._fresh_pool, n_members)
+        return self._pruned(self._plan("random", n_members))
 
     def _plan(self, criterion: CriterionLike | None = None, size: Size = 1) -> Plan:
         voting = self.settings.voting
@@ -258,49 +273,32 @@ class _SplitRunner:
         )
         return Trainer(template, self.train).fit()
 
-    def _test_first(self, pool: Pool, count: int | None) -> Record:
-        """Test the first members of a pool, or all, with their parent's weights."""
+    def _first_of(self, pool: Pool, count: int | None) -> TestedEnsemble:
+        """Return the first members of a pool, or all, with their parent's weights."""
         ensemble = whole_ensemble(pool, self._plan().rule_for(pool), count)
         if self.settings.voting == "auto":
             ensemble.threshold = vote_threshold(pool, self.train.inputs, ensemble)
-        return self._scores(self._tested(ensemble).score) | self._measures(ensemble)
+        return TestedEnsemble(ensemble, self.test, self._cache, self._classes)
 
-    def _test_pruned(self, plan: Plan) -> Record:
-        ensemble, measures = self._prune(plan)
-        return self._scores(self._tested(ensemble).score) | measures
-
-    def _test_best_single(self) -> Record:
-        """Choose anew for each metric, so that one metric never affects another."""
-        first: Record = {}
-
-        def score(metric: Scoring) -> float:
-            ensemble, measures = self._prune(self._plan(self._single_by(metric)))
-            first.update(measures | first)
-            return self._tested(ensemble).score(metric)
-
-        return self._scores(score) | first
-
-    def _prune(self, plan: Plan) -> tuple[FittedEnsemble, Record]:
+    def _pruned(self, plan: Plan) -> TestedEnsemble:
         predicted, validation = self._predicted(plan)
         start = perf_counter()
         pruned = prune(predicted, plan, self.seed, validation=validation)
-        seconds = perf_counter() - start
-        measures = self._measures(pruned.ensemble, pruned.is_shrunk)
-        return pruned.ensemble, measures | {"seconds": seconds}
+        seconds, is_shrunk = perf_counter() - start, pruned.is_shrunk
+        return TestedEnsemble(
+            pruned.ensemble, self.test, self._cache, self._classes, seconds, is_shrunk
+        )
 
-    def _tested(self, ensemble: FittedEnsemble) -> TestedEnsemble:
-        return TestedEnsemble(ensemble, self.test, self._cache_for, self._classes)
+    def _test_best_single(self) -> Record:
+        """Choose anew for each metric, so that one metric never affects another."""
+        chosen: list[TestedEnsemble] = []
 
-    def _measures(self, ensemble: FittedEnsemble, is_shrunk: bool = False) -> Record:
-        # Leaves that were refitted together are not votes that could disagree.
-        diversity = {} if is_shrunk else self._tested(ensemble).diversity()
-        return {
-            "voting": None if ensemble.rule == MEAN else ensemble.voting,
-            "n_members": len(ensemble.members),
-            "n_nodes": count_nodes(ensemble.members),
-            **{name: float(value) for name, value in diversity.items()},
-            "seconds": 0.0,
-        }
+        def score(metric: Scoring) -> float:
+            chosen.append(self._pruned(self._plan(self._single_by(metric))))
+            return chosen[-1].score(metric)
+
+        scores = self._scores(score)
+        return scores | chosen[0].measures() if chosen else scores
 
     def _single_by(self, metric: Scoring) -> CriterionLike:
         predicted = self._predicted(self._plan())[0]
