@@ -1,27 +1,35 @@
-"""Blend a table of out-of-fold predictions."""
+"""Blend a table of out-of-fold predictions, and cross-validate the whole procedure."""
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer
 
-from .._core.predictions.tasks import CLASSIFICATION, REGRESSION, Task
+from .._core.predictions.matrix import PredictionMatrix
+from .._core.predictions.tasks import CLASSIFICATION, REGRESSION, Task, encode
+from .._core.utils.checks import is_count
 from .._core.utils.docs import shared_docs
 from .._core.utils.parallel import Progress
-from .._core.utils.typing import Array, Folds, Scoring
+from .._core.utils.typing import Array, Data, Folds, Model, Scoring
+from .._scoring.answers import Answers
+from .._scoring.areas import AreaMetric
+from .._scoring.confusion import ConfusionMetric
+from .._scoring.influence import Influence, MeanLoss, ScoredRows, closed_form
 from .._scoring.known_scorers import recognise
-from .._scoring.paired import check_scoring, scoring_name
+from .._scoring.paired import Jackknife, check_scoring, scoring_name
 from .._tables.labelled import LabelledTable
 from .._tables.read import TableLike
 from .._tables.schema import Schema, as_probabilities, fit_scales
 from .._tables.table import Table
 from .._tables.validation import guess_task
-from .._validation.splits import N_FOLDS, group_codes, table_splits
+from .._validation.splits import N_FOLDS, Split, group_codes, table_splits
 from ..criteria._registry import scores_numbers
 from .candidates import BlendRows, check_size
-from .fit import check_max_members, fit_rows, folds_within
-from .leaderboard import score_methods
-from .result import Blend
-from .surrogate import MAX_LEVELS, make_metric
+from .combiner import Combiner, Decision, Numbers
+from .fit import fit_rows, folds_within
+from .metric import MAX_LEVELS, BlendMetric, make_metric
+from .result import Blend, Leaderboard
 
 
 @shared_docs
@@ -95,7 +103,10 @@ def blend_predictions(
     """
     if y_true is None:
         raise ValueError("y_true is None, but a blend is fitted to the true targets.")
-    check_max_members(max_members)
+    if max_members is not None and not (is_count(max_members) and max_members > 0):
+        raise ValueError(
+            f"max_members must be None or a count of at least 1, not {max_members!r}."
+        )
     if scoring is not None:
         check_scoring(scoring)
     given = LabelledTable(
@@ -127,7 +138,7 @@ def blend_predictions(
         combiners.append(fit_rows(part, metric, max_members, inner))
         progress.advance()
     combiner = combiners.pop()
-    leaderboard = score_methods(votes, rows, metric, folds, codes, combiners)
+    leaderboard = _leaderboard(votes, rows, metric, folds, codes, combiners)
     schema = Schema(table.names, votes.classes, table.headers, given.id_column, scales)
     return Blend(combiner, schema, scoring_name(metric.scoring), leaderboard)
 
@@ -157,3 +168,128 @@ def _choose_task(
                 "scoring=, such as 'neg_mean_squared_error' or 'accuracy'."
             )
     return guess_task(y, table)
+
+
+def _leaderboard(
+    votes: PredictionMatrix,
+    rows: BlendRows,
+    metric: BlendMetric,
+    folds: list[Split],
+    groups: Array | None,
+    combiners: list[Combiner],
+) -> Leaderboard:
+    """Pool the answers on each fold's test rows; its combiner saw only the others."""
+    everyone, like = np.arange(votes.n_members), combiners[0]
+    best = _best_members(votes, rows, metric, like, folds)
+    methods = {
+        "blend": combiners,
+        "best single member": [_plain_mean(like, metric, everyone[[m]]) for m in best],
+        "mean of all": [_plain_mean(like, metric, everyone)] * len(folds),
+    }
+    tests = [test for _, test in folds]
+    tested, parts = np.concatenate(tests), [rows.take(test) for test in tests]
+    # A row that several folds test counts once, and so does a group.
+    units = tested if groups is None else groups[tested]
+    by_unit = _influence(metric.scoring, votes, tested, units)
+    fold_of = np.repeat(np.arange(len(tests)), [len(test) for test in tests])
+    by_fold = _influence(metric.scoring, votes, tested, fold_of)
+    scores, errors = np.empty((2, len(methods)))
+    for at, method in enumerate(methods.values()):
+        said = [_answer(*pair) for pair in zip(method, parts, strict=True)]
+        answers = Answers(
+            np.hstack([part.shares for part in said]),
+            np.hstack([part.decisions for part in said]),
+        )
+        scores[at] = by_unit.score(answers)
+        # Folds differ by more than their rows explain if the data drifts in time.
+        errors[at] = np.fmax(_error(by_unit, answers), _error(by_fold, answers))
+    return {"method": list(methods), "score": scores, "standard_error": errors}
+
+
+def _answer(combiner: Combiner, rows: BlendRows) -> Answers:
+    own = rows.of(combiner.members)
+    shares = combiner.combine(own.outputs, own.usable)
+    return Answers(shares, combiner.decide(shares))
+
+
+def _plain_mean(like: Combiner, metric: BlendMetric, members: Array) -> Combiner:
+    """Return the mean of some members, altered only as far as the scorer needs."""
+    link, decision = like.link, None
+    if isinstance(link, Numbers):
+        link = Numbers(link.for_zero or link.low)
+        if (labels := metric.labels) is not None:
+            decision = Decision(labels, np.ones(1), (labels[1:] + labels[:-1]) / 2)
+    mean = np.full(len(members), 1 / len(members))
+    return Combiner(members, link, mean, [], np.empty(0), like.blank, decision=decision)
+
+
+def _best_members(
+    votes: PredictionMatrix,
+    rows: BlendRows,
+    metric: BlendMetric,
+    like: Combiner,
+    folds: list[Split],
+) -> Array:
+    """Return the member that scores best on each fold's training rows."""
+    trains = [train for train, _ in folds]
+    everywhere = _influence(metric.scoring, votes, np.arange(votes.n_rows))
+    members = (_plain_mean(like, metric, np.array([m])) for m in range(votes.n_members))
+    answers = (_answer(member, rows) for member in members)
+    if isinstance(everywhere, MeanLoss):  # One pass over the rows serves every fold.
+        weights = np.zeros((len(folds), votes.n_rows))
+        for weight, train in zip(weights, trains, strict=True):
+            weight[train] = votes.row_weight[train]
+        return np.argmin([weights @ everywhere.losses(own) for own in answers], axis=0)
+    scorers = [_scorer_on(metric.scoring, votes, train) for train in trains]
+    scores = [
+        [score(own.take(train)) for score, train in zip(scorers, trains, strict=True)]
+        for own in answers
+    ]
+    return np.nan_to_num(scores, nan=-np.inf).argmax(axis=0)
+
+
+def _scorer_on(
+    scoring: Scoring, votes: PredictionMatrix, rows: Array
+) -> Callable[[Answers], float]:
+    part, known = votes.take(rows), recognise(scoring)
+    fast = known.bind(part.y, part.classes, part.sample_weight) if known else None
+    if fast is None:
+        return _influence(scoring, votes, rows).score
+    if isinstance(fast, AreaMetric):
+        return lambda answers: float(fast(answers.shares[None])[0])
+    return lambda answers: fast.score(answers.decisions)
+
+
+def _influence(
+    scoring: Scoring, votes: PredictionMatrix, rows: Array, units: Array | None = None
+) -> Influence:
+    scored = ScoredRows(votes.y[rows], votes.classes, votes.row_weight[rows], units)
+    exact = closed_form(scoring, scored) if isinstance(scoring, str) else None
+    return exact or Jackknife(scored, _fast_scorer(scoring, votes.classes))
+
+
+def _fast_scorer(scoring: Scoring, classes: Array) -> Scoring:
+    """Return a scorer of labels without scikit-learn's checks, which take most time."""
+    known, scorer = recognise(scoring), get_scorer(scoring)
+    if known is None or known.reads_shares or not len(classes):
+        return scoring
+
+    def score(
+        model: Model, X: Data, y: Array, sample_weight: Array | None = None
+    ) -> float:
+        fast = known.bind(encode(y, classes), classes, sample_weight)
+        if isinstance(fast, ConfusionMetric):
+            return fast.score(encode(model.predict(X), classes))
+        return float(scorer(model, X, y, sample_weight=sample_weight))
+
+    return score
+
+
+def _error(influence: Influence, answers: Answers) -> float:
+    """Return the standard error, or NaN if the rows define none."""
+    if influence.rows.n_units < 2 or not np.isfinite(influence.score(answers)):
+        return np.nan
+    effects = influence.effects(answers)
+    if isinstance(influence, Jackknife):  # Its effects allow for being few.
+        return float(np.linalg.norm(effects))
+    return float(np.sqrt(len(effects)) * effects.std(ddof=1))

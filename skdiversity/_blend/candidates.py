@@ -14,6 +14,7 @@ from .._core.predictions.matrix import PredictionMatrix
 from .._core.utils.memory import CACHE_SIZED, blocks
 from .._core.utils.typing import Array
 from .combiner import GENTLE, Link, Numbers, Odds, Stack, fill_blanks
+from .metric import SurrogateLoss
 from .solver import (
     ClassMatrices,
     LinearModel,
@@ -28,7 +29,6 @@ from .solver import (
     fit_all_rows,
     hessian_at,
 )
-from .surrogate import SurrogateLoss
 
 MAX_ENTRIES, MAX_MEMBERS, MAX_CLASSES = 1_000_000_000, 20_000, 2_000
 _BYTES_PER_ENTRY, _BYTES_PER_OUTPUT = 50, 750
@@ -168,11 +168,9 @@ class BlendProblem:
         true = mean[self.codes, np.arange(len(self.codes))]
         return MixtureLogLoss()(true[None, None])[0][0]
 
-    def of_mean(
-        self, values: Array, constants: Array
-    ) -> tuple[Array, Array | float, SmoothLoss]:
+    def of_mean(self, values: Array) -> tuple[Array, Array | float, SmoothLoss]:
         """Return the features, base and loss of a mean of `constants` and `values`."""
-        n_members, _, n_rows = values.shape
+        constants, (n_members, _, n_rows) = self.constants, values.shape
         features = np.empty((len(constants) + n_members, 1, n_rows), values.dtype)
         fixed, own = np.split(features, [len(constants)])
         if self.codes is None:
@@ -271,52 +269,42 @@ class BaseBlend:
 
 
 def fit_mean(
-    problem: BlendProblem, values: Array, weights: Array, start: Array | None = None
+    problem: BlendProblem,
+    values: Array,
+    weights: Array,
+    start: Array | None = None,
+    ridge: float = _WEIGHT_RIDGE,
 ) -> BaseBlend:
     """Fit a weighted mean of the members and of a constant.
 
     Without the constant, a useless member would be kept just to temper the others.
     """
-    return _fit_on_simplex(
-        problem, values, problem.constants, weights, _WEIGHT_RIDGE, start
-    )
-
-
-def fit_mixture(problem: BlendProblem, outputs: Array, weight: Array) -> Array:
-    """Return the weights of the best mean of some blends' held-out outputs."""
-    none = problem.constants[:0]
-    mixture = _fit_on_simplex(problem, outputs, none, weight[None], _MIXTURE_RIDGE)
-    return _shares(mixture)[0]
-
-
-def as_mean(problem: BlendProblem, mean: BaseBlend) -> tuple[Array, Array]:
-    """Return each fit's weights of the members, and the constant that it adds."""
-    of_constants, of_members = np.hsplit(_shares(mean), [mean.n_shared])
-    return of_members, np.tensordot(of_constants, problem.constants, 1)
-
-
-def _shares(mean: BaseBlend) -> Array:
-    weights = mean.coef[..., 0].clip(min=0)
-    return weights / weights.sum(axis=1, keepdims=True)
-
-
-def _fit_on_simplex(
-    problem: BlendProblem,
-    values: Array,
-    constants: Array,
-    weights: Array,
-    ridge: float,
-    start: Array | None = None,
-) -> BaseBlend:
-    is_member = np.arange(len(constants) + len(values)) >= len(constants)
+    n_constants = len(problem.constants)
+    is_member = np.arange(n_constants + len(values)) >= n_constants
     # The second term holds the sum at 1.
     penalty = np.diag(np.where(is_member, ridge, 0.01)) + 1e3 * problem.n_observations
     even = is_member[:, None] / len(values)
     # The ridge must favour the constants, or a constant member could take their place.
-    prior = ~is_member[:, None] / len(constants) if len(constants) else even
-    model = MemberWeights(*problem.of_mean(values, constants), penalty, prior, 0)
+    prior = ~is_member[:, None] / n_constants if n_constants else even
+    features, base, loss = problem.of_mean(values)
+    model = MemberWeights(features, base, loss, penalty, prior, n_free=0)
     start = even if start is None else (start + 1e-3 * even) / (start.sum() + 1e-3)
-    return _fit_weighted(model, start, ridge, weights, len(constants))
+    return _fit_weighted(model, start, ridge, weights, n_constants)
+
+
+def as_mean(problem: BlendProblem, mean: BaseBlend) -> tuple[Array, Array]:
+    """Return each fit's weights of the members, and the constant that it adds."""
+    shares = mean.coef[..., 0].clip(min=0)
+    shares /= shares.sum(axis=1, keepdims=True)
+    of_constants, of_members = np.hsplit(shares, [mean.n_shared])
+    return of_members, np.tensordot(of_constants, problem.constants, 1)
+
+
+def fit_mixture(problem: BlendProblem, outputs: Array, weight: Array) -> Array:
+    """Return the weights of the best mean of some blends' held-out outputs."""
+    problem = replace(problem, constants=problem.constants[:0])
+    mean = fit_mean(problem, outputs, weight[None], ridge=_MIXTURE_RIDGE)
+    return as_mean(problem, mean)[0][0]
 
 
 def fit_product(

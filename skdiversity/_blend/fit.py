@@ -6,12 +6,11 @@ the other coefficients make up for it, without a refit (Hassibi and Stork, 1993)
 
 from dataclasses import dataclass, replace
 from itertools import islice
-from operator import itemgetter
 
 import numpy as np
+from sklearn.model_selection import PredefinedSplit
 
 from .._core.predictions.matrix import PredictionMatrix
-from .._core.utils.checks import is_count
 from .._core.utils.typing import Array, Scoring
 from .._validation.splits import N_FOLDS, Split, stratified_folds
 from .candidates import (
@@ -27,8 +26,7 @@ from .candidates import (
     make_problem,
 )
 from .combiner import Combiner, Stack, fill_blanks
-from .decisions import fit_correction, fit_decision
-from .surrogate import BlendMetric, make_metric
+from .metric import BlendMetric, fit_correction, fit_decision, make_metric
 
 _LEAST_PART = 0.01
 _MAX_INNER_FOLDS = 10
@@ -68,28 +66,18 @@ def fit_combiner(
     `scoring` defaults to the log loss or the squared error. The rows of each of the
     `groups` stay in one fold.
     """
-    check_max_members(max_members)
-    folds = default_folds(votes.task.strata(votes.y), groups)
+    folds = _default_folds(votes.task.strata(votes.y), groups)
     rows = BlendRows.read(votes, votes.abstains)
     return fit_rows(rows, make_metric(scoring, votes), max_members, folds)
 
 
-def check_max_members(limit: object) -> None:
-    """Refuse a limit that is no positive count."""
-    if limit is not None and not (is_count(limit) and limit > 0):
-        raise ValueError(
-            f"max_members must be None or a count of at least 1, but is {limit!r}."
-        )
-
-
-def default_folds(strata: Array, groups: Array | None = None) -> list[Split]:
+def _default_folds(strata: Array, groups: Array | None = None) -> list[Split]:
     """Return up to five folds that keep groups whole, or else divide each stratum."""
     if groups is None:
         fold_of = stratified_folds(strata, N_FOLDS)
     else:
         fold_of = np.unique(groups, return_inverse=True)[1] % N_FOLDS
-    tests = [fold_of == fold for fold in np.unique(fold_of)]
-    return [(np.flatnonzero(~t), np.flatnonzero(t)) for t in tests if not t.all()]
+    return list(PredefinedSplit(fold_of).split()) if np.ptp(fold_of) else []
 
 
 def folds_within(
@@ -104,14 +92,14 @@ def folds_within(
         inner = [(train, test) for train, test in inner if len(train) and len(test)]
         if len(inner) > 1:
             return inner
-    return default_folds(strata[rows], None if groups is None else groups[rows])
+    return _default_folds(strata[rows], None if groups is None else groups[rows])
 
 
 def fit_rows(
     rows: BlendRows, metric: BlendMetric, max_members: int | None, folds: list[Split]
 ) -> Combiner:
     """Carry out the whole procedure on some rows."""
-    fitted = []
+    corrected, scores = [], []
     for surrogate in metric.surrogates:
         problem = make_problem(rows, surrogate)
         members, trial, kept = _choose_members(problem, rows, max_members, folds)
@@ -121,10 +109,9 @@ def fit_rows(
             shares = problem.link.leave(trial.mixed.astype(np.float64))
             return replace(combiner, decision=fit_decision(metric, y, weight, shares))
         line, score = fit_correction(metric, problem.link, y, weight, trial.mixed)
-        fitted.append(
-            (np.nan_to_num(score, nan=-np.inf), replace(combiner, correction=line))
-        )
-    return max(fitted, key=itemgetter(0))[1]
+        corrected.append(replace(combiner, correction=line))
+        scores.append(score)
+    return corrected[np.nan_to_num(scores, nan=-np.inf).argmax()]
 
 
 def _choose_members(
@@ -138,7 +125,7 @@ def _choose_members(
         trial = _cross_validate(problem, _values(problem, chosen), folds)
         # The costs of drops are only good near a fit, so a tight limit takes rounds.
         allowed = max(limit, len(members) // 2)
-        kept = needed_members(
+        kept = _needed_members(
             trial.candidates, trial.reliance, chosen.shows_skill(), trial.loss, allowed
         )
         members = members[kept]
@@ -206,16 +193,16 @@ def _make_combiner(
 ) -> Combiner:
     values = _values(problem, rows.of(members))
     mean, stacks = _refit(problem, values, trial, kept)
-    of_members, constant = (trial.mixture[0] * p[0] for p in as_mean(problem, mean))
+    of_members, constant = as_mean(problem, mean)
     return Combiner(
         members,
         problem.link,
-        of_members,
+        trial.mixture[0] * of_members[0],
         stacks,
         mixture=trial.mixture[1 : 1 + len(stacks)],
         blank=rows.blank,
         reads_labels=rows.are_labels,
-        constant=constant,
+        constant=trial.mixture[0] * constant[0],
         offsets=problem.link.offsets(values),
         keeps_sign=problem.codes is None and bool(rows.y.min() >= 0),
     )
@@ -296,21 +283,22 @@ class _Quadratic:
     """One model's coefficients, (members, own, columns), and their covariance."""
 
     def __init__(self, candidate: BaseBlend, n_members: int) -> None:
-        model, coef = candidate.model, candidate.coef[0]
-        moves = (np.arange(len(coef)) < model.n_free) | (coef[:, 0] > 0)
-        inner = np.ix_(moves, moves)
-        covariance = np.linalg.inv((candidate.hessian + model.penalty)[inner])
-        fitted = (covariance * candidate.hessian[inner]).sum(axis=1) * coef.shape[1]
-        shared, moves = np.split(moves, [candidate.n_shared])
-        own = np.s_[shared.sum() :]
-        size = len(moves) // len(candidate.members)
-        self._members, self._n_members = candidate.members[moves[::size]], n_members
-        self._coef = coef[len(shared) :][moves].reshape(-1, size, coef.shape[1])
-        self._covariance = (
-            covariance[own, own].reshape(len(self._coef), size, moves.sum()).copy()
-        )
+        model, coef, n_shared = candidate.model, candidate.coef[0], candidate.n_shared
+        # A coefficient at its bound of zero stays there, so its member costs nothing.
+        is_active = (np.arange(len(coef)) < model.n_free) | (coef[:, 0] > 0)
+        active = np.ix_(is_active, is_active)
+        covariance = np.linalg.inv((candidate.hessian + model.penalty)[active])
+        freedom = (covariance * candidate.hessian[active]).sum(axis=1) * coef.shape[1]
+        # From here on, only the members' own coefficients count, `size` to each.
+        own, is_active = slice(is_active[:n_shared].sum(), None), is_active[n_shared:]
+        size = len(is_active) // len(candidate.members)
+        self._members, self._n_members = candidate.members[is_active[::size]], n_members
+        self._coef = coef[n_shared:][is_active].reshape(-1, size, coef.shape[1])
+        shape = len(self._coef), size, is_active.sum()
+        self._covariance = covariance[own, own].reshape(shape).copy()
         self._ridge, self._inverse = candidate.ridge, self._invert()
-        self.freedom = self._spread(fitted[own].reshape(-1, size).sum(axis=1))
+        self.freedom = self._spread(freedom[own].reshape(-1, size).sum(axis=1))
+        """Each member's effective number of fitted coefficients."""
 
     def costs(self) -> Array:
         """Return how much the penalized loss would rise without each member."""
@@ -341,7 +329,7 @@ class _Quadratic:
         return np.bincount(self._members, values, self._n_members)
 
 
-def needed_members(
+def _needed_members(
     candidates: list[BaseBlend],
     mixture: Array,
     has_skill: Array,

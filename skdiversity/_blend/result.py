@@ -11,7 +11,8 @@ from .._tables.read import TableLike
 from .._tables.schema import Schema
 from .._tables.table import Table, one_line
 from .combiner import Combiner
-from .leaderboard import Leaderboard
+
+Leaderboard = dict[str, list[str] | Array]
 
 FORMAT = 2
 _PRINTED_MEMBERS = 20

@@ -16,8 +16,8 @@ from skdiversity._blend.candidates import (
     make_problem,
 )
 from skdiversity._blend.fit import _Quadratic
+from skdiversity._blend.metric import SurrogateLoss
 from skdiversity._blend.solver import _newton_step
-from skdiversity._blend.surrogate import SurrogateLoss
 
 N_ROWS, N_MEMBERS = 300, 4
 
