@@ -1,5 +1,6 @@
 """The estimator's path from ``fit`` to a model, whatever kind of target it predicts."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from .._core.models.inputs import Dataset, as_rows, check_lengths, count_rows
 from .._core.models.routing import Routed, make_router, route, routed_for_rows
 from .._core.models.structure import check_task, default_pool, models_of
 from .._core.utils.checks import check_option, check_weights, draw_seed, is_count, show
-from .._core.utils.typing import Data, Params
+from .._core.utils.typing import Array, Data, Params
 from .._validation.splits import check_cv_option
 from .._validation.tolerance import results_in
 from .fitted import PrunedModel
@@ -145,33 +146,29 @@ class BasePruner(PrunedModel):
     ) -> tuple[Dataset, Routed]:
         """Return the checked rows, and the other arguments of each model's ``fit``."""
         routed, groups = route(self, self.pool, params)
-        groups = None if groups is None else np.asarray(groups)
-        class_weight = getattr(self, "class_weight", None)
         check_task(self.pool, self._task)
-        if y is None:
-            if class_weight is not None:
-                raise ValueError("class_weight needs labels, but y is None.")
-            target = np.zeros(count_rows(X), np.intp)
-        else:
-            declared = (getattr(m, "classes_", None) for m in models_of(self.pool))
-            known = (
-                np.asarray(c) for c in declared if isinstance(c, np.ndarray | list)
-            )
-            target = self._task.clean(y, known=next(known, None))
+        target = np.zeros(count_rows(X), np.intp) if y is None else self._clean(y)
         check_lengths(X, target)
-        given = weight = None
+        given, n_rows = None, len(target)
         if sample_weight is not None:
-            given = weight = check_weights(
-                sample_weight, "sample_weight", len(target), "row"
-            )
-        if class_weight is not None:
+            given = check_weights(sample_weight, "sample_weight", n_rows, "row")
+        weight = given
+        if (class_weight := getattr(self, "class_weight", None)) is not None:
+            if y is None:
+                raise ValueError("class_weight needs labels, but y is None.")
             weight = compute_sample_weight(class_weight, target)
             weight = weight if given is None else given * weight
-            check_weights(
-                weight, "class_weight times sample_weight", len(target), "row"
-            )
-        data = Dataset(self._task, X, target, weight, groups, y is not None, given)
-        return data, routed
+            check_weights(weight, "class_weight times sample_weight", n_rows, "row")
+        groups = None if groups is None else np.asarray(groups)
+        data = Dataset(self._task, X, target, weight, groups, has_labels=y is not None)
+        return replace(data, score_weight=given), routed
+
+    def _clean(self, y: ArrayLike) -> Array:
+        """Check the targets. An error shows the pool's own classes, if it has any."""
+        for model in models_of(self.pool):
+            if isinstance(known := getattr(model, "classes_", None), np.ndarray | list):
+                return self._task.clean(y, known=np.asarray(known))
+        return self._task.clean(y)
 
     def pool_predictions(
         self,

@@ -33,7 +33,7 @@ from sklearn.utils.estimator_checks import (
 
 from skdiversity import DiversityPruningClassifier as Pruner
 from skdiversity import metrics, select_members
-from skdiversity.criteria import CRITERIA, SoftMargin
+from skdiversity.criteria import CRITERIA, Criterion, SoftMargin
 from skdiversity.search import Budget
 
 X, y, X_new, y_new = make_data()
@@ -394,6 +394,32 @@ def test_bad_input_is_refused_before_any_training(options, data, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*data)
     assert Counted.fits == []
+
+
+def test_an_oversized_program_is_refused_before_any_training(monkeypatch):
+    monkeypatch.setattr("skdiversity._core.utils.solvers.MAX_PROGRAM_ENTRIES", 399)
+    Counted.fits.clear()
+    with pytest.raises(ValueError, match="limited to 399 rows x members"):
+        prune([Counted(), Counted()], X, y, criterion="min_margin", search="exact")
+    assert Counted.fits == []
+
+
+def test_a_criterion_for_hard_votes_serves_a_pool_that_votes_hard():
+    class HardOnly(Criterion):
+        voting_rules = ("hard",)
+
+        def evaluate_all(self, shares, votes):
+            return -((shares - votes.ideal()) ** 2).sum(axis=1) @ votes.row_weight
+
+    boosted = AdaBoostClassifier(n_estimators=6)
+    found, expected = (
+        prune(boosted, X, y, criterion=criterion, n_estimators=3)
+        for criterion in (HardOnly(), "brier")
+    )
+    assert found.voting_ == "hard"
+    assert_array_equal(found.selected_indices_, expected.selected_indices_)
+    with pytest.raises(ValueError, match="cannot score this pool's soft vote"):
+        prune(FOREST, X_new, y_new, criterion=HardOnly())
 
 
 def test_a_failed_fit_leaves_no_model():

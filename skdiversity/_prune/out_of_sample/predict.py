@@ -74,9 +74,8 @@ def _from_unfitted(
     trainer = Trainer(template, data, settings, routed)
     check_pairwise_size(template.size or 1, "The diversity report")
     if (plan := settings.plan) is not None:
-        plan.check_outline(template.size, _least_rows(trainer), trainer.classes)
-        if settings.on_error == "raise":
-            plan.rule(template.lacks_proba)
+        n_rows = _least_rows(trainer)
+        plan.check_outline(template.size, n_rows, trainer.classes, template.lacks_proba)
     if not (settings.cv_name in ("train", "fresh") or settings.keep_frozen):
         _refuse_frozen_parts(template, data)
     predicted = _predict_with_memory(trainer)
@@ -182,9 +181,7 @@ def _ask_fitted(
     check_pairwise_size(len(pool.members), "The diversity report")
     if (plan := settings.plan) is not None:
         n_rows = int(counted_rows(data).sum())
-        plan.check_outline(len(pool.members), n_rows, pool.classes)
-        if settings.on_error == "raise":
-            plan.rule(pool.lacks_proba)
+        plan.check_outline(len(pool.members), n_rows, pool.classes, pool.lacks_proba)
     if data.has_labels:
         data.task.encode(data.y, pool.classes, "y", "the pool")
     else:
@@ -326,9 +323,9 @@ def without_speed_settings(pool: Model) -> list[tuple[str, Model]]:
     for name, model in named_models(pool):
         model = unfitted_copy(model)
         neutral = parameters_named(model, "n_jobs") | parameters_named(model, "verbose")
-        copies.append(
-            (name, model.set_params(**dict.fromkeys(neutral)) if neutral else model)
-        )
+        if neutral:
+            model.set_params(**dict.fromkeys(neutral))
+        copies.append((name, model))
     return copies
 
 
