@@ -49,6 +49,11 @@ MODELS = {}
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 
 
+@pytest.fixture(autouse=True)
+def time_once(monkeypatch):
+    monkeypatch.setattr("skdiversity._report.costs._MOST_REPEATS", 1)
+
+
 def model_of(n_classes, frame):
     """Register a function that gives a model, and its true probabilities on NEW."""
 
