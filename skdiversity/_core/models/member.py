@@ -79,11 +79,6 @@ class Member:
     bag: Array | None = None
     """One bit per training row: whether it was drawn, if the parent is gone."""
 
-    @staticmethod
-    def of(**parts: Model) -> "Member":
-        """Return a member with these fields."""
-        return Member(**parts)
-
     def parts(self) -> dict[str, Model]:
         """Return the fields by name."""
         return {item.name: getattr(self, item.name) for item in fields(self)}

@@ -7,7 +7,7 @@ from scipy.stats import binom, poisson
 from ..predictions.matrix import PredictionMatrix
 from ..utils.checks import is_count, show
 from ..utils.memory import blocks
-from ..utils.typing import Array, Data
+from ..utils.typing import Array
 from .inputs import Inputs
 from .member import Member
 from .structure import BAGGED
@@ -285,11 +285,6 @@ def own_bag(member: Member, n_rows: int) -> Array | None:
             if np.count_nonzero(np.bincount(rows)) == distinct:
                 return rows
     return None
-
-
-def leaves_of(member: Member, X: Data) -> Array:
-    """Return the leaf of each row, for a member that is known to be a tree."""
-    return member.leaves(X)
 
 
 def _mismatch(member: Member, X: Array, bag: Array) -> float:

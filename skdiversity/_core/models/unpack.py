@@ -84,10 +84,10 @@ class Failures:
         sample = inputs.sample()
         for member in members:
             reason = attempt(_ask, member, sample, labels=True)
-            if reason is None:
+            may_vote_softly = reason is not None and member.has_outputs
+            if may_vote_softly and attempt(_ask, member, sample, outputs=True) is None:
                 continue
-            if not member.has_outputs or attempt(_ask, member, sample, outputs=True):
-                self.note(member.name, reason)
+            self.note(member.name, reason)
 
 
 def _ask(
