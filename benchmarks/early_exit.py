@@ -9,6 +9,7 @@ import argparse
 
 import numpy as np
 from common import print_table
+from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
@@ -17,6 +18,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity import DiversityPruningClassifier
+from skdiversity.search import Budget
 
 N_ROWS, N_TEST = 1000, 20_000
 
@@ -45,6 +47,10 @@ def fit_models(X, y, X_new, y_new, allowed, seed):
     yield "fresh, 100 trees", pruner(forest, cv="fresh").fit(X_new, y_new)
     yield "X_check", pruner(fitted, cv="train").fit(X, y, X_check=X_new)
     yield "out of fold", pruner(unlike_models(seed)).fit(X, y)
+    cheapest = pruner(fitted, "auto", search=Budget(cost=[1, 1, 1, 30, 30]), cv="fresh")
+    yield "fresh, chosen by cost", cheapest.fit(X_new, y_new)
+    cheapest = clone(cheapest).set_params(pool=unlike_models(seed), cv="auto")
+    yield "out of fold, chosen by cost", cheapest.fit(X, y)
     yield "out of bag, 100 trees", pruner(forest).fit(X, y)
     yield "out of bag, 30 chosen trees", pruner(forest, 30).fit(X, y)
 

@@ -23,11 +23,9 @@ from ..search import Budget, Costs
 from .out_of_sample.predicted import PoolPredictions
 from .pool.early_exit import CONFIDENCE, EarlyExit
 from .pool.ensemble import FittedEnsemble
-from .selection.cascade import Cascade, stage_sums
+from .selection.cascade import FIRST_STAGE, Cascade, stage_sums
 from .selection.plan import Plan
 
-FIRST_STAGE = 8
-"""The trees of a first stage. Each later stage doubles those that have answered."""
 MOST_SINGLE_STAGES = 32
 FEWEST_OUT_OF_BAG = 8
 """Draws from fewer answers agree more than the members would."""
@@ -47,6 +45,11 @@ class ExitCalibration:
     costs: Costs
     seed: int
 
+    @property
+    def has_enough_rows(self) -> bool:
+        """Whether these rows can show the promise at all."""
+        return min(map(len, self._samples(self._independent_rows))) >= self._rows_needed
+
     def for_model(self, ensemble: FittedEnsemble, verdict: Verdict | None) -> EarlyExit:
         """Return `fit`, unless a `Tolerance` found that nothing may be lost."""
         if any(result.kept == "whole pool" for result in results_in(verdict)):
@@ -61,9 +64,9 @@ class ExitCalibration:
         if votes.masked:
             n_answers = votes.usable(members=ensemble.positions).sum(axis=0)
             votes = votes.take(np.flatnonzero(n_answers >= FEWEST_OUT_OF_BAG))
-        samples = self._samples(votes)
+        samples = self._samples(votes.stored_rows)
         n_rows = min(map(len, samples))
-        if n_rows < (needed := ceil(log(1 - CONFIDENCE) / log1p(-self.allowed))):
+        if n_rows < (needed := self._rows_needed):
             obstacle = f"the promise needs {needed:,} rows. Pass more, as X_check"
             return replace(self.without_exits(ensemble, obstacle), n_rows=n_rows)
 
@@ -126,6 +129,11 @@ class ExitCalibration:
             early = np.where(lead > stage.clear_lead, leader, early)
         return np.where(early != final, early, full)
 
+    @property
+    def _rows_needed(self) -> int:
+        """With fewer, a test in which no decision changes would still be too weak."""
+        return ceil(log(1 - CONFIDENCE) / log1p(-self.allowed))
+
     @cached_property
     def _independent_rows(self) -> Array:
         """The predictions that count: those with a weight, and one of each group."""
@@ -139,12 +147,12 @@ class ExitCalibration:
         most = ceil(_ENOUGH_CHANGES / self.allowed)
         return rows[spread_rows(len(rows), most)]
 
-    def _samples(self, votes: PredictionMatrix) -> list[Array]:
+    def _samples(self, counted: Array) -> list[Array]:
         """Return the rows and, for a promise under row weights too, a draw by those."""
-        rows, weights = np.arange(votes.n_rows), self.predicted.data.score_weight
+        rows, weights = np.arange(len(counted)), self.predicted.data.score_weight
         if weights is None or not len(rows):
             return [rows]
-        weights = weights[self.predicted.rows[votes.stored_rows]]
+        weights = weights[self.predicted.rows[counted]]
         chance = np.random.default_rng([self.seed, 1]).random(len(rows))
         return [rows, rows[chance * weights.max() < weights]]
 
@@ -166,7 +174,6 @@ def exit_calibration(
     plan: Plan,
     validation: ValidationSet | None,
     seed: int,
-    n_jobs: int | None,
 ) -> ExitCalibration | None:
     """Return the rows that will set the rule: X_check, or else those of selection."""
     if plan.early_exit is None:
@@ -176,9 +183,8 @@ def exit_calibration(
     costs = plan.search.costs if isinstance(plan.search, Budget) else costs
     origin: str = predicted.source
     if validation is not None and (validation.origin == "check" or origin == "train"):
-        origin, check = validation.origin, validation.data
-        any_label = predicted.data.y[:1].repeat(len(check.y))
-        predicted = predicted.on(replace(check, y=any_label), n_jobs)
+        origin = validation.origin
+        predicted = predicted.on(replace(validation.data, has_labels=False))
     return ExitCalibration(predicted, origin, plan.early_exit, costs, seed)
 
 

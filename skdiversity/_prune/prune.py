@@ -115,7 +115,9 @@ def _choose(
             return _keep_whole(predicted, votes, selection)
         return Pruned(shrunk, selection, predicted, votes, is_shrunk=True)
 
-    exits = exit_calibration(predicted, plan, validation, seed, n_jobs)
+    exits = exit_calibration(predicted, plan, validation, seed)
+    if exits is not None and not exits.has_enough_rows:
+        plan = replace(plan, early_exit=None)  # Then no member may count on exits.
     if exits is not None and held_out is not None:
         held_out = ExitingVotes(**vars(held_out), exits=exits)
     progress = Progress("selecting", 1, verbose)

@@ -138,7 +138,8 @@ class Budget(Search):
 
     ``n_estimators="auto"`` then keeps the cheapest subset whose loss is about the best,
     a :class:`~skdiversity.Tolerance` the cheapest that is shown to pass, and a count
-    the best of that size. Any limit applies to all three.
+    the best of that size. Any limit applies to all three. With ``early_exit``, "auto"
+    goes by what a decision is expected to cost, and a limit still by the full vote.
 
     The search goes forward, and at each size follows the best subset together with
     those that are worse but cheaper. A member picked twice is paid for once.

@@ -8,6 +8,7 @@ import pytest
 from helpers import WORDS, make_data, prune
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.special import expit
 from scipy.stats import binom
 from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -119,6 +120,54 @@ def test_a_costly_member_is_asked_last_and_only_about_unclear_rows():
     assert f"Changed: {exits.changed:.2%} of 800 fresh rows" in repr(exits)
     full = prune(pool, X_new, y_new, n_estimators=1.0).predict_proba(X_test)
     assert_allclose(model.predict_proba(X_test), full)
+
+
+class Column:
+    """A member whose log odds are one of the columns."""
+
+    classes_ = np.arange(2)
+
+    def __init__(self, column):
+        self.column = column
+
+    def predict_proba(self, X):
+        return expit(X[:, [self.column]] * [-1, 1])
+
+    def predict(self, X):
+        return self.predict_proba(X).argmax(axis=1)
+
+
+def prune_columns(n_rows=4000, total=None, **options):
+    """Prune an exact, costly member, a cheap one that errs a little, and a poor one."""
+    rng = np.random.default_rng(0)
+    odds = rng.normal(0, 2.5, 4000)
+    rows = odds[:, None] + rng.normal(0, [0, 0.3, 3], (4000, 3))
+    labels = 1 * (rng.random(4000) < expit(odds))
+    pool = {"exact": Column(0), "cheap": Column(1), "poor": Column(2)}
+    search = Budget(total, cost=[100, 1, 0.1])
+    model = DiversityPruningClassifier(pool, search=search, cv="fresh", **options)
+    groups = np.arange(4000) % n_rows
+    return model.fit(rows, labels, groups=groups), rows, labels
+
+
+def test_a_cheap_member_is_kept_if_it_spares_a_costly_one_most_rows():
+    plain, rows, labels = prune_columns()
+    model = prune_columns(early_exit=0.005)[0]
+    assert plain.selected_names_ == ["exact"]
+    assert model.early_exit_.asked == [["cheap"], ["exact"]]
+    assert model.early_exit_.cost < 30
+    assert (model.cost_, plain.cost_) == (101, 100)
+    loss, best = (
+        np.mean((m.predict_proba(rows)[:, 1] - labels) ** 2) for m in (model, plain)
+    )
+    assert best < loss <= 1.01 * best
+    assert model.selection_path_["validation_loss"][1] == pytest.approx(2 * loss)
+
+
+@pytest.mark.parametrize("options", [{"total": 100.5}, {"n_rows": 400}])
+def test_no_member_is_added_past_a_cap_or_where_no_row_can_stop(options):
+    model = prune_columns(early_exit=0.005, **options)[0]
+    assert model.selected_names_ == ["exact"]
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, sparse.coo_matrix, np.ndarray.tolist])

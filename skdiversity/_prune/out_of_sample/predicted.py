@@ -99,7 +99,7 @@ class PoolPredictions:
         n_jobs, verbose = self.settings.n_jobs, self.settings.verbose
         self.answers.collect(self.pool.members, inputs, rows, n_jobs, verbose)
 
-    def on(self, data: Dataset, n_jobs: int | None = None) -> "PoolPredictions":
+    def on(self, data: Dataset) -> "PoolPredictions":
         """Return the members' labels and any probabilities for other rows."""
         if not data.has_labels:  # Any label of the pool holds the place.
             data = replace(data, y=self.data.y[:1].repeat(len(data.y)))

@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.stats import norm
 
 from ..._core.predictions.matrix import PredictionMatrix
 from ..._core.utils.memory import blocks
 from ..._core.utils.typing import Array
 from ...search import Costs
 
+FIRST_STAGE = 8
+"""The trees of a first stage. Up to so many members always answer one at a time."""
 _ROUNDING = 1e-6
 """A member's answer to a row may vary this much with the batch that holds the row."""
 
@@ -134,6 +137,24 @@ class Cascade:
             errors.append(fits[best][1])
             asked[self._members[groups[tried[best]]]] = 1
         return order, mixes, errors[1:]
+
+
+def expected_cost(
+    votes: PredictionMatrix,
+    members: Array,
+    weights: Array,
+    costs: Costs,
+    allowed: float,
+) -> float:
+    """Estimate what a few members will cost if they answer singly, with early exit.
+
+    The bar is that for normal errors, and a lead errs by up to two spreads. The real
+    bar rests on a few rows, so choosing members by it would seek out lucky ones, and
+    break the promise.
+    """
+    groups = list(np.arange(len(members))[:, None])
+    sums = stage_sums(votes, members, weights, groups, seed=0)
+    return Cascade(members, weights, groups, sums, costs).cost(2 * norm.isf(allowed))
 
 
 def stage_sums(

@@ -38,7 +38,13 @@ from ...criteria import Objective
 from ...criteria._scorer import score_vote
 from ...search import Budget, Forward, Trace
 from .cost_curve import CostCurve, Folds
-from .problem import SearchResult, SelectionProblem, StagedLoss, WeightedSubset
+from .problem import (
+    SCORE_THE_VOTE,
+    SearchResult,
+    SelectionProblem,
+    StagedLoss,
+    WeightedSubset,
+)
 from .result import Selection
 
 RELATIVE_SLACK = {CLASSIFICATION: (0.01, 0.02), REGRESSION: (0.0025, 0.03)}
@@ -109,7 +115,27 @@ def _cheapest_good(
     few = np.flatnonzero(curve.sizes <= FEW_MEMBERS)
     usable[few] &= ~_overconfident(problem, [curve.subsets[at].picks for at in few])
     frontier = curve.frontier(usable)
-    return curve.result(frontier[_first_good(problem, curve.losses[frontier])])
+    chosen = frontier[_first_good(problem, curve.losses[frontier])]
+    if not _prices_exits(problem):
+        return curve.result(chosen)
+    votes, weights = problem.votes, problem.weights
+    found = [curve.subsets[at].picks for at in frontier]
+    limits = {loss: _good_limit(problem, loss(votes, found, weights))}
+    if _guards_log_loss(problem):
+        best = _log_losses(votes, found, weights).min()
+        limits[_log_losses] = (1 + LOG_LOSS_SLACK) * best
+    return curve.result_with_exits(chosen, limits)
+
+
+def _prices_exits(problem: SelectionProblem) -> bool:
+    """Tell whether members may be exchanged for what they cost with early exit.
+
+    The exchange judges by loss, so it would overrule a criterion such as diversity.
+    """
+    plan = problem.plan
+    is_plain_vote = plan.weight_fitter is None and not problem.votes.masked
+    judges_loss = type(problem.criterion) in SCORE_THE_VOTE
+    return plan.early_exit is not None and is_plain_vote and judges_loss
 
 
 def _good_size(problem: SelectionProblem, losses: Array) -> int:
@@ -119,13 +145,17 @@ def _good_size(problem: SelectionProblem, losses: Array) -> int:
 
 def _first_good(problem: SelectionProblem, losses: Array) -> int:
     """Return the position of the first loss that is close to the best."""
+    return int(np.argmax(losses <= _good_limit(problem, losses)))
+
+
+def _good_limit(problem: SelectionProblem, losses: Array) -> float:
     votes = problem.votes
     is_out_of_bag = votes.masked and not votes.abstains
     if problem.criterion.sized_by == "fidelity":
         slack = FIDELITY_SLACK[is_out_of_bag]
     else:
         slack = RELATIVE_SLACK[votes.task][is_out_of_bag] * abs(losses.min())
-    return int(np.argmax(losses <= losses.min() + slack + TOLERANCE * votes.task.unit))
+    return float(losses.min() + slack + TOLERANCE * votes.task.unit)
 
 
 def _smallest_trusted(votes: PredictionMatrix, largest: int) -> int:
@@ -140,11 +170,15 @@ def _overconfident(problem: SelectionProblem, subsets: list[Array]) -> Array:
     A few members can all give a row's true class no chance. The Brier loss charges
     little for that, but whoever uses the probabilities pays dearly.
     """
-    votes = problem.votes
-    if problem.criterion.sized_by != "brier" or votes.rule != SOFT or votes.masked:
+    if not _guards_log_loss(problem):
         return np.zeros(len(subsets), dtype=bool)
-    losses = _log_losses(votes, subsets, problem.weights)
+    losses = _log_losses(problem.votes, subsets, problem.weights)
     return losses > (1 + LOG_LOSS_SLACK) * losses.min() + TOLERANCE
+
+
+def _guards_log_loss(problem: SelectionProblem) -> bool:
+    is_soft = problem.votes.rule == SOFT and not problem.votes.masked
+    return is_soft and problem.criterion.sized_by == "brier"
 
 
 def _held_out_losses(problem: SelectionProblem, folds: Folds) -> Array:

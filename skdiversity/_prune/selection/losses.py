@@ -1,5 +1,0 @@
-"""Moved to problem.py."""
-
-from .problem import StagedLoss
-
-__all__ = ["StagedLoss"]
