@@ -16,7 +16,7 @@ from .._core.utils.checks import draw_seed, is_count, warn
 from .._core.utils.fingerprint import fingerprint
 from .._core.utils.parallel import Progress, run_tasks
 from .._core.utils.typing import Data, Folds, Model, RandomState
-from .._prune.out_of_sample.gather import in_one_layout, without_speed_settings
+from .._prune.out_of_sample.predict import in_one_layout, without_speed_settings
 from .._validation.splits import check_cv_option
 from .design import (
     Criteria,

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn import config_context
 from sklearn.metrics import get_scorer
 
-from .._core.models.inputs import Dataset, take_rows
+from .._core.models.inputs import Dataset
 from .._core.models.structure import cut_columns
 from .._core.models.unpack import Pool
 from .._core.predictions.matrix import PredictionMatrix
@@ -20,9 +20,9 @@ from .._core.predictions.rules import HARD, MEAN
 from .._core.predictions.tasks import CLASSIFICATION, REGRESSION, encode
 from .._core.utils.checks import HeldWarnings, holding_warnings
 from .._core.utils.typing import Array, Data, Folds, Scoring
-from .._prune.out_of_sample.predict import OutOfSampleSettings, predict_out_of_sample
+from .._prune.out_of_sample.predict import predict_out_of_sample
 from .._prune.out_of_sample.predicted import PoolPredictions
-from .._prune.out_of_sample.train import SeededPool, Trainer
+from .._prune.out_of_sample.train import OutOfSampleSettings, SeededPool, Trainer
 from .._prune.pool.agreement import vote_threshold
 from .._prune.pool.costs import count_nodes, count_parts
 from .._prune.pool.ensemble import FittedEnsemble, PredictionCache, whole_ensemble
@@ -32,7 +32,6 @@ from .._prune.validation import split_for_pool
 from .._scoring.answers import (
     Answers,
     Features,
-    TakeRows,
     precomputed_model,
     score_answers,
 )
@@ -56,18 +55,17 @@ DIVERSITY = {
 class ScorerOfFeatures(Scorer):
     """A metric as a criterion, whose X holds the features as it does in the test."""
 
-    def __init__(self, scoring: Scoring, features: TakeRows) -> None:
+    def __init__(self, scoring: Scoring, features: Features) -> None:
         self.scoring, self.features = scoring, features
 
     def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         scorer = get_scorer(self.scoring)
-        features = Features(self.features, votes.stored_rows)
+        features = self.features.take(votes.stored_rows)
         y, classes, weight = votes.y, votes.classes, votes.sample_weight
 
         def score(shares: Array) -> float:
-            shown = features.show(np.arange(votes.n_rows))
             answers = Answers.of_vote(shares, classes)
-            found = score_answers(scorer, y, classes, answers, weight, shown)
+            found = score_answers(scorer, y, classes, answers, weight, features)
             if np.isnan(found):
                 raise ValueError(f"The scorer {self.scoring!r} returned NaN.")
             return found
@@ -303,8 +301,7 @@ class _SplitRunner:
     def _single_by(self, metric: Scoring) -> CriterionLike:
         predicted = self._predicted(self._plan())[0]
         if not is_made_of_a_metric(metric):
-            X, rows = predicted.data.X, predicted.rows
-            return ScorerOfFeatures(metric, lambda at: take_rows(X, rows[at]))
+            return ScorerOfFeatures(metric, Features(predicted.data.X, predicted.rows))
         if not isinstance(metric, str):
             return Scorer(metric)
         # As a criterion, this name stands for one that refuses a hard vote.

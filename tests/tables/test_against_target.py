@@ -51,7 +51,7 @@ def test_weak_members_and_noise_beside_them_get_none(prior):
 def test_a_member_with_its_classes_in_another_order_is_named(order):
     y, proba = make(len(order))
     proba[:, 2] = proba[:, 2, order]
-    for table in proba, proba.argmax(axis=2):
+    for table in [proba] if len(order) == 2 else [proba, proba.argmax(axis=2)]:
         with pytest.raises(ValueError, match=rf"\[2\] do far better.* fits \{order}"):
             select_members(y, table, n_estimators=1)
 
@@ -144,12 +144,10 @@ def test_a_member_that_the_metric_cannot_score_is_named():
         select_members(TARGET - 90, NUMBERS, criterion=criterion)
 
 
-def test_a_member_that_is_always_wrong_is_passed_over_if_the_labels_are_confirmed():
+def test_a_member_that_leave_one_out_makes_always_wrong_is_passed_over():
     y = np.tile([-1, 1], 200)
     good = np.where(np.random.default_rng(0).random((400, 4)) < 0.8, 1, -1) * y[:, None]
-    table = np.column_stack([good, -y])  # As a majority guess is under leave-one-out.
-    with pytest.raises(ValueError, match="confirm the labels in classes="):
-        select_members(y, table, n_estimators=3)
-    assert 4 not in select_members(y, table, n_estimators=3, classes=[-1, 1]).indices
+    found = select_members(y, np.column_stack([good, -y]), n_estimators=3)
+    assert 4 not in found.indices
     with pytest.raises(ValueError, match="do far better"):
-        select_members(y, -good, n_estimators=3, classes=[-1, 1])
+        select_members(y, -good, n_estimators=3)
