@@ -21,14 +21,12 @@ _MOST_CLASSES = 1024  # Reordering them costs their square.
 _TARGET_NAMES = {"y", "y_true", "target", "label", "actual", "truth"}
 
 
-def check_all(
-    table: Table, votes: PredictionMatrix, target_name: str, has_declared_classes: bool
-) -> None:
+def check_all(table: Table, votes: PredictionMatrix, target_name: str) -> None:
     """Check a table that members are to be chosen from."""
     check_no_target_column(table, votes, target_name)
     _check_no_id_column(table, votes)
     _check_no_unfilled_rows(table, votes)
-    check_class_order(table, votes, has_declared_classes)
+    check_class_order(table, votes)
     _warn_of_no_skill(votes)
 
 
@@ -144,9 +142,7 @@ def _unfilled_labels(votes: PredictionMatrix) -> Array:
     return np.arange(length if usual**length < 1e-9 else 0)
 
 
-def check_class_order(
-    table: Table, votes: PredictionMatrix, has_declared_classes: bool
-) -> None:
+def check_class_order(table: Table, votes: PredictionMatrix) -> None:
     """Refuse members that do far better with their classes in another order."""
     if not 2 <= votes.n_classes <= _MOST_CLASSES or votes.n_rows < 2 * FEW_ROWS:
         return
@@ -155,10 +151,10 @@ def check_class_order(
         if (better := _better_order(counts, votes.n_members)) is not None:
             orders[member], mended = better
             most_mended = max(most_mended, mended)
-    # A few members that are only a little worse than chance do no harm, and nor do a
-    # few whose labels the user vouches for.
-    are_vouched_for = has_declared_classes and votes.stored_proba is None
-    if 2 * len(orders) < votes.n_members and (most_mended < 0.6 or are_vouched_for):
+    # Selection passes over a minority that is merely worse than chance. With two labels
+    # there is no telling that from a swap: leave-one-out makes a guess always wrong.
+    has_two_labels = votes.stored_proba is None and votes.n_classes == 2
+    if 2 * len(orders) < votes.n_members and (most_mended < 0.6 or has_two_labels):
         return
     found, classes = list(orders), votes.classes
     if votes.stored_proba is not None and table.values.ndim == 2:
@@ -174,8 +170,7 @@ def check_class_order(
     if votes.stored_proba is None:
         fix = (
             "Decode any labels that are codes (a forest's trees predict positions in "
-            "its classes_). If a minority really is so wrong, as leave-one-out can "
-            "make it, drop it or confirm the labels in classes=."
+            "its classes_)."
         )
     raise ValueError(
         f"The members {table.show(found)} do far better with their classes reordered: "

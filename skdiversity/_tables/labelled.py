@@ -59,7 +59,6 @@ class LabelledTable:
         if y is not None and classes is None:
             self.y = _parsed_target(take(y, self._kept), self.table)
             self._classes = _classes_of_columns(self.y, y, self.table)
-        self._has_declared_classes = classes is not None
         self._weights = self.groups = None
         if sample_weight is not None:
             self._weights = self._per_row("sample_weight", sample_weight)
@@ -75,9 +74,7 @@ class LabelledTable:
         votes = encode_table(y, self.table, task, self._classes, self._weights)
         votes = votes.informative()
         if y is not None:
-            against_target.check_all(
-                self.table, votes, self._target_name, self._has_declared_classes
-            )
+            against_target.check_all(self.table, votes, self._target_name)
         return votes
 
     def folds(self, cv: Folds | ArrayLike | None) -> Folds | None:
@@ -85,7 +82,7 @@ class LabelledTable:
         if _is_column(cv):
             return _splits_by(self._names_per_row("cv", cv))
         filled = self._join.order_of(self._join.first)
-        splits = cv.split() if isinstance(cv, PredefinedSplit) else cv
+        splits: Data = cv.split() if isinstance(cv, PredefinedSplit) else cv
         lists_rows = isinstance(splits, Iterable) and not isinstance(splits, str)
         if not lists_rows or (filled is None and self._kept is None):
             return cast("Folds | None", cv)

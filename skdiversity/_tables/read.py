@@ -176,7 +176,7 @@ class Members:
         _check_no_total(values)
         usable = None if mask is None else self._read_mask(mask, chosen, join)
         if self._has_masked_arrays:
-            shown = ~np.atleast_3d(find_blanks(values)).any(axis=2)
+            shown = ~np.any(np.atleast_3d(find_blanks(values)), axis=2)
             usable = shown if usable is None else usable & shown
         names = [self.names[at] for at in chosen]
         return Table(values, names, usable, classes.headers, join.ids)
@@ -209,7 +209,7 @@ class Members:
         usable = flags._values(columns, [order_of[pair] for pair in pairs], None)
         if usable.dtype != bool and not np.isin(usable, (0, 1)).all():
             raise _not_a_mask(shape, found)
-        return usable.astype(bool, copy=False) if usable.ndim == 2 else usable.all(2)
+        return np.all(np.atleast_3d(usable), axis=2)
 
     def _values(
         self, chosen: Sequence[int], orders: list[Order], classes: ClassColumns | None

@@ -159,7 +159,7 @@ def as_probabilities(table: Table, scales: ScoreScales) -> Table:
 
 
 def _given_rows(table: Table, values: Array, member: int) -> Array:
-    is_finite = np.isfinite(values[:, member]).reshape(len(values), -1).all(axis=1)
+    is_finite = np.all(np.isfinite(values[:, member]).reshape(len(values), -1), axis=1)
     return is_finite if table.mask is None else is_finite & table.mask[:, member]
 
 

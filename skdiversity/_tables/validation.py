@@ -88,7 +88,7 @@ def as_matrix(
     if classes is None and task == CLASSIFICATION:
         is_one_column = votes.stored_proba is not None and table.values.ndim == 2
         if is_one_column or not np.bincount(votes.y, minlength=votes.n_classes).all():
-            check_class_order(table, votes, has_declared_classes=False)
+            check_class_order(table, votes)
     return votes.under(rule)
 
 
