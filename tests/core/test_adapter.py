@@ -32,6 +32,7 @@ from skdiversity import (
 from skdiversity._core.models.adapter import ColumnSettings
 from skdiversity._core.models.inputs import Dataset
 from skdiversity._core.models.parts import copy_rows
+from skdiversity._core.models.unpack import unpack
 from skdiversity._core.predictions.tasks import CLASSIFICATION, REGRESSION
 from skdiversity._shrink.parent import Parent
 
@@ -347,6 +348,30 @@ def test_an_object_without_classes_keeps_its_decisions(threshold):
     for proba in parent.outputs(X), pruned.predict_proba(X):
         assert_array_equal(LABELS[proba.argmax(axis=1)], Served().predict(X))
         assert np.allclose(proba, inner.predict_proba(X)) == (threshold == 0.5)
+
+
+@pytest.mark.parametrize(
+    ("said", "y"),
+    [
+        (np.array(["b", "a"], object), ["a", "b"]),
+        ([2.0, -1.0], [-1, 2]),
+        ([True, False], [False, True]),
+        ([True, False], [0, 1]),
+    ],
+)
+def test_a_single_row_gets_the_code_that_it_has_in_a_batch(said, y):
+    class Lookup:
+        def predict(self, X):
+            return np.asarray(said)[X[:, 0]]
+
+    X = np.array([[0], [1], [0]])
+    (member,) = unpack([Lookup()], np.array(y)).members
+    alone = np.concatenate([member.codes(row[None]) for row in X])
+    assert alone.tolist() == [1, 0, 1]
+    assert_array_equal(alone, member.codes(X), strict=True)
+    (stranger,) = unpack([Lookup()], np.array([7, 8])).members
+    with pytest.raises(ValueError, match="Its answer has the labels"):
+        stranger.codes(X[:1])
 
 
 def test_an_onnx_member_keeps_the_labels_that_it_says():

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from sklearn import tree
 
-from ..predictions.tasks import NO_CLASSES, Task, encode_known, task_of
+from ..predictions.tasks import NO_CLASSES, Task, code_dtype, encode_known, task_of
 from ..utils.parallel import is_lost_work
 from ..utils.typing import Array, Data, Model
 from .adapter import Adapter, adapt
@@ -119,7 +119,7 @@ class Member:
             return True
         return self.adapter.has_proba and self.own_classes is not None
 
-    @property
+    @cached_property
     def votes_likeliest(self) -> bool:
         """Whether its label is its likeliest class, which is how bagging reads it."""
         is_bagged = self.features is not None and self.has_outputs
@@ -179,6 +179,9 @@ class Member:
             return self.outputs(X).argmax(axis=1)
         with self.blame():
             labels = self.adapter.predict_labels(self.select(X))
+            # For one row, a search with NumPy would take longer than a small model.
+            if len(labels) == 1 and labels.item() in self._code_of:
+                return self._code_of[labels.item()].copy()
             owner = "the pool (by y and the members' classes_)"
             return encode_known(labels, self.classes, "Its answer", owner)
 
@@ -254,6 +257,12 @@ class Member:
         return np.array_equal(said, likeliest) and not np.array_equal(
             said, own[likeliest]
         )
+
+    @cached_property
+    def _code_of(self) -> dict[object, Array]:
+        """The `codes` of a single row, by its label."""
+        codes = np.arange(len(self.classes), dtype=code_dtype(len(self.classes)))
+        return dict(zip(self.classes.tolist(), codes[:, None], strict=True))
 
     def _align(self, proba: Array) -> Array:
         if self.is_aligned:

@@ -198,7 +198,7 @@ class Adapter:
     def _predict_proba(self, X: Data) -> Array:
         return np.asarray(self.model.predict_proba(self.prepare(X)))
 
-    @property
+    @cached_property
     def _predict_is_raw(self) -> bool:
         """Whether its answers must be worked out from what ``predict`` gives."""
         return self.counts_classes
@@ -223,7 +223,8 @@ class Adapter:
 
     @staticmethod
     def _one_per_row(answers: Array, X: Data) -> Array:
-        if answers.shape not in ((count_rows(X),), (count_rows(X), 1)):
+        n_rows = count_rows(X)
+        if answers.shape not in ((n_rows,), (n_rows, 1)):
             raise ValueError(
                 f"predict gave shape {answers.shape}, not one answer per row. Only "
                 "one target at a time is supported."
