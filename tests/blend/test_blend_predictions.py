@@ -21,6 +21,7 @@ from skdiversity._blend.fit import folds_within
 
 KAPPA = make_scorer(metrics.cohen_kappa_score, weights="quadratic")
 TRAIN, TEST = slice(1000), slice(1000, None)
+quick_blend = partial(blend_predictions, cv=2)  # Where the score is not the subject.
 
 
 def two_classes(n_rows=6000, shift=0.0):
@@ -48,7 +49,7 @@ def amounts(n_rows=6000):
 
 def test_a_shared_bias_is_corrected():
     y, table, truth = two_classes()
-    proba = blend_predictions(y[TRAIN], table[TRAIN]).predict_proba(table[TEST])
+    proba = quick_blend(y[TRAIN], table[TRAIN]).predict_proba(table[TEST])
     assert metrics.log_loss(y[TEST], proba) < 1.03 * metrics.log_loss(
         y[TEST], truth[TEST]
     )
@@ -61,14 +62,14 @@ def test_a_log_loss_of_ones_own_is_served_like_the_named_one():
 
     y, table, _ = two_classes(300)
     scoring = make_scorer(likelihood, response_method="predict_proba")
-    own = blend_predictions(y, table, scoring=scoring)
-    assert own.cv_score == pytest.approx(blend_predictions(y, table).cv_score)
+    own = quick_blend(y, table, scoring=scoring)
+    assert own.cv_score == pytest.approx(quick_blend(y, table).cv_score)
 
 
 def test_a_shared_confusion_of_classes_is_corrected():
     y, table, truth = many_classes()
     table = table @ np.array([[0.5, 0.5, 0], [0, 0.5, 0.5], [0.3, 0, 0.7]])
-    proba = blend_predictions(y[TRAIN], table[TRAIN]).predict_proba(table[TEST])
+    proba = quick_blend(y[TRAIN], table[TRAIN]).predict_proba(table[TEST])
     assert metrics.log_loss(y[TEST], proba) < 1.15 * metrics.log_loss(
         y[TEST], truth[TEST]
     )
@@ -84,14 +85,14 @@ def test_a_rare_class_is_found_by_members_that_assume_balanced_ones():
     _, table, truth = two_classes()
     y = 1 * (truth > 0.985)
     assert y[:500].sum() < 12
-    blend = blend_predictions(y[:500], table[:500])
+    blend = quick_blend(y[:500], table[:500])
     assert len(blend.names) == 3
     assert blend.predict_proba(table)[:, 1].mean() < 2 * y.mean()
 
 
 def test_a_member_that_only_cancels_noise_gets_a_negative_weight():
     y, noise = np.random.default_rng(0).normal(size=(2, 500))
-    blend = blend_predictions(y, {"noisy": y + noise, "noise": noise})
+    blend = quick_blend(y, {"noisy": y + noise, "noise": noise})
     assert blend.predict({"noisy": [1.5], "noise": [1.0]}) == pytest.approx(
         0.5, abs=0.05
     )
@@ -102,7 +103,7 @@ def test_copies_constants_and_noise_are_dropped_and_not_needed():
     y = rng.normal(size=2000)
     a, b = y + rng.normal(0, 0.5, (2, 2000))
     table = {"a": a, "b": b, "copy": a, "flat": 0 * y, "noise": rng.normal(size=2000)}
-    blend = blend_predictions(y, table)
+    blend = quick_blend(y, table)
     assert sorted(blend.names) in (["a", "b"], ["b", "copy"])
     assert_allclose(blend.shares, 0.5, atol=0.05)
     needed = {name: table[name] for name in blend.names}
@@ -114,7 +115,7 @@ def test_max_members_keeps_the_best(limit):
     rng = np.random.default_rng(0)
     y = rng.normal(size=2000)
     table = y[:, None] + rng.normal(size=(2000, 12)) * 0.3 * 1.3 ** np.arange(12)
-    blend = blend_predictions(y, table, max_members=limit)
+    blend = quick_blend(y, table, max_members=limit)
     assert blend.names == ["0", "1", "2"][:limit]
 
 
@@ -132,7 +133,7 @@ def cost(y, said):
 )
 def test_the_threshold_is_the_one_that_theory_gives(scoring, threshold):
     y, table, _ = two_classes(shift=-3.0)
-    blend = blend_predictions(y, table, scoring=scoring, cv=2)
+    blend = quick_blend(y, table, scoring=scoring)
     positive = blend.predict_proba(table)[blend.predict(table) == 1, 1]
     assert positive.min() == pytest.approx(threshold, abs=0.04)
 
@@ -141,7 +142,7 @@ def test_class_scales_follow_the_order_of_the_classes():
     y, table, truth = many_classes()
     labels = np.array(["z", "a", "m"])
     options = {"scoring": "balanced_accuracy", "classes": labels}
-    said = blend_predictions(labels[y[TRAIN]], table[TRAIN], **options).predict(table)
+    said = quick_blend(labels[y[TRAIN]], table[TRAIN], **options).predict(table)
     assert np.mean(said == labels[(truth / truth.mean(axis=0)).argmax(axis=1)]) > 0.85
 
 
@@ -154,7 +155,7 @@ def test_cut_points_raise_a_weighted_kappa(from_regressors):
     plain = table.mean(axis=1).round().clip(1, 5)
     if not from_regressors:
         table = softmax(-((table[..., None] - np.arange(1, 6)) ** 2), axis=2)
-    said = blend_predictions(y[TRAIN], table[TRAIN], scoring=KAPPA).predict(table[TEST])
+    said = quick_blend(y[TRAIN], table[TRAIN], scoring=KAPPA).predict(table[TEST])
     assert said.dtype.kind == "i"
     ours, theirs = (
         metrics.cohen_kappa_score(y[TEST], each, weights="quadratic")
@@ -187,14 +188,14 @@ def own_pinball(y, said):
 def test_numbers_aim_at_what_the_loss_rewards(scoring, best_multiple):
     y, table, mean = amounts()
     assert table.min() < 0
-    said = blend_predictions(y, table, scoring=scoring).predict(table)
+    said = quick_blend(y, table, scoring=scoring).predict(table)
     assert np.median(said / mean) == pytest.approx(best_multiple, rel=0.06)
 
 
 def test_a_correlation_is_served():
     y, table, mean = amounts(300)
     scoring = make_scorer(lambda y, said: np.corrcoef(y, said)[0, 1])
-    said = blend_predictions(y, table, scoring=scoring, cv=2).predict(table)
+    said = quick_blend(y, table, scoring=scoring).predict(table)
     assert np.corrcoef(mean, said)[0, 1] > 0.98
 
 
@@ -204,7 +205,7 @@ def test_an_unknown_loss_of_numbers_is_tuned_by_the_scorer():
 
     y, table, mean = amounts(2000)
     scoring = make_scorer(lopsided, greater_is_better=False)
-    said = blend_predictions(y, table, scoring=scoring, cv=2).predict(table)
+    said = quick_blend(y, table, scoring=scoring).predict(table)
     best = min(lopsided(y, multiple * mean) for multiple in np.linspace(1, 3, 21))
     assert lopsided(y, said) < 1.03 * best
 
@@ -221,15 +222,15 @@ def test_an_unknown_loss_of_numbers_is_tuned_by_the_scorer():
 def test_a_blend_follows_its_members_past_the_targets_seen(scoring, later):
     y = np.linspace(10, 20, 300).round()
     table = y[:, None] + np.random.default_rng(0).normal(0, 0.01, (300, 2))
-    blend = blend_predictions(y, table, scoring=scoring)
+    blend = quick_blend(y, table, scoring=scoring)
     assert_allclose(blend.predict(np.c_[later, later]), later, rtol=0.03)
 
 
 def test_a_blend_is_negative_only_if_a_target_or_a_member_is():
     y = np.linspace(0, 10, 100)
-    blend = blend_predictions(y, {"high": y + 2})
+    blend = quick_blend(y, {"high": y + 2})
     assert_allclose(blend.predict({"high": [3.0, 1.0, -1.0]}), [1, 0, -3], atol=0.01)
-    blend = blend_predictions(y - 1, {"high": y + 1})
+    blend = quick_blend(y - 1, {"high": y + 1})
     assert_allclose(blend.predict({"high": [1.0]}), -1, atol=0.01)
 
 
@@ -238,10 +239,10 @@ def test_a_blend_is_negative_only_if_a_target_or_a_member_is():
 def test_the_unit_of_the_target_does_not_matter(scale, shift, scoring):
     y, table, _ = amounts(500)
     y, table, new = y - 100, table - 100, table[:20] - 100
-    moved = blend_predictions(y * scale + shift, table * scale + shift, scoring=scoring)
+    moved = quick_blend(y * scale + shift, table * scale + shift, scoring=scoring)
     said = (moved.predict(new * scale + shift) - shift) / scale
     assert_allclose(
-        said, blend_predictions(y, table, scoring=scoring).predict(new), atol=1e-3
+        said, quick_blend(y, table, scoring=scoring).predict(new), atol=1e-3
     )
 
 
@@ -328,7 +329,7 @@ def test_hidden_entries_are_never_read():
     y, table, _ = two_classes(300)
     mask = np.arange(900).reshape(300, 3) % 4 > 0
     said = [
-        blend_predictions(y, given, mask=mask).predict_proba(given, mask=mask)
+        quick_blend(y, given, mask=mask).predict_proba(given, mask=mask)
         for given in (table, np.where(mask, table, np.nan))
     ]
     assert_array_equal(*said)
@@ -339,18 +340,18 @@ def test_a_table_of_labels_follows_its_reliable_member():
     y = rng.choice(["a", "b", "c"], 600)
     guesses = rng.choice(["a", "b", "c"], (600, 3))
     table = np.where(rng.random((600, 3)) < [0.9, 0.2, 0.2], y[:, None], guesses)
-    blend = blend_predictions(y, table, scoring="accuracy")
+    blend = quick_blend(y, table, scoring="accuracy")
     assert blend.predict([["a", "b", "b"]]).tolist() == ["a"]
 
 
 def test_many_whole_numbers_are_what_the_scorer_says():
     y, table, _ = amounts(600)
     with pytest.raises(ValueError, match=r"labels or amounts. Pass scoring="):
-        blend_predictions(y.round(), table.round())
-    assert not len(blend_predictions(y.round(), table.round(), scoring="r2").classes)
+        quick_blend(y.round(), table.round())
+    assert not len(quick_blend(y.round(), table.round(), scoring="r2").classes)
     labels = np.arange(600) % 120
     guesses = np.where(y > 20, labels, 0)[:, None]
-    blend = blend_predictions(labels, guesses, scoring="accuracy", cv=2)
+    blend = quick_blend(labels, guesses, scoring="accuracy")
     assert len(blend.classes) == 120
 
 
@@ -374,7 +375,7 @@ def test_the_few_good_members_among_hundreds_are_found():
     rng = np.random.default_rng(0)
     y, good = rng.normal(size=400), [7, 8, 150, 299]
     noise = np.where(np.isin(np.arange(300), good), 0.3, 3.0)
-    blend = blend_predictions(y, y[:, None] + noise * rng.normal(size=(400, 300)), cv=2)
+    blend = quick_blend(y, y[:, None] + noise * rng.normal(size=(400, 300)))
     assert sorted(map(int, blend.names[:4])) == good
 
 
@@ -385,10 +386,10 @@ def test_members_that_each_answer_their_own_rows_all_stay(has_generalist):
     table = y[:, None] + rng.normal(0, [0.1] * 5 + [0.5], (1000, 6))
     table[:, :5][region[:, None] != np.arange(5)] = np.nan
     table = table[:, : 5 + has_generalist]
-    blend = blend_predictions(y, table, mask=~np.isnan(table), cv=2)
+    blend = quick_blend(y, table, mask=~np.isnan(table))
     assert set(blend.names) >= set("01234")
     assert np.std(blend.predict(table, mask=~np.isnan(table)) - y) < 0.15
-    fewer = blend_predictions(y, table, mask=~np.isnan(table), cv=2, max_members=3)
+    fewer = quick_blend(y, table, mask=~np.isnan(table), max_members=3)
     assert len(fewer.names) == 3
 
 
@@ -403,7 +404,7 @@ def test_a_ranking_metric_takes_ranks_and_margins(convert):
         old, new = (
             {"a": first(t[:, 0]), "b": t[:, 1]} for t in (table[TRAIN], table[TEST])
         )
-        blend = blend_predictions(y[TRAIN], old, scoring="roc_auc", cv=2)
+        blend = quick_blend(y[TRAIN], old, scoring="roc_auc")
         proba = pickle.loads(pickle.dumps(blend)).predict_proba(new)[:, 1]
         areas.append(metrics.roc_auc_score(y[TEST], proba))
     assert areas[1] == pytest.approx(areas[0], abs=0.002)
@@ -413,7 +414,7 @@ def test_a_ranking_metric_takes_ranks_and_margins(convert):
 def test_a_ranking_metric_takes_the_margins_of_many_classes():
     y, table, _ = many_classes(500)
     plain, logs = (
-        blend_predictions(y, given, scoring="roc_auc_ovr", cv=2).cv_score
+        quick_blend(y, given, scoring="roc_auc_ovr").cv_score
         for given in (table, np.log(table))
     )
     assert logs == pytest.approx(plain, abs=0.01)
@@ -439,7 +440,7 @@ def test_results_carry_their_ids_whatever_the_order_of_the_files():
     files = {
         n: pd.DataFrame({"id": ids, "p": table[:, at]}) for at, n in enumerate("abc")
     }
-    blend = blend_predictions(y, files, id_column="id", max_members=2)
+    blend = quick_blend(y, files, id_column="id", max_members=2)
     shuffled = {
         name: files[name].sample(frac=1, random_state=seed)
         for seed, name in enumerate(sorted(files, key=blend.names[0].__eq__))
@@ -460,13 +461,13 @@ def test_results_carry_their_ids_whatever_the_order_of_the_files():
 
 def test_a_name_is_printed_on_one_line():
     y, table, _ = amounts(100)
-    assert "  a\\nb " in repr(blend_predictions(y, {"a\nb": table[:, 0]}))
+    assert "  a\\nb " in repr(quick_blend(y, {"a\nb": table[:, 0]}))
 
 
 def test_a_blend_is_pickled_as_plain_values_and_prints_its_scores():
     y, table, _ = many_classes(300)
     given = table.copy()
-    blend = blend_predictions(y, table, scoring=KAPPA)
+    blend = quick_blend(y, table, scoring=KAPPA)
     assert_array_equal(table, given)
     stored = pickle.dumps(blend)
     assert stored.count(b"skdiversity") == 1

@@ -7,11 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from helpers import Counted
 from sklearn.naive_bayes import GaussianNB
-from test_compare import SMALL, X, X_new, without_times, y
+from test_compare import X, X_new, without_times, y
 
 from skdiversity import compare_criteria
 
-OPTIONS = {"pool": [Counted(), Counted(tol=0.1)], "selection_cv": "train", **SMALL}
+OPTIONS = {"pool": [Counted(), Counted(tol=0.1)], "selection_cv": "train"}
+OPTIONS |= {"criteria": ["brier"], "n_estimators": 2, "cv": 3}
+OPTIONS |= {"builtin_baselines": ["whole pool"]}
 
 
 def count_fits(*data, **options):

@@ -30,7 +30,8 @@ from skdiversity import (
 from skdiversity._core.utils.checks import draw_seed
 
 X, y, X_new, y_new = make_data()
-FOLDS = KFold(3, shuffle=True, random_state=0)
+FOLDS = KFold(2, shuffle=True, random_state=0)
+ONE_SPLIT = [(np.arange(150), np.arange(150, 200))]
 SMALL = {"criteria": ["brier", "double_fault"], "n_estimators": 2, "cv": FOLDS}
 ALONE = {"criteria": ["brier"], "n_estimators": 3, "builtin_baselines": False}
 
@@ -49,7 +50,7 @@ def test_scores_equal_cross_validating_the_classifier(pool, scoring):
         "soft": "brier",
         "hard": {"criterion": "min_margin", "weights": "accuracy"},
     }
-    options = {"cv": FOLDS, "scoring": scoring}
+    options = {"cv": ONE_SPLIT, "scoring": scoring}
     found = compare_criteria(
         X, y, pool=pool, criteria=criteria, n_estimators=[3, "auto"], **options
     ).scores()
@@ -73,7 +74,7 @@ def test_baselines_match_the_first_criterions_size():
         assert sizes["best single"] == [1, 1]
         assert sizes["whole pool"] == [pool.n_estimators] * 2
     scores = compare_criteria(
-        X, y, pool=forest(), criteria=["brier"], n_estimators=1.0
+        X, y, pool=forest(), criteria=["brier"], n_estimators=1.0, cv=FOLDS
     ).scores()
     assert (scores["random subset (1.0)"] == scores["whole pool"]).all()
     assert (scores["fresh ensemble (1.0)"] != scores["whole pool"]).any()
@@ -140,7 +141,7 @@ def test_parallel_runs_equal_serial_ones_and_show_progress(capsys):
     pool = forest(random_state=None)
     with joblib.parallel_config("threading"):  # test_parallel.py tries processes.
         parallel = compare_criteria(X, y, pool=pool, n_jobs=2, verbose=1, **SMALL)
-    assert "splits: 3/3" in capsys.readouterr().err
+    assert "splits: 2/2" in capsys.readouterr().err
     assert without_times(parallel) == without_times(
         compare_criteria(X, y, pool=pool, **SMALL)
     )
@@ -289,13 +290,13 @@ def test_an_unseeded_baseline_is_seeded_and_outlives_a_failing_pool():
 def test_sizes_by_nodes_or_tolerance_equal_the_estimators(options, monkeypatch):
     # The comparison draws a seed per split, so give the estimator that of the first.
     monkeypatch.setattr("skdiversity._prune.base.draw_seed", lambda _: draw_seed(0))
-    train, test = np.arange(150), np.arange(150, 200)
+    [(train, test)] = ONE_SPLIT
     [record] = compare_criteria(
         X,
         y,
         pool=forest(),
         criteria={"m": options},
-        cv=[(train, test)],
+        cv=ONE_SPLIT,
         scoring="neg_log_loss",
         builtin_baselines=False,
     ).records
@@ -439,8 +440,8 @@ def test_bad_options_are_refused_at_once(options, message):
 
 def test_an_inner_list_of_tolerances_is_one_size():
     both = [Tolerance(0.2), Tolerance(0.3, "f1_macro")]
-    options = {"criteria": ["brier"], "builtin_baselines": False, "cv": 2}
-    result = compare_criteria(X, y, pool=forest(), n_estimators=[both, 1], **options)
+    options = ALONE | {"n_estimators": [both, 1], "cv": ONE_SPLIT}
+    result = compare_criteria(X, y, pool=forest(), **options)
     assert list(result.scores()) == [f"brier ({both})", "brier (1)"]
 
 
