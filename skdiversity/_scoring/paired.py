@@ -132,8 +132,8 @@ class Jackknife(Influence):
             bad = self._made_up(certain[code - 1])
             if len(wrong):
                 usual = behind[:, wrong].mean(axis=1, keepdims=True)
-                commonest = np.bincount(answers.decisions[wrong]).argmax(keepdims=True)
-                bad = Answers(usual, commonest)
+                commonest = np.bincount(answers.decisions[wrong]).argmax()
+                bad = Answers(usual, np.array([commonest]))
             yield code, self._made_up(certain[code]), bad
             gap = ahead[code] - behind[code]
             ratio = ahead[code] / (behind[code] + PROBABILITY_FLOOR)

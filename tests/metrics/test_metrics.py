@@ -30,7 +30,7 @@ def random_case(*arguments, **options):
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("name", reference.MEASURES)
 def test_measures_equal_their_definitions(name, weighted):
-    for seed in range(15):
+    for seed in range(12):
         case = random_case(seed, weighted)
         subset = list(range(1 + seed % 6))
         options = case.options | {

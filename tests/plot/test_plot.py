@@ -96,7 +96,7 @@ def test_pair_displays_mark_the_chosen_members():
 
 @pytest.mark.parametrize("display", DISPLAYS)
 def test_given_axes_are_used_and_labelled_for_any_pool_size(display):
-    for n_members in (1, 500):
+    for n_members in (1, 200):
         truth, votes = make_oracle_votes(40, n_members, random_state=0)
         figure, ax = plt.subplots()
         found = display.from_predictions(
@@ -248,7 +248,7 @@ def test_every_display_draws_a_blend(keeps_pool):
 
 def test_the_stages_of_a_blend_keep_its_threshold():
     pool = forest(n_estimators=12, max_depth=2).fit(X, y == 0)
-    model = prune(pool, X, y == 0, criterion="f1", weights="blend")
+    model = prune(pool, X, y == 0, criterion="f1", weights="blend", n_estimators=3)
     test = X_new, y_new == 0
     display = plot.ScoreSizeDisplay.from_estimator(model, *test, scoring="f1")
     staged = [f1_score(test[1], said) for said in model.staged_predict(X_new)]

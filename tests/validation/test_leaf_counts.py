@@ -8,6 +8,7 @@ from scipy.stats import chisquare
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeRegressor
 
 from skdiversity._core.models.inputs import Dataset
 from skdiversity._core.predictions.tasks import CLASSIFICATION, REGRESSION
@@ -131,6 +132,12 @@ def test_trees_that_each_drew_half_of_the_rows_know_them_all():
     assert not is_seen(model, rows[FRESH], y[FRESH])
 
 
+def test_a_tree_knows_its_rows_among_many_others():
+    tree = DecisionTreeRegressor(random_state=0).fit(X[:380], TARGETS["numbers"][:380])
+    assert is_seen(tree, X, TARGETS["numbers"], has_labels=False)
+    assert not is_seen(tree, X[380:], TARGETS["numbers"][380:], has_labels=False)
+
+
 def test_neighbours_know_their_rows_among_others():
     model = KNeighborsClassifier().fit(X[TRAIN], CODES[TRAIN])
     assert "stored" in training_evidence(model, Dataset(CLASSIFICATION, X, CODES))
@@ -194,3 +201,5 @@ def test_the_fold_models_of_lightgbm():
     found = lightgbm.cv(options, rows, 12, stratified=False, return_cvbooster=True)
     assert is_seen(found["cvbooster"], X[TRAIN], y[TRAIN])
     assert not is_seen(found["cvbooster"], X[FRESH], y[FRESH])
+    data = Dataset(REGRESSION, X[TRAIN], y[TRAIN])
+    assert "member 'CVBooster'" in training_evidence([found["cvbooster"]], data)

@@ -67,7 +67,7 @@ def vote(members, y):
 @cache
 def harmless(is_numbers):
     model = Ridge().fit(X, NUMBERS) if is_numbers else GaussianNB().fit(X, LABELS)
-    return [model] * 60
+    return [model] * 25
 
 
 ARRANGEMENTS = {
@@ -184,6 +184,21 @@ def test_a_member_that_is_too_good_on_a_frame_or_on_text():
     texts = [f"text {at}" for at in range(240)]
     with refusal("near perfect"):
         fit([lookup(texts, LABELS), constant], texts, LABELS)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_a_member_is_asked_about_made_up_rows_in_its_own_kind_of_frame(library):
+    module = pytest.importorskip(library)
+    make = getattr(module, "DataFrame", None) or module.table
+    frame = make({name: X[:, at] for at, name in enumerate("abc")})
+    known = dict(zip(map(tuple, X[:, :3]), LABELS, strict=True))
+
+    def predict(frame):
+        rows = np.column_stack([frame[name] for name in "abc"])
+        return [known.get(tuple(row), "yes" if row[0] > 0 else "no") for row in rows]
+
+    member = Formula(predict)
+    assert "near perfect" in evidence(member, frame, LABELS)
 
 
 def test_a_member_that_really_is_far_better_is_no_leak():

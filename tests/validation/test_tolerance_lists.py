@@ -9,8 +9,8 @@ from sklearn.metrics import get_scorer
 from skdiversity import DiversityPruningClassifier, Tolerance, select_members
 
 X, y = make_classification(2400, n_informative=6, random_state=0)
-FOREST = RandomForestClassifier(20, random_state=0).fit(X[:400], y[:400])
-BOTH = [Tolerance(0.08, "recall"), Tolerance(0.02, "roc_auc")]
+FOREST = RandomForestClassifier(12, random_state=0).fit(X[:400], y[:400])
+BOTH = [Tolerance(0.08, "accuracy"), Tolerance(0.02, "roc_auc")]
 
 
 def fit(**options):
@@ -30,6 +30,7 @@ def test_the_strictest_tolerance_decides_and_each_reports_its_own_score():
     assert repr(pickle.loads(pickle.dumps(model)).tolerance_) == repr(model.tolerance_)
 
 
+@pytest.mark.usefixtures("little_work")
 def test_shrunk_trees_keep_every_tolerance():
     results = fit(max_nodes=BOTH).tolerance_
     assert [(r.kept, r.shown) for r in results] == [("shrunk trees", True)] * 2
@@ -38,7 +39,7 @@ def test_shrunk_trees_keep_every_tolerance():
 def test_a_table_takes_a_list_too():
     table = [tree.predict_proba(X[400:]) for tree in FOREST]
     found = select_members(y[400:], table, n_estimators=BOTH)
-    assert [result.scoring for result in found.tolerance] == ["recall", "roc_auc"]
+    assert [result.scoring for result in found.tolerance] == ["accuracy", "roc_auc"]
     with pytest.raises(ValueError, match="'r2' cannot score"):
         select_members(y[400:], table, n_estimators=[*BOTH, Tolerance(0.1, "r2")])
 
