@@ -22,9 +22,6 @@ from .._core.predictions.tasks import task_of
 from .._core.utils.typing import Array, Data, Model, Rows
 from .areas import DECIMALS
 
-TakeRows = Callable[[Array], Data]
-"""Gives a copy of the user's X at some positions."""
-
 
 class _NoFeatures:
     """Rows that can be counted, picked and predicted, but not read."""
@@ -68,12 +65,8 @@ class Features:
         """Return the features of some of the rows."""
         return type(self)(self._X, self._positions[rows])
 
-    show = take
-
     def read(self) -> Data:
         """Return a copy of the rows, which a scorer may change."""
-        if callable(self._X):
-            return self._X(self._positions)
         return take_rows(self._X, self._positions)
 
     def locate(self, asked: Data) -> Rows:
