@@ -294,7 +294,7 @@ def _may_hold_members(given: Data) -> bool:
     """Tell a dict, a frame or a list of arrays from plain nested values."""
     if isinstance(given, list | tuple):
         return all(map(_is_array, given))
-    return not isinstance(given, np.ndarray)
+    return not isinstance(given, np.ndarray) and not np.isscalar(given)
 
 
 def _is_named_array(entry: Data) -> bool:

@@ -336,9 +336,9 @@ def _of_labels(
 
 
 def _codes(labels: Array, classes: Array) -> Array:
-    codes = np.empty(labels.shape, code_dtype(len(classes)))
+    codes, owner = np.empty(labels.shape, code_dtype(len(classes))), "the class list"
     for block in blocks(*labels.shape):
-        codes[block] = encode_known(labels[block], classes, "predictions", "classes")
+        codes[block] = encode_known(labels[block], classes, "predictions", owner)
     return codes
 
 

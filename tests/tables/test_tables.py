@@ -225,6 +225,7 @@ ROWS = np.arange(200)
         (Y, FRAME, {"criterion": accuracy_score}, "make_scorer"),
         (Y, FRAME, {"criterion": log_loss, "n_estimators": 1}, "make_scorer"),
         (TARGET, NUMBERS, {"criterion": partial(mean_absolute_error)}, "make_scorer"),
+        (Y, FRAME, {"mask": True}, r"mask must be boolean of shape \(200, 5\)"),
         (Y, FRAME, {"abstains": "yes"}, "abstains must be"),
     ],
 )
