@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.tree import BaseDecisionTree
 
 from .._core.models.inputs import Preprocessing
-from .._core.models.member import Member
+from .._core.models.member import Member, encodes_categories
 from .._core.models.structure import FORESTS, GROWN, LISTED, models_of, unwrap
 from .._core.models.unpack import Pool
 from .._core.models.wrappers import MemberWrapper
@@ -18,8 +18,8 @@ from .._core.predictions.rules import MEAN, RANGES, Link, LinkedMean, RefinedVot
 from .._core.utils.checks import is_count, is_fraction
 from .._core.utils.typing import Array, Data, Model
 from .._shrink.distill import MIN_NODES, check_budget, distill
-from .._shrink.forest import Forest, trees_to_offer
-from .._shrink.teacher import Teacher, is_within
+from .._shrink.fitting.cut import trees_to_offer
+from .._shrink.teacher import Forest, Teacher, is_within
 from .._shrink.transfer_set import TransferSet
 from .._trees.forest import as_forest
 from .._trees.tree_sum import TreeSum
@@ -49,12 +49,6 @@ def check_shrinkable(pool: Model, plan: Plan) -> None:
         for part in _base_models(inner.core):
             if not isinstance(part, (BaseDecisionTree, *FORESTS, MemberWrapper)):
                 raise _not_trees(f"the pool has a {type(part).__name__}")
-            _check_tree_options(part)
-
-
-def _check_tree_options(model: Model) -> None:
-    if getattr(model, "is_categorical_", None) is not None:
-        raise _not_trees("these were fitted with categorical_features")
 
 
 def _base_models(core: Model) -> list[Model]:
@@ -68,13 +62,13 @@ def _base_models(core: Model) -> list[Model]:
 def node_budgets(pool: Pool, plan: Plan) -> list[int]:
     """Return the numbers of nodes to try, and refuse a pool that cannot be shrunk."""
     members, limit = pool.members, plan.max_nodes
-    for member in members:
-        _check_tree_options(member.estimator)
+    if any(encodes_categories(member.estimator) for member in members):
+        raise _not_trees("these were fitted with categorical_features")
     if others := [member for member in members if not member.is_tree]:
         raise _not_trees(
             f"member {others[0].name!r} is a {type(others[0].estimator).__name__}"
         )
-    if len({(*map(id, m.route.steps), m.route.n_features) for m in members}) > 1:
+    if len({(m.route.steps_key, m.route.n_features) for m in members}) > 1:
         raise _not_trees("the trees have different preprocessing")
     n_nodes = count_nodes(members)
     assert n_nodes is not None

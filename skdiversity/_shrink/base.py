@@ -36,10 +36,9 @@ from .._trees.export.scikit_learn import small_to_sklearn
 from .._trees.small_model import SmallModel
 from .._validation.tolerance import verdict_from_plain, verdict_to_plain
 from .._validation.validation_set import split_validation
-from .distill import columns_as_read, distill, teacher_of
-from .forest import read_forest
+from .distill import distill
 from .monotone import MonotonicCst, check_signs, given_signs
-from .parent import Parent, check_parent, train_parent
+from .parent import Parent, check_parent, train_parent, with_forest
 from .sizes import SizeLimits, SmallModels
 from .teacher import Teacher
 
@@ -143,11 +142,11 @@ class BaseShrunk(NativeExports, ModelHolder):
     ) -> SmallModels:
         """Ask the parent about real and made-up rows, for models of any size."""
         signs = given_signs(self.monotonic_cst, columns)
-        columns = columns_as_read(parent, data, signs, seed)
+        columns = parent.columns(data, signs, seed)
         check_signs(signs, columns, len(parent.classes), parent.settings.is_constrained)
-        teacher, unlabeled = teacher_of(parent, columns, data), None
+        teacher, unlabeled = parent.teacher(data, columns), None
         if X_unlabeled is not None:
-            unlabeled = teacher_of(parent, columns, self._without_labels(X_unlabeled))
+            unlabeled = parent.teacher(self._without_labels(X_unlabeled), columns)
         if (threshold := parent.threshold(data.X, teacher.outputs)) is not None:
             teacher = replace(teacher, y=None)  # Labels would change its scale.
         values = teacher.X.data if sparse.issparse(teacher.X) else teacher.X
@@ -156,9 +155,7 @@ class BaseShrunk(NativeExports, ModelHolder):
 
         most = limits.most_nodes(parent.model, teacher.n_scores)
         n_nodes = limits.first_guess(most, teacher.n_scores)
-        numbers = None if columns.categories else teacher.X
-        forest, unseen = read_forest(parent.model, data, numbers, n_nodes)
-        teacher = replace(teacher, forest=forest, out_of_sample=unseen)
+        teacher = with_forest(teacher, parent.model, data, n_nodes)
         shrinker = distill(
             teacher,
             [n_nodes],

@@ -5,23 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import entr
 
-from .._core.frames import as_table
-from .._core.models.inputs import Dataset
 from .._core.predictions.rules import Link
 from .._core.utils.parallel import ONE_BLAS_THREAD, Progress
-from .._core.utils.typing import Array, Data
-from .._trees.columns import Columns
+from .._core.utils.typing import Array
 from .._trees.tree_sum import TreeSum
 from .fitting.bins import Bins
 from .fitting.cut import cut_forest
-from .fitting.grow import grow
 from .fitting.losses import loss_for
 from .fitting.merge import merge
-from .fitting.move import move
 from .fitting.refit import refit
+from .fitting.splits import grow, move
 from .fitting.student import Group, Student, build_sum
-from .monotone import MonotoneColumns, ProbedColumns, monotone_columns
-from .parent import Examples, Parent
+from .monotone import MonotoneColumns, ProbedColumns
 from .teacher import Teacher, with_teachers_mean
 from .transfer_set import TransferSet, make_transfer_set
 
@@ -47,17 +42,18 @@ def fewest_nodes(n_scores: int) -> int:
 def check_budget(budget: int, n_scores: int = 1) -> None:
     """Refuse a budget that cannot hold the `fewest_nodes`."""
     if budget < (least := fewest_nodes(n_scores)):
-        others = f", and {n_scores - 1} more classes need a leaf each" * (n_scores > 1)
+        others = f", and {n_scores - 1} more classes need a leaf each"
         raise ValueError(
             f"max_nodes allows {budget} in all, which is too small: a tree with one "
-            f"split has {MIN_NODES} nodes{others}. Raise max_nodes to {least} or more."
+            f"split has {MIN_NODES} nodes{others if n_scores > 1 else ''}. Raise "
+            f"max_nodes to {least} or more."
         )
 
 
 class Shrinker:
     """Grows, merges and moves a student's trees until they fit a budget.
 
-    A student that starts with trees gets no others, and its `n_trees` is 0.
+    It plants at most `n_trees`, and that is 0 if the student starts from a forest's.
     """
 
     def __init__(
@@ -99,7 +95,7 @@ class Shrinker:
             for _ in range(n_cycles):
                 self._try_cycle(budget)
                 progress.advance()
-            refit(student, 1, 8)
+            refit(student, n_iterations=8)
         self._is_new = False
         return with_teachers_mean(build_sum(student), self._teacher)
 
@@ -112,7 +108,7 @@ class Shrinker:
             if best <= self._least_worth:
                 return
             if (after := student.n_nodes) > before:
-                refit(student, 1, 4)
+                refit(student, n_iterations=4)
             bar = min(bar, best) * FALL_OF_BAR ** (1 if after < 1.5 * before else 0.5)
 
     def _cut_back(self, budget: int, is_hasty: bool = False) -> None:
@@ -121,15 +117,15 @@ class Shrinker:
             kept = int(KEPT_PER_MERGE * n_nodes)
             size = kept if kept > 1.1 * budget else budget
             self._harm = max(merge(student, size, is_hasty), self._least_worth)
-            refit(student, 1, 6)
+            refit(student, n_iterations=6)
         if not is_hasty:
             move(student)
-            refit(student, 1, 4)
+            refit(student, n_iterations=4)
 
     def _try_cycle(self, budget: int) -> None:
         """Grow the trees and merge them back, and keep the result if it is better."""
         student = self._student
-        refit(student, 1, 4)
+        refit(student, n_iterations=4)
         groups = [group.copy() for group in student.groups]
         loss = student.loss.value(student.scores)
         self._grow(REGROWTH * budget, budget)
@@ -190,57 +186,19 @@ def distill(
     rng, teacher = np.random.default_rng(seed), teacher.without_weightless_rows()
     teachers = [teacher] if unlabeled is None else [teacher, unlabeled]
     rows = make_transfer_set(teachers, sizes[-1], rng, verbose)
-    if signs is None and teacher.n_classes <= 2:
-        monotone: MonotoneColumns = ProbedColumns(teachers, rng)
-    else:
-        monotone = MonotoneColumns(0 * teacher.n_categories if signs is None else signs)
+    if signs is None and teacher.n_classes > 2:
+        signs = np.zeros(teacher.X.shape[1])
+    monotone = ProbedColumns(teachers, rng) if signs is None else MonotoneColumns(signs)
     link = link or rows.narrowest_link(teacher.n_classes)
     loss = loss_for(link, rows.targets, rows.weights)
     forest = teacher.forest if shares_trees or teacher.n_scores == 1 else None
     largest = LARGEST_GROWN if teacher.n_scores == 1 else LARGEST_GROWN_FOR_CLASSES
     if forest and forest.trees and sizes[0] > largest:
         size = int(OVERSHOOT * sizes[0])
-        groups, n_trees = [cut_forest(forest, rows.X, loss, sizes[0], size, verbose)], 0
+        groups = [cut_forest(forest.trees, rows.X, loss, sizes[0], size, verbose)]
+        n_trees = 0
     else:
         base = loss.best_constant().astype(np.float32)
-        groups = [Group([], own) for own in (base[None] if forest else base[:, None])]
+        groups = [Group([], own) for own in np.split(base, 1 if forest else len(base))]
     student = Student(Bins(rows.X, teacher.n_categories), loss, groups, monotone, rng)
     return Shrinker(student, teacher, rows, n_trees, verbose)
-
-
-def teacher_of(parent: Parent, columns: Columns, data: Dataset) -> Teacher:
-    """Ask a parent about the user's rows, and encode them for the small trees."""
-    X, y = columns.encode(data.X), None
-    if data.has_labels:
-        y = data.task.encode(data.y, parent.classes, "y", "the parent")
-    examples = Examples(data.X, X)
-
-    def predict(rows: Data) -> Array:
-        return parent.outputs(examples.restore(rows), made_up=True)
-
-    n_classes, outputs = len(parent.classes), parent.outputs(data.X)
-    weights = data.sample_weight
-    return Teacher(predict, n_classes, columns.n_categories, X, outputs, y, weights)
-
-
-def columns_as_read(
-    parent: Parent, data: Dataset, signs: Array | None, seed: int
-) -> Columns:
-    """Describe the columns with the parent's categories and its marker for blanks."""
-    settings, monotone = parent.settings, np.arange(as_table(data.X).shape[1])
-
-    def describe(monotone: Array) -> Columns:
-        return Columns.of(
-            data.X,
-            categorical=settings.categorical,
-            missing=settings.missing,
-            monotone=monotone.tolist(),
-            predict=parent.outputs,
-        )
-
-    if signs is not None:
-        return describe(np.flatnonzero(signs))
-    if settings.missing is not None:  # The marker must not hide a column's direction.
-        teacher = teacher_of(parent, describe(monotone), data)
-        monotone = monotone_columns(teacher, np.random.default_rng(seed))
-    return describe(monotone)

@@ -1,6 +1,7 @@
 """The two public estimators."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -163,8 +164,9 @@ class ShrunkRegressor(RegressorMixin, BaseShrunk):
         return super()._checked_limits()
 
     def _given_link(self, teacher: Teacher) -> Link | None:
-        if (link := next((own for own in RANGES if own == self.link), None)) is None:
+        if self.link == "auto":
             return None
+        link = cast(Link, self.link)
         outside = np.mean(~is_within(teacher.outputs, RANGES[link]))
         if outside > 0.25:
             low, high = RANGES[link]

@@ -87,34 +87,33 @@ class SmallModels:
 
     def largest(self) -> SmallModel:
         """Return the largest model within all the limits."""
-        limits, most, n_scores = self.limits, self.most, self.shrinker.n_scores
-        n_nodes, best, n_tries = limits.first_guess(most, n_scores), None, 0
-        while True:
-            model = self._fit_to(n_nodes)
-            full = max(
-                (saved_size(model, name) / n for name, n in limits.n_bytes.items()),
-                default=1.0,
-            )
-            n_tries, size = n_tries + 1, model.trees.n_nodes
-            if full <= 1 and (best is None or size > best.trees.n_nodes):
-                best = model
-            can_grow = n_nodes < most and size > 0.9 * n_nodes - 2 * n_scores
-            if best and (n_tries >= _MOST_TRIES or _FULL_ENOUGH <= full <= 1):
-                return best
+        limits, n_scores = self.limits.n_bytes, self.shrinker.n_scores
+        n_nodes = self.limits.first_guess(self.most, n_scores)
+        if not limits:
+            return self._fit_to(n_nodes)
+        fewest, best, n_tries = fewest_nodes(n_scores), None, 0
+        while best is None or n_tries < _MOST_TRIES:
+            model, n_tries = self._fit_to(n_nodes), n_tries + 1
+            sizes = {name: saved_size(model, name) for name in limits}
+            full = max(sizes[name] / limits[name] for name in limits)
+            used = model.trees.n_nodes
+            filling = int(0.98 * used / full)
             if full <= 1:
-                if best and not can_grow:
-                    return best
-                n_nodes = min(max(int(0.98 * size / full), n_nodes + 2), most)
-            elif n_nodes > fewest_nodes(n_scores):
-                n_nodes = max(
-                    min(int(0.98 * size / full), size - 1), fewest_nodes(n_scores)
-                )
+                if best is None or used > best.trees.n_nodes:
+                    best = model
+                stopped_short = used <= 0.9 * n_nodes - 2 * n_scores
+                if full >= _FULL_ENOUGH or n_nodes >= self.most or stopped_short:
+                    break
+                n_nodes = min(max(filling, n_nodes + 2), self.most)
+            elif n_nodes > fewest:
+                n_nodes = max(min(filling, used - 1), fewest)
             else:
-                sizes = {name: saved_size(model, name) for name in limits.n_bytes}
                 raise ValueError(
-                    f"max_bytes={limits.n_bytes} is too small: with these columns and "
-                    f"labels, the smallest model takes {sizes}. Raise max_bytes."
+                    f"max_bytes={limits} is too small: with these columns and labels, "
+                    f"the smallest model takes {sizes}. Raise max_bytes."
                 )
+        assert best is not None
+        return best
 
     def smallest_within(
         self, validation: ValidationSet, parent: Parent

@@ -1,22 +1,51 @@
 """What the parent and the labels say about the user's own rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize_scalar
 
+from .._core.models.member import Member
 from .._core.predictions.rules import through_link
 from .._core.utils.typing import Array, Data
 from .._trees.tree_sum import TreeSum
-from .forest import Forest
 
 ENTRIES_TO_CALIBRATE = 2**20
 EXTRA_POWER = 1.3
 """Mixing rows and cutting trees both blur the parent's answers, which this offsets."""
 MEAN_SLACK = 0.01
 """A mean this close stays. Confident scores would have to move far to match exactly."""
+
+
+@dataclass(frozen=True)
+class Forest:
+    """The trees of a parent that is their vote.
+
+    Attributes
+    ----------
+    members : sequence of Member
+        All of them.
+    trees : sequence of Member
+        Those whose splits the small trees may start from.
+    """
+
+    members: Sequence[Member]
+    trees: Sequence[Member]
+
+    @property
+    def n_trained(self) -> int:
+        """A lower bound on the number of rows that the forest learned from."""
+        return max(int(member.nodes.counts[0]) for member in self.members)
+
+    @property
+    def class_shares(self) -> Array:
+        """The classes' shares at the roots, which show class weights and resampling."""
+        shares = np.zeros(self.members[0].width)
+        for member in self.members:
+            shares[member.columns] += member.nodes.values[0]
+        return shares / shares.sum()
 
 
 @dataclass(frozen=True)
@@ -120,20 +149,14 @@ def soft_targets(teacher: Teacher) -> SoftTargets:
     """
     y, unseen, weights = teacher.y, teacher.out_of_sample, teacher.weights
     outputs = teacher.outputs.astype(np.float64)
-    if y is None:
+    if y is None or unseen is None or not (known := np.isfinite(unseen[:, 0])).any():
         return SoftTargets(outputs, weights)
-    targets = teacher.labels()
-    known = np.zeros(len(y), bool) if unseen is None else np.isfinite(unseen[:, 0])
-    # Heavy class weights can put all rows of a rare class in every tree's bag.
-    is_judged = known.any() and (
-        not teacher.n_classes
-        or set(np.unique(y[known])) >= set(np.flatnonzero(np.bincount(y) > 1))
-    )
-    if unseen is None or not is_judged:
-        return SoftTargets(outputs, weights)
-
-    weights = weights * _class_weights(teacher, unseen, weights, known)
-    weights /= weights.mean()
+    if teacher.n_classes and teacher.forest:
+        # Heavy class weights can put all rows of a rare class in every tree's bag.
+        if not np.isin(np.flatnonzero(np.bincount(y) > 1), y[known]).all():
+            return SoftTargets(outputs, weights)
+        weights = weights * _class_weights(teacher.forest, y, unseen, weights)[y]
+    weights, targets = weights / weights.mean(), teacher.labels()
     unseen, labels, counted = unseen[known], targets[known], weights[known]
     if not teacher.n_classes and not aims_at_mean(labels - unseen, counted):
         return SoftTargets(outputs, weights)
@@ -170,27 +193,23 @@ def sharpen(shares: Array, power: float) -> Array:
     return raised / raised.sum(axis=1, keepdims=True)
 
 
-def _class_weights(
-    teacher: Teacher, outputs: Array, weights: Array, known: Array
-) -> Array | float:
+def _class_weights(forest: Forest, y: Array, unseen: Array, weights: Array) -> Array:
     """Return factors under which the labels favour each class as the parent does.
 
     Labels alone would undo a parent's class weights. But deep trees show only a part of
     theirs, so the full weights would overshoot. The factors are the power of those
     weights at which the parent's outputs and the labels have the same mean.
     """
-    if teacher.y is None or teacher.forest is None or not teacher.n_classes:
-        return 1.0
-    y, trained = teacher.y, teacher.forest.class_shares
-    counts = np.bincount(y, minlength=teacher.n_classes)
+    trained, known = forest.class_shares, np.isfinite(unseen[:, 0])
+    counts = np.bincount(y, minlength=len(trained))
     ratios = np.where(trained > 0, trained * len(y) / np.maximum(counts, 1), 1)
     codes, weights = y[known], weights[known]
-    mass = np.bincount(codes, weights, teacher.n_classes)
+    mass = np.bincount(codes, weights, len(trained))
     errors = -np.diag(mass)
-    np.add.at(errors, codes, outputs[known] * weights[:, None])
+    np.add.at(errors, codes, unseen[known] * weights[:, None])
     factors = ratios ** np.linspace(0, 1, 21)[:, None]
     mismatch = np.abs(factors @ errors).sum(axis=1) / (factors @ mass)
-    return factors[mismatch.argmin(), y]
+    return factors[mismatch.argmin()]
 
 
 def _fit_power(shares: Array, codes: Array, weights: Array) -> float:

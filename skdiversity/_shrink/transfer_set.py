@@ -1,17 +1,17 @@
 """Real and made-up rows with their targets, on which the small trees are fitted."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
-from .._core.predictions.rules import RANGES, Link
+from .._core.predictions.rules import Link
 from .._core.utils.memory import blocks
 from .._core.utils.parallel import Progress
 from .._core.utils.typing import Array, Data
-from .teacher import Teacher, is_within, sharpen, soft_targets
+from .teacher import Teacher, sharpen, soft_targets
 
 REAL_ROW_WEIGHT = 4.0
 INHERITED_SHARE = 0.4
@@ -41,11 +41,9 @@ class TransferSet:
         if n_classes:
             return "logit" if n_classes == 2 else "softmax"
         low, high = self.extremes
-        links: list[Link] = ["logit", "log"] if low < high else []
-        holding = (
-            k for k in links if is_within(np.array([low, high]), RANGES[k]).all()
-        )
-        return next(holding, "identity")
+        if 0 <= low < high:
+            return "logit" if high <= 1 else "log"
+        return "identity"
 
 
 def make_transfer_set(
@@ -64,18 +62,16 @@ def make_transfer_set(
     wanted = max(np.clip(30 / width, 1, 3) * n_trained, n_nodes, FEWEST_MADE_UP)
     n_made = int(min(wanted, MOST_PER_REAL_ROW * n_real, most))
 
-    progress, parts = Progress("labelling made-up rows", n_made, verbose), []
+    progress = Progress("labelling made-up rows", n_made, verbose)
+    parts: list[TransferSet] = []
     for source in sources:
         n_rows = len(source.outputs)
         source = source.take(rng.permutation(n_rows)[: most // len(sources)])
-        if forest and forest.trees:
-            source = source.take(forest.order_by_leaves(source.X))
-        labeller = _Labeller(source, n_real / n_trained, rng)
-        parts.append(labeller.real_rows())
-        rows = _spread_by_weight(parts[-1].weights, -(-n_made * n_rows // n_real))
-        for block in blocks(len(rows), teacher.row_size):
-            parts.append(labeller.made_up_rows(rows[block]))
-            progress.advance(block.stop - block.start)
+        if forest and forest.trees:  # Like rows in succession are routed faster.
+            leaves = [member.leaves(source.X) for member in forest.members[:3]]
+            source = source.take(np.lexsort(leaves))
+        own_share = -(-n_made * n_rows // n_real)
+        parts += _labelled_rows(source, own_share, n_real / n_trained, rng, progress)
     stack = sparse.vstack if sparse.issparse(X) else np.vstack
     extremes = np.array([part.extremes for part in parts])
     return TransferSet(
@@ -86,43 +82,41 @@ def make_transfer_set(
     )
 
 
-class _Labeller:
-    """Labels some real rows, and makes up more like them.
+def _labelled_rows(
+    teacher: Teacher,
+    n_made: int,
+    coverage: float,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Iterator[TransferSet]:
+    """Yield some real rows with their targets, and then blocks of made-up ones.
 
-    `coverage` is their number as a share of the parent's training rows. Few rows know
-    less than the parent. They then count less, and made-up rows stray further.
+    `coverage` is the real rows' number as a share of the parent's training rows. Few
+    rows know less than the parent, so they count less, and made-up rows stray further.
     """
+    real, outputs = soft_targets(teacher), teacher.outputs
+    weights = max(1, REAL_ROW_WEIGHT * coverage) * real.weights
+    yield TransferSet(teacher.X, real.targets, weights, (outputs.min(), outputs.max()))
 
-    def __init__(
-        self, teacher: Teacher, coverage: float, rng: np.random.Generator
-    ) -> None:
-        self._teacher, self._real = teacher, soft_targets(teacher)
-        self._mixer = RowMixer(teacher.X, teacher.n_categories > 0, rng, 2 - coverage)
-        self._weight = max(1, REAL_ROW_WEIGHT * coverage)
-        # Only out-of-sample outputs tell a row's true target, which offspring share.
-        reliance = coverage * (teacher.out_of_sample is not None)
-        self._share = INHERITED_SHARE * reliance
-        self._inherited = self._share * self._real.targets
-        if not teacher.n_classes:
-            # A forest flattens slopes, and misses a row by about what it misses nearby.
-            self._inherited += reliance * (self._real.targets - teacher.outputs)
-
-    def real_rows(self) -> TransferSet:
-        """Return the real rows."""
-        teacher, real = self._teacher, self._real
-        extremes = teacher.outputs.min(), teacher.outputs.max()
-        weights = self._weight * real.weights
-        return TransferSet(teacher.X, real.targets, weights, extremes)
-
-    def made_up_rows(self, rows: Array) -> TransferSet:
-        """Return a row near each of some real ones."""
-        partners = self._mixer.draw_partners(rows)
-        X = self._mixer.mix(rows, partners)
-        outputs = self._teacher.predict(X).astype(np.float64)
-        targets = (1 - self._share) * sharpen(outputs, self._real.power)
-        targets += (self._inherited[rows] + self._inherited[partners]) / 2
+    # Only out-of-sample outputs tell a row's true target, which offspring share.
+    reliance = 0.0 if teacher.out_of_sample is None else coverage
+    share = INHERITED_SHARE * reliance
+    inherited = share * real.targets
+    if not teacher.n_classes:
+        # A forest flattens slopes, and misses a row by about what it misses nearby.
+        inherited += reliance * (real.targets - outputs)
+    mixer = RowMixer(teacher.X, teacher.n_categories > 0, rng, reach=2 - coverage)
+    sources = _spread_by_weight(weights, n_made)
+    for block in blocks(n_made, teacher.row_size):
+        rows = sources[block]
+        partners = mixer.draw_partners(rows)
+        X = mixer.mix(rows, partners)
+        outputs = teacher.predict(X).astype(np.float64)
+        targets = (1 - share) * sharpen(outputs, real.power)
+        targets += (inherited[rows] + inherited[partners]) / 2
         extremes = outputs.min(), outputs.max()
-        return TransferSet(X, targets, np.ones(len(rows)), extremes)
+        yield TransferSet(X, targets, np.ones(len(rows)), extremes)
+        progress.advance(len(rows))
 
 
 def _spread_by_weight(weights: Array, count: int) -> Array:

@@ -1,7 +1,7 @@
 """Read the user's columns as the float32 rows that a sum of trees takes."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -74,7 +74,6 @@ class Columns:
         *,
         categorical: Collection[int] = (),
         missing: float | None = None,
-        monotone: Collection[int] = (),
         predict: Callable[[Data], Array] | None = None,
     ) -> "Columns":
         """Describe an array, a sparse matrix or a data frame, as a parent reads it.
@@ -87,8 +86,6 @@ class Columns:
             The positions of columns whose numbers are categories.
         missing : float, default=None
             The parent's marker for missing values.
-        monotone : collection of int
-            The positions of columns under a constraint, which the marker is free of.
         predict : callable, default=None
             The parent's answers for rows like X. Values that it tells apart stay apart.
         """
@@ -111,20 +108,23 @@ class Columns:
                     categories[at] = _numbered_labels(column, marker)
                     numbered.append(at)
         categories = {at: labels for at, labels in categories.items() if labels}
-        free = [] if marker is None else sorted(set(monotone) - set(categories))
         columns = cls(
             table.shape[1],
             names,
             categories,
             numbered=[at for at in numbered if at in categories],
             marker=marker,
-            marked=list(map(int, free)),
             is_sparse=is_sparse,
         )
         numbers = table.data if is_sparse else columns._read(table)
         has_nan = np.isnan(numbers).any() or (marker or np.nan) in numbers
         offsets = _offsets(table, numbers, predict) if predict and not is_sparse else {}
         return replace(columns, offsets=offsets, has_nan=bool(has_nan))
+
+    def unordered_marker_in(self, monotone: Iterable[int]) -> "Columns":
+        """Read the marker as NaN in some columns, to free it of their constraint."""
+        numeric = set(map(int, monotone)) - set(self.categories)
+        return self if self.marker is None else replace(self, marked=sorted(numeric))
 
     @property
     def labelled(self) -> dict[int, list[Hashable]]:

@@ -75,6 +75,11 @@ class TreeSum:
         return len(self.left)
 
     @property
+    def is_split(self) -> Array:
+        """Whether each node has children."""
+        return self.left != LEAF
+
+    @property
     def spans(self) -> list[slice]:
         """The nodes of each tree."""
         ends = [*self.roots.tolist(), self.n_nodes]
@@ -88,7 +93,11 @@ class TreeSum:
     @cached_property
     def levels(self) -> list[Array]:
         """The splits, in one array for each depth."""
-        return split_levels(self.left, self.right, self.roots)
+        levels, nodes = [], self.roots
+        while len(nodes := nodes[self.left[nodes] != LEAF]):
+            levels.append(nodes)
+            nodes = np.concatenate([self.left[nodes], self.right[nodes]])
+        return levels
 
     def predict(self, X: Data) -> Array:
         """Return the outputs, of shape (rows, scores)."""
@@ -236,15 +245,6 @@ class _Router:
             goes_left &= ~is_missing
             goes_left |= is_missing & self._missing_left
         return goes_left
-
-
-def split_levels(left: Array, right: Array, roots: Array) -> list[Array]:
-    """List the nodes that have children, one array for each depth."""
-    levels, nodes = [], roots
-    while len(nodes := nodes[left[nodes] != LEAF]):
-        levels.append(nodes)
-        nodes = np.concatenate([left[nodes], right[nodes]])
-    return levels
 
 
 def round_down(thresholds: Array) -> Array:

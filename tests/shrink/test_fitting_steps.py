@@ -12,7 +12,6 @@ from scipy.special import log_softmax
 
 from skdiversity._core.predictions.rules import through_link
 from skdiversity._shrink.fitting.bins import Bins, best_rules, sample_by_size
-from skdiversity._shrink.fitting.grow import grow
 from skdiversity._shrink.fitting.losses import Logistic, Softmax, loss_for
 from skdiversity._shrink.fitting.merge import (
     FIRST_SPLIT_COST,
@@ -20,8 +19,8 @@ from skdiversity._shrink.fitting.merge import (
     harms_together,
     merge,
 )
-from skdiversity._shrink.fitting.move import move
 from skdiversity._shrink.fitting.refit import newton_step, refit
+from skdiversity._shrink.fitting.splits import grow, move
 from skdiversity._shrink.fitting.student import (
     Group,
     Student,
@@ -170,7 +169,8 @@ def test_a_refit_reaches_the_optimum_of_the_literal_loss(case):
         }[loss.link] / (slope * loss.unit**2)
         return (loss.weights * losses).sum() + loss.ridge / 2 * values @ values
 
-    refit(student, 25, 10)
+    for _ in range(25):
+        refit(student, 10)
     best = scores(minimize(objective, np.zeros(ends[-1])).x)
     assert_allclose(loss.predict(student.scores), loss.predict(best), atol=3e-3)
 
@@ -178,7 +178,8 @@ def test_a_refit_reaches_the_optimum_of_the_literal_loss(case):
 def test_harms_are_the_rise_of_the_loss_after_refitting_all_leaves():
     _, student = grown("identity")
     (group,), loss = student.groups, student.loss
-    refit(student, 5, 50)
+    for _ in range(5):
+        refit(student, 50)
     leaves, weights = group.leaves(), loss.weights.astype(float)
     design, values = design_of(leaves, N_ROWS).toarray(), values_of(leaves)[:, 0]
     hessian = design * weights.T @ design.T + loss.ridge * np.eye(len(leaves))
@@ -259,7 +260,8 @@ def test_a_constrained_refit_is_the_best_that_keeps_every_tree_monotone():
 
     rising = LinearConstraint(steps[steps.any(axis=1)], lb=0)
     best = minimize(objective, np.zeros(len(leaves)), constraints=rising)
-    refit(student, 10, 10)
+    for _ in range(10):
+        refit(student, 10)
     found = values_of(leaves)[:, 0]
     assert (steps @ found).min() >= 0
     assert objective(found) == pytest.approx(best.fun, rel=0.01)

@@ -30,7 +30,8 @@ from skdiversity._core.predictions.tasks import CLASSIFICATION
 from skdiversity._shrink import distill, transfer_set
 from skdiversity._shrink.fitting import cut
 from skdiversity._shrink.fitting.losses import Squared
-from skdiversity._shrink.forest import read_forest
+from skdiversity._shrink.parent import Parent, with_forest
+from skdiversity._trees.columns import Columns
 from skdiversity._trees.forest import read_trees
 
 TRAIN, TEST = slice(0, 200), slice(200, None)
@@ -74,8 +75,10 @@ def shrunk(parent, n_nodes, X=X[TRAIN], y=y[TRAIN], weights=None, **options):
     return ShrunkClassifier(parent, **options).fit(X, y, weights)
 
 
-def read(parent, X, y):
-    return read_forest(parent, Dataset(CLASSIFICATION, X, y), X, 100)
+def unseen(model, X, y):
+    data = Dataset(CLASSIFICATION, X, y)
+    teacher = Parent(model, data).teacher(data, Columns.of(X))
+    return with_forest(teacher, model, data, 100).out_of_sample
 
 
 def test_the_table_knows_the_rows_of_every_node():
@@ -83,7 +86,9 @@ def test_the_table_knows_the_rows_of_every_node():
     tree, rows = DecisionTreeClassifier(max_leaf_nodes=12), X[TRAIN]
     pool = BaggingClassifier(tree, 4, bootstrap_features=True, random_state=0)
     trees, subsets = pool.fit(rows, y[TRAIN]).estimators_, pool.estimators_features_
-    leaves = read(pool, rows, y[TRAIN])[0].leaves(rows)
+    leaves = np.int32(
+        [t.apply(rows[:, c]) for t, c in zip(trees, subsets, strict=True)]
+    )
     table = cut.NodeTable(read_trees(trees, subsets, 8), leaves)
     tops = cut.Cut(table, Squared(pool.predict_proba(rows)[:, :1], np.ones(200)), 4)
     while tops.n_nodes < 30:
@@ -101,11 +106,11 @@ def test_the_table_knows_the_rows_of_every_node():
 
 
 def test_only_trees_that_never_saw_a_row_answer_for_it(forest):
-    assert_allclose(read(forest, X[TRAIN], y[TRAIN])[1], forest.oob_decision_function_)
-    assert_allclose(read(forest, X[TEST], y[TEST])[1], forest.predict_proba(X[TEST]))
-    assert read(forest, X[199::-1], y[199::-1])[1] is None
+    assert_allclose(unseen(forest, X[TRAIN], y[TRAIN]), forest.oob_decision_function_)
+    assert_allclose(unseen(forest, X[TEST], y[TEST]), forest.predict_proba(X[TEST]))
+    assert unseen(forest, X[199::-1], y[199::-1]) is None
     unbagged = ExtraTreesClassifier(5).fit(X[TRAIN], y[TRAIN])
-    assert read(unbagged, X[TRAIN], y[TRAIN])[1] is None
+    assert unseen(unbagged, X[TRAIN], y[TRAIN]) is None
 
 
 def test_the_pruner_and_the_shrunk_classifier_make_the_same_model(forest):
@@ -132,7 +137,7 @@ def test_cut_trees_come_from_the_members_named_and_describe_themselves(
     forest, own_splits, monkeypatch
 ):
     monkeypatch.setattr("skdiversity._shrink.distill.MOST_CYCLES", 0)
-    monkeypatch.setattr("skdiversity._shrink.fitting.move.LARGEST_MOVED_TREE", 0)
+    monkeypatch.setattr("skdiversity._shrink.fitting.splits.LARGEST_MOVED_TREE", 0)
     model = DiversityPruningClassifier(forest, max_nodes=150, random_state=0)
     members = model.fit(X[TRAIN], y[TRAIN])._ensemble.members
     for member, at in zip(members, model.selected_indices_, strict=True):

@@ -97,7 +97,7 @@ def test_numbers_that_are_declared_categories(form):
 
 def test_a_marker_and_nan_are_read_alike_and_escape_a_constraint():
     X = np.array([[-999, -999], [NAN, NAN], [1, 2]])
-    columns = Columns.of(X, missing=-999, monotone=[1])
+    columns = Columns.of(X, missing=-999).unordered_marker_in([1])
     expected = [[-999, NAN], [-999, NAN], [1, 2]]
     assert_array_equal(columns.encode(X), expected)
     assert_array_equal(columns.encode(sparse.csr_array(X)).toarray(), expected)

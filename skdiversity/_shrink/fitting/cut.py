@@ -1,20 +1,23 @@
 """Start the small trees from the most useful splits that a forest has already."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import sparse
 
+from ..._core.models.member import Member
 from ..._core.utils.parallel import Progress
 from ..._core.utils.typing import Array, Data
 from ..._trees.forest import read_trees
-from ..._trees.tree_sum import LEAF, TreeSum, split_levels
-from ..forest import Forest, most_trees
+from ..._trees.tree_sum import LEAF, TreeSum
 from .bins import Rule
-from .grow import DAMPING, LARGEST_STEP, split_gains
 from .losses import LeafLoss
 from .merge import FIRST_SPLIT_COST
 from .refit import newton_step
+from .splits import DAMPING, LARGEST_STEP, split_gains
 from .student import NO_ROWS, Group, Node
 
+FEWEST_OFFERED = 100
 GROWTH = 0.6
 WORK_FROM_ROOTS = 2 * 10**8
 """The most targets times nodes for which growth starts at the roots."""
@@ -25,17 +28,37 @@ STEP_SHARE = 0.8
 """New leaves start with a cautious Newton step, which the refit then corrects."""
 
 
+def _most_trees(whole_trees: float) -> int:
+    """Limit the trees in use, given how many whole trees the budget would hold.
+
+    More trees are a little more accurate, but each adds to the time of a prediction.
+    """
+    return int(max(5, 14 * whole_trees**0.5, 2 * whole_trees))
+
+
+def trees_to_offer(members: Sequence[Member], budget: int) -> int:
+    """Return how many trees to choose splits from, for a budget of nodes."""
+    n_nodes = sum(len(member.nodes.counts) for member in members)
+    needed = _most_trees(budget * len(members) / n_nodes)
+    return min(len(members), max(FEWEST_OFFERED, needed))
+
+
 def cut_forest(
-    forest: Forest, X: Data, loss: LeafLoss, budget: int, size: int, verbose: int
+    members: Sequence[Member],
+    X: Data,
+    loss: LeafLoss,
+    budget: int,
+    size: int,
+    verbose: int,
 ) -> Group:
     """Return the tops of a forest's trees, with `size` nodes, to merge to a budget.
 
     Starting from the roots, splits are restored in the order of their use to the whole.
     """
-    trees = [member.estimator for member in forest.trees]
-    whole = read_trees(trees, [member.features for member in forest.trees], X.shape[1])
-    table = NodeTable(whole, forest.leaves(X))
-    cut = Cut(table, loss, most_trees(budget * len(trees) / whole.n_nodes))
+    trees = [member.estimator for member in members]
+    whole = read_trees(trees, [member.features for member in members], X.shape[1])
+    table = NodeTable(whole, np.array([own.leaves(X) for own in members], np.int32))
+    cut = Cut(table, loss, _most_trees(budget * len(trees) / whole.n_nodes))
     size, shown = min(size, whole.n_nodes), 0
     progress = Progress("choosing nodes", size, verbose)
     # Growing from the roots finds better splits, but takes many more rounds.
@@ -73,9 +96,9 @@ def _as_group(cut: "Cut", whole: TreeSum) -> Group:
     return Group([nodes[at] for at in sorted(nodes)], cut.bias)
 
 
-def depth_first_positions(left: Array, right: Array, roots: Array) -> Array:
+def _depth_first_positions(trees: TreeSum) -> Array:
     """Return positions that put each node before its left, then its right subtree."""
-    levels = split_levels(left, right, roots)
+    left, right, roots, levels = trees.left, trees.right, trees.roots, trees.levels
     size = np.ones(len(left), dtype=left.dtype)
     for splits in reversed(levels):
         size[splits] += size[left[splits]] + size[right[splits]]
@@ -96,17 +119,12 @@ class NodeTable:
 
     def __init__(self, trees: TreeSum, leaves: Array) -> None:
         self.n_rows, self.roots = leaves.shape[1], trees.roots
-        sizes = np.diff([*self.roots, trees.n_nodes])
-        self.tree = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-        left, right = trees.left, trees.right
-        position = depth_first_positions(left, right, self.roots)
-
-        order = np.empty_like(position)
-        order[position] = np.arange(len(position))
-        self.original = order
-        self.can_split = left[order] != LEAF
+        self.tree, sizes = trees.tree_of_node, np.diff([*self.roots, trees.n_nodes])
+        position = _depth_first_positions(trees)
+        self.original = order = np.argsort(position, stable=True)
+        self.can_split = trees.is_split[order]
         # A left child always follows its parent, so only the right one is stored.
-        self.right = np.where(self.can_split, position[right[order]], LEAF)
+        self.right = np.where(self.can_split, position[trees.right[order]], LEAF)
         self.parent = np.full(len(order), LEAF)
         splits = np.flatnonzero(self.can_split)
         self.parent[splits + 1] = self.parent[self.right[splits]] = splits
@@ -119,10 +137,8 @@ class NodeTable:
             self._rows[at] = np.argsort(narrow, kind="stable")
             counts.append(np.bincount(reached, minlength=sizes[at]))
         self.count = np.concatenate(counts)
-        self._start = (
-            np.cumsum(self.count) - self.count - self.tree * np.int64(self.n_rows)
-        )
-        for splits in reversed(split_levels(left, right, self.roots)):
+        self._start = np.cumsum(self.count) - self.count - self.tree * self.n_rows
+        for splits in reversed(trees.levels):
             splits = position[splits]
             self.count[splits] = self.count[splits + 1] + self.count[self.right[splits]]
 
@@ -243,7 +259,8 @@ class Cut:
             if is_new and not room:
                 continue
             taken, step = self._take(offers[own], needed[own])
-            room -= is_new * len(taken)
+            if is_new:
+                room -= len(taken)
             splits.append(taken)
             steps.append(step)
             n_splits -= len(taken)

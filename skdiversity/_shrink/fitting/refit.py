@@ -27,16 +27,15 @@ ANY_NUMBER = -math.inf, math.inf, True
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 
 
-def refit(student: Student, n_steps: int = 1, n_iterations: int = 6) -> None:
-    """Improve the values of all leaves, by Newton steps from their present ones."""
-    for _ in range(n_steps):
-        for group, loss, scores in student.turns():
-            if leaves := group.leaves():
-                design, values = design_of(leaves, len(scores)), values_of(leaves)
-                order = LeafOrder(group.trees, student.monotone)
-                newton_step(design, loss, values, scores, n_iterations, order)
-                for leaf, value in zip(leaves, values, strict=True):
-                    leaf.value = value
+def refit(student: Student, n_iterations: int = 6) -> None:
+    """Improve the values of all leaves, by a Newton step from their present ones."""
+    for group, loss, scores in student.turns():
+        if leaves := group.leaves():
+            design, values = design_of(leaves, len(scores)), values_of(leaves)
+            order = LeafOrder(group.trees, student.monotone)
+            newton_step(design, loss, values, scores, n_iterations, order)
+            for leaf, value in zip(leaves, values, strict=True):
+                leaf.value = value
 
 
 def newton_step(
@@ -59,9 +58,9 @@ def newton_step(
     ridge = loss.ridge
     gradient, diagonal = loss.derivatives(scores)
     bends = design @ diagonal + ridge
-    if order and (shift := order.pool(values, bends)[0] - values).any():
-        values[:] = order.pool(values, bends)[0]
-        scores += design.T @ shift
+    if order and ((pooled := order.pool(values, bends)[0]) != values).any():
+        scores += design.T @ (pooled - values)
+        values[:] = pooled
         gradient = loss.derivatives(scores)[0]
     times_hessian = loss.hessian(scores)
     residual = -(design @ gradient) - ridge * values
