@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skdiversity._trees.tree_sum import LEAF, NUMERIC, TreeSum
+from skdiversity._trees.small_model import LEAF, NUMERIC, TreeSum
 
 LEVELS = np.float32([-1e30, -2.5, -1, 0, 0.1, 1 / 3, 1, 7, 1e30])
 """Both thresholds and values, so that many rows lie exactly on a threshold."""

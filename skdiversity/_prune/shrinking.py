@@ -22,7 +22,7 @@ from .._shrink.fitting.cut import trees_to_offer
 from .._shrink.teacher import Forest, Teacher, is_within
 from .._shrink.transfer_set import TransferSet
 from .._trees.forest import as_forest
-from .._trees.tree_sum import TreeSum
+from .._trees.small_model import TreeSum
 from .._validation.size_search import Candidate, ValidationVotes, size_grid
 from .out_of_sample.predicted import PoolPredictions
 from .pool.costs import count_nodes

@@ -8,7 +8,7 @@ from scipy.special import entr
 from .._core.predictions.rules import Link
 from .._core.utils.parallel import ONE_BLAS_THREAD, Progress
 from .._core.utils.typing import Array
-from .._trees.tree_sum import TreeSum
+from .._trees.small_model import TreeSum
 from .fitting.bins import Bins
 from .fitting.cut import cut_forest
 from .fitting.losses import loss_for

@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 from .._core.models.member import Member
 from .._core.predictions.rules import through_link
 from .._core.utils.typing import Array, Data
-from .._trees.tree_sum import TreeSum
+from .._trees.small_model import TreeSum
 
 ENTRIES_TO_CALIBRATE = 2**20
 EXTRA_POWER = 1.3

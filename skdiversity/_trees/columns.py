@@ -127,6 +127,12 @@ class Columns:
         return self if self.marker is None else replace(self, marked=sorted(numeric))
 
     @property
+    def titles(self) -> list[str]:
+        """Each column's name as text, or LightGBM's name for an unnamed one."""
+        names = self.names or [""] * self.count
+        return [str(name) or f"Column_{at}" for at, name in enumerate(names)]
+
+    @property
     def labelled(self) -> dict[int, list[Hashable]]:
         """The `categories` that do not come as plain numbers, in the columns' order."""
         ordered = sorted(self.categories.items())

@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from .._core.predictions.rules import Link
 from .._core.utils.typing import Array, Model
-from .tree_sum import LEAF, NUMERIC, TreeSum, round_down
+from .small_model import LEAF, NUMERIC, TreeSum, round_down
 
 
 def write_trees(trees: TreeSum, n_classes: int = 0) -> list[Model]:

@@ -1,4 +1,9 @@
-"""Rebuild a fitted ensemble from scikit-learn's own classes, and check the result."""
+"""Rebuild a fitted ensemble from scikit-learn's own classes, and check the result.
+
+A mean of coarse probabilities, such as shares of five neighbours, is often tied, and
+scikit-learn would let rounding decide. The export then leans toward the earlier
+classes, by no more than counts as a tie.
+"""
 
 import copy
 from contextlib import suppress
@@ -6,19 +11,35 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LinearRegression, Perceptron
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
 
 from ..._core.models.inputs import (
     ColumnSelector,
     Inputs,
     Preprocessing,
+    column_names,
     count_rows,
+    spread_rows,
     take_rows,
+    trained_columns,
 )
 from ..._core.models.member import Member
 from ..._core.models.parts import comes_from
-from ..._core.predictions.rules import ProductVote
+from ..._core.models.structure import TIE_BREAKER, unwrap
+from ..._core.predictions.rules import (
+    HARD,
+    SOFT,
+    LinkedMean,
+    ProductVote,
+    RefinedVote,
+    VoteRule,
+)
+from ..._core.predictions.tasks import encode
 from ..._core.utils.fingerprint import referenced_code
-from ..._core.utils.typing import Data, Model
+from ..._core.utils.typing import Array, Data, Model
 from ..._trees.export.check import (
     agreeing_labels,
     agreeing_outputs,
@@ -27,15 +48,35 @@ from ..._trees.export.check import (
     quietly,
     with_names,
 )
-from ..._trees.export.scikit_learn import make_selector, with_steps, with_threshold
+from ..._trees.export.scikit_learn import (
+    as_column,
+    as_probabilities,
+    declare_inputs,
+    make_bagging,
+    make_forest,
+    make_selector,
+    make_softmax,
+    make_voting,
+    shrunk_classifier,
+    shrunk_regressor,
+    tie_margin,
+    with_coefficients,
+    with_steps,
+    with_threshold,
+)
+from ..._trees.forest import set_values
 from ..pool.ensemble import FittedEnsemble, PredictionCache
-from .votes import plain_vote
 
 _LIBRARY = "scikit-learn"
 _OR_PICKLE = "or pickle this estimator, which holds only the chosen members."
 _N_ROWS = 64
 _SINGLE_PRECISION = 1e-6
 """Some members compute in single precision, and a sum of theirs rounds that much."""
+_EPSILON = float(np.finfo(np.float64).eps)
+_ALMOST_ZERO = 1e-30
+"""Stands in for zero under a logarithm, in single precision too."""
+_IMPOSSIBLE = -1e4
+"""A logit whose probability rounds to zero."""
 
 
 def export(fitted: FittedEnsemble, X: Data = None) -> Model:
@@ -57,7 +98,7 @@ def export(fitted: FittedEnsemble, X: Data = None) -> Model:
             "The export cannot be checked against this model, which holds no rows once "
             "it has been saved. Pass a few with to_sklearn(X)."
         )
-    vote = plain_vote(inner, rows)
+    vote = _plain_vote(inner, rows)
     if fitted.threshold is not None:
         vote = with_threshold(vote, fitted.threshold, Preprocessing())
     model = with_steps(copy.deepcopy(steps), vote)
@@ -140,10 +181,8 @@ def _check_same_answers(plain: Model, fitted: FittedEnsemble, X: Data) -> None:
 
 
 def rows_for_checking(X: Data) -> Data:
-    """Return a copy of a few evenly spaced rows."""
-    n_rows = count_rows(X)
-    chosen = np.linspace(0, n_rows - 1, min(_N_ROWS, n_rows))
-    return take_rows(X, chosen.astype(np.intp))
+    """Return a copy of a few rows from all over X."""
+    return take_rows(X, spread_rows(count_rows(X), _N_ROWS))
 
 
 def _invent_rows(fitted: FittedEnsemble) -> Data:
@@ -175,3 +214,226 @@ def _declared_input(member: Member) -> tuple[int, list[str]]:
     # A CatBoost model that was loaded knows only the second of these.
     listed = getattr(first, "feature_names_", names)
     return getattr(first, "n_features_in_", 0) or len(listed), names
+
+
+def _plain_vote(fitted: FittedEnsemble, rows: Data) -> Model:
+    """Return the plainest ensemble of the members. The `rows` show how they answer."""
+    rule, weights, classes = fitted.rule, fitted.weights, fitted.members[0].classes
+    members = list(map(_copy, fitted.members))  # Leaves and labels are edited below.
+    estimators, route = [member.estimator for member in members], members[0].route
+    if isinstance(rule, RefinedVote):
+        return shrunk_classifier(estimators, classes, rule.scale, route)
+    if isinstance(rule, LinkedMean):
+        return shrunk_regressor(estimators, rule.link, route)
+    breaks_ties = False
+    if len(classes) and all(member.is_tree for member in members):
+        if rule == HARD:
+            _harden_leaves(members)
+        if fitted.threshold is None:
+            _tilt_leaves(members)
+        rule = SOFT
+    elif rule == SOFT and len(classes) > 1 and fitted.threshold is None:
+        breaks_ties = _rounding_decides_ties(members, rows)
+
+    if np.ptp(weights) == 0 and not breaks_ties and _read_alike(members):
+        if all(map(_fits_a_forest, members)):
+            return declare_inputs(make_forest(estimators, classes), route)
+        if all(_fits_bagging(member, rule, rows) for member in members):
+            return make_bagging(members, classes)
+
+    if breaks_ties:  # It is made first, while the members are as they were.
+        breaker, share = _tie_breaker(members[0], rows)
+    named = {member.name: _voter(member, rule, rows) for member in members}
+    if breaks_ties:
+        named[TIE_BREAKER], weights = breaker, np.append(weights, share * weights.sum())
+    return make_voting(named, weights, classes, rule.name)
+
+
+def _copy(member: Member) -> Member:
+    estimator, route = copy.deepcopy((member.estimator, member.route))
+    return member.changed(estimator=estimator, route=route)
+
+
+def _harden_leaves(trees: list[Member]) -> None:
+    """Make each leaf certain of its label, so that averaging counts votes."""
+    for member in trees:
+        values = member.nodes.values
+        set_values(member.estimator, np.eye(values.shape[1])[values.argmax(axis=1)])
+
+
+def _read_alike(members: list[Member]) -> bool:
+    """Tell whether the members take the same columns, with no steps of their own."""
+    routes = [member.route for member in members]
+    inputs = {(route.n_features, route.inner_columns) for route in routes}
+    return len(inputs) == 1 and not any(route.steps for route in routes)
+
+
+def _fits_a_forest(member: Member) -> bool:
+    return member.is_tree and member.features is None and member.is_aligned
+
+
+def _fits_bagging(member: Member, rule: VoteRule, rows: Data) -> bool:
+    if member.features is None:
+        return False
+    if not len(member.classes):
+        said = _own_answers(member, rows)
+        return said.ndim == 1 and said.dtype == np.float64
+    # Bagging counts labels only for members without probabilities.
+    return (
+        (rule == SOFT or not member.has_outputs)
+        and member.labels is not None
+        and np.array_equal(member.labels, member.classes)
+    )
+
+
+def _voter(member: Member, rule: VoteRule, rows: Data) -> Model:
+    if not len(member.classes):
+        voter = _number_voter(member, rows)
+    elif rule == SOFT:
+        voter = _soft_voter(member, rows)
+    else:
+        voter = _hard_voter(member, rows)
+    return with_steps(member.route.steps, voter)
+
+
+def _own_answers(member: Member, rows: Data) -> Array:
+    """Return what a member's own ``predict`` gives, in its own shape and type."""
+    with quietly():
+        X = member.select(member.read(Inputs(rows)))
+        return np.asarray(member.estimator.predict(X))
+
+
+def _number_voter(member: Member, rows: Data) -> Model:
+    """Return the member, predicting a flat array of numbers."""
+    voter = _on_all_columns(member, member.classes)
+    if member.is_tree or _own_answers(member, rows).ndim == 1:
+        return voter
+    identity = with_coefficients(LinearRegression(), np.ones(1), 0.0)
+    return with_steps([as_column(member.name, voter)], identity)
+
+
+def _soft_voter(member: Member, rows: Data) -> Model:
+    """Return the member, with one probability column for each class of the pool."""
+    n_classes = len(member.classes)
+    if not member.has_outputs:  # Its label counts as certain.
+        steps = _one_hot(member.name, _hard_voter(member, rows), np.arange(n_classes))
+        logits = _IMPOSSIBLE * (1 - np.eye(n_classes))
+        return with_steps(steps, make_softmax(logits, np.zeros(n_classes)))
+    columns = _own_codes(member)
+    voter = _on_all_columns(member, columns)
+    if np.array_equal(columns, np.arange(n_classes)):
+        return voter
+    # The softmax of their logarithms gives probabilities back, in any arrangement.
+    placed = 1.0 * (np.arange(n_classes)[:, None] == columns)
+    steps = [
+        as_probabilities(member.name, voter),
+        _applying(np.clip, a_min=_ALMOST_ZERO, a_max=None),
+        _applying(np.log),
+    ]
+    lacking = np.where(placed.any(axis=1), 0.0, _IMPOSSIBLE)
+    return with_steps(steps, make_softmax(placed, lacking))
+
+
+def _hard_voter(member: Member, rows: Data) -> Model:
+    """Return the member, predicting a flat array of positions in the pool's classes."""
+    if member.features is not None or member.is_tree:
+        return _on_all_columns(member, _own_codes(member))
+    voter = declare_inputs(member.estimator, member.route)
+    labels = member.classes if member.labels is None else member.labels
+    answers = labels if member.labels is None else np.arange(len(labels))
+    codes, said = encode(labels, member.classes), _own_answers(member, rows)
+    if said.ndim == 1 and said.dtype.kind in "iu" and np.array_equal(answers, codes):
+        return voter
+    placed = 1.0 * (np.arange(len(member.classes))[:, None] == codes)
+    count = with_coefficients(Perceptron(), placed, np.zeros(len(placed)))
+    return with_steps(_one_hot(member.name, voter, answers), count)
+
+
+def _one_hot(name: str, voter: Model, answers: Array) -> list[Model]:
+    """Return steps that give a column for each of a voter's possible answers."""
+    encoder = OneHotEncoder().set_output(transform="default").fit(answers[:, None])
+    return [as_column(name, voter), encoder]
+
+
+def _own_codes(member: Member) -> Array:
+    """Return the pool's code for each class of a member, or of its bagging parent."""
+    if member.features is None:
+        return member.columns
+    assert member.labels is not None
+    return encode(member.labels, member.classes)
+
+
+def _on_all_columns(member: Member, codes: Array) -> Model:
+    """Return the member as a reader of its parent's X. Where it can, it takes codes."""
+    codes = codes.astype(np.intp)
+    if member.features is not None:
+        return make_bagging([member], codes)
+    if member.is_tree and len(codes):
+        member.estimator.classes_ = codes
+    return declare_inputs(member.estimator, member.route)
+
+
+def _applying(function: object, **arguments: float | None) -> Model:
+    step = FunctionTransformer(function, kw_args=arguments)
+    return step.set_output(transform="default")
+
+
+def _tilt_leaves(trees: list[Member]) -> None:
+    """Shrink each class's leaf values by just more than a sum of them can round."""
+    if all(_add_up_exactly(tree.nodes.values[tree.nodes.is_leaf]) for tree in trees):
+        return
+    step = min((len(trees) + 4) * _EPSILON, tie_margin(trees[0].width))
+    for member in trees:
+        set_values(member.estimator, member.nodes.values * (1 - step * member.columns))
+
+
+def _rounding_decides_ties(members: list[Member], rows: Data) -> bool:
+    """Tell whether ties occur, and in sums that round."""
+    inputs = Inputs(rows)
+    with quietly():
+        answers = [member.outputs(member.read(inputs)) for member in members]
+    return all(map(_are_coarse, answers)) and not all(map(_add_up_exactly, answers))
+
+
+def _tie_breaker(first: Member, rows: Data) -> tuple[Model, float]:
+    """Return a voter that prefers earlier classes, and its share of the weight."""
+    codes = np.arange(len(first.classes))
+    ranks = codes[::-1].astype(np.float64)
+    share = tie_margin(len(codes)) * ranks.sum()
+    # A tree without splits converts to ONNX, but reads only numbers. It is put behind
+    # the preprocessing of one member; a dummy reads anything else.
+    with suppress(TypeError, ValueError), quietly():
+        return _constant_tree(first, rows, codes, ranks), share
+    dummy = DummyClassifier().fit(codes[:, None], codes, sample_weight=ranks)
+    del dummy.n_features_in_
+    return dummy, share
+
+
+def _constant_tree(first: Member, rows: Data, codes: Array, ranks: Array) -> Model:
+    steps, names = first.route.steps, first.route.inner_columns
+    if first.route.form == "given":
+        inner = unwrap(first.estimator)
+        steps, names = (*steps, *inner.steps), trained_columns(inner.core)
+    X = Inputs(rows).along(Preprocessing(steps))
+    width, given = np.shape(X)[-1], column_names(X)
+    if given and all(isinstance(name, str) for name in given):
+        names = tuple(map(str, given))
+    labels = np.repeat(codes, 3)
+    tree = DecisionTreeClassifier(random_state=0)
+    tree.fit(np.zeros((len(labels), width)), labels)
+    set_values(tree, ranks / ranks.sum())
+    declare_inputs(
+        tree, Preprocessing(form="tree", n_features=width, inner_columns=names)
+    )
+    tree.predict(X)  # This fails on anything but numbers.
+    return with_steps(steps, tree)
+
+
+def _are_coarse(proba: Array) -> bool:
+    """Tell whether different rows get the same largest probability."""
+    return len(np.unique(proba.max(axis=1).round(12))) < len(proba)
+
+
+def _add_up_exactly(values: Array) -> bool:
+    """Tell whether the values are whole multiples of a small power of one half."""
+    return not np.modf(values * 256)[0].any()

@@ -9,7 +9,7 @@ from ..._core.models.member import Member
 from ..._core.utils.parallel import Progress
 from ..._core.utils.typing import Array, Data
 from ..._trees.forest import read_trees
-from ..._trees.tree_sum import LEAF, TreeSum
+from ..._trees.small_model import LEAF, TreeSum
 from .bins import Rule
 from .losses import LeafLoss
 from .merge import FIRST_SPLIT_COST

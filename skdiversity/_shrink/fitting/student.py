@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._core.utils.typing import Array
-from ..._trees.tree_sum import LEAF, NUMERIC, TreeSum
+from ..._trees.small_model import LEAF, NUMERIC, TreeSum
 from ..monotone import MonotoneColumns
 from .bins import MISSING, Bins, Rule
 from .losses import LARGEST_LOGIT, LeafLoss, Logistic

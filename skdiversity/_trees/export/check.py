@@ -8,9 +8,8 @@ import numpy as np
 
 from ..._core.utils.typing import Array, Data
 from ..columns import Columns
-from ..small_model import SmallModel
-from ..tree_sum import LEAF, TreeSum
-from .layout import left_categories, next_above
+from ..small_model import LEAF, SmallModel, TreeSum
+from .layout import next_above
 
 _MOST_ROWS = 2_000
 _MOST_ENTRIES = 2**22
@@ -95,7 +94,7 @@ def is_far_from_zero(model: SmallModel) -> bool:
     trees = model.trees
     if len(model.classes):
         return False
-    leaves = np.where(trees.left == LEAF, trees.value[:, 0], np.nan)
+    leaves = np.where(~trees.is_split, trees.value[:, 0], np.nan)
     ranges = np.fmax.reduceat(leaves, trees.roots) - np.fmin.reduceat(
         leaves, trees.roots
     )
@@ -119,8 +118,8 @@ def probing_rows(model: SmallModel) -> Array:
     """
     trees, random = model.trees, np.random.default_rng(0)
     n_aimed = np.clip(_MOST_ENTRIES // trees.n_features, 32, _MOST_ROWS) // 2
-    at = np.resize(random.permutation(np.flatnonzero(trees.left == LEAF)), n_aimed)
-    splits = np.flatnonzero(trees.left != LEAF)
+    at = np.resize(random.permutation(np.flatnonzero(~trees.is_split)), n_aimed)
+    splits = np.flatnonzero(trees.is_split)
 
     # For each node, a few values in its parent's column that lead there.
     parent = np.full(trees.n_nodes, LEAF)
@@ -128,7 +127,7 @@ def probing_rows(model: SmallModel) -> Array:
     entries = np.zeros((trees.n_nodes, _CHOICES), trees.threshold.dtype)
     entries[trees.left[splits]] = trees.threshold[splits, None]
     entries[trees.right[splits]] = next_above(trees.threshold[splits, None])
-    for node, goes_left in left_categories(model).items():
+    for node, goes_left in model.left_categories().items():
         for child, side in (
             (trees.left[node], goes_left),
             (trees.right[node], ~goes_left),

@@ -9,19 +9,16 @@ import numpy as np
 
 from ..._core.utils.typing import Array
 from ..columns import Columns
-from ..small_model import SmallModel
-from ..tree_sum import LEAF, TreeSum
+from ..small_model import LEAF, SmallModel, TreeSum
 from .check import check_trees, probing_rows, with_own_numbers
 from .layout import (
     BoosterTree,
     booster_trees,
-    column_titles,
     distinct,
-    left_categories,
+    in_double_precision,
     listed_numbers,
     unfit_labels,
 )
-from .thresholds import in_double_precision
 
 if TYPE_CHECKING:
     from lightgbm import Booster
@@ -43,7 +40,7 @@ def write(model: SmallModel) -> "Booster":
     """Return the booster, unchecked."""
     from lightgbm import Booster
 
-    trees, sets = model.trees, left_categories(model)
+    trees, sets = model.trees, model.left_categories()
     # Missing and unlisted categories always go right, so the other side is listed.
     listed = {}
     for node, goes_left in sets.items():
@@ -98,7 +95,7 @@ def _objective(model: SmallModel) -> str:
 
 def _feature_names(columns: Columns) -> list[str]:
     """Replace what would break the file, or the JSON that LightGBM makes of it."""
-    titles = (re.sub(r'[ ",:=\\[\]{}]', "_", name) for name in column_titles(columns))
+    titles = (re.sub(r'[ ",:=\\[\]{}]', "_", name) for name in columns.titles)
     return distinct(
         "".join(letter if letter.isprintable() else "_" for letter in title)
         for title in titles

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ..._core.utils.checks import check_option
 from ..._core.utils.typing import Model
 from ..small_model import SmallModel
 from . import lightgbm, onnx, xgboost
@@ -117,7 +116,6 @@ class NativeExports(ABC):
 
 def saved_size(model: SmallModel, format: str) -> int:
     """Return the bytes of a model's file in one of the `FORMATS`, without a check."""
-    check_option("format", format, FORMATS)
     _require(format, format)
     writer = _WRITERS[format]
     return int(writer.size(writer.write(writer.prepare(model))))

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import compress, count
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,17 +12,15 @@ from scipy.special import logit
 
 from ..._core.utils.typing import Array, Params
 from ..columns import Columns
-from ..small_model import SmallModel
-from ..tree_sum import LEAF, NUMERIC, TreeSum
+from ..small_model import LEAF, NUMERIC, SmallModel, TreeSum
 from .check import check_trees, is_far_from_zero, probing_rows, with_own_numbers
 from .layout import (
-    are_whole_numbers,
-    column_titles,
+    columns_beyond_float32,
     distinct,
-    left_categories,
+    in_double_precision,
+    in_single_precision,
     unfit_labels,
 )
-from .thresholds import columns_beyond_float32, in_double_precision, in_single_precision
 
 if TYPE_CHECKING:
     from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto
@@ -51,13 +50,15 @@ def write(model: SmallModel) -> "ModelProto":
     if is_far_from_zero(model):
         features = graph.cast(features, np.float64)
         trees = replace(trees, threshold=trees.threshold.astype(np.float64))
-    with_zero = len(model.classes) == 2 and not model.is_vote
-    scores = _add_up(graph, features, trees, with_zero)
+    # The log odds of two classes get a zero before them, so that a softmax serves.
+    n_zeros = 1 if len(model.classes) == 2 and not model.is_vote else 0
+    scores = _add_up(graph, features, trees, n_zeros)
     if len(model.classes):
         _classify(graph, scores, model)
     else:
         link = {"identity": "Identity", "log": "Exp", "logit": "Sigmoid"}[trees.link]
-        graph.output(_PREDICTION, trees.threshold.dtype, [1], link, scores)
+        graph.apply(link, scores)
+        graph.output(_PREDICTION, trees.threshold.dtype, [1])
     proto = helper.make_model(
         helper.make_graph(
             graph.nodes, "trees", graph.inputs, graph.outputs, graph.constants
@@ -66,10 +67,8 @@ def write(model: SmallModel) -> "ModelProto":
         ir_version=10,
     )
     if model.columns.names:
-        titles = np.array(column_titles(model.columns), object)[
-            _in_matrix(model.columns)
-        ]
-        listed = json.dumps(titles.tolist(), ensure_ascii=False, separators=(",", ":"))
+        titles = list(compress(model.columns.titles, _in_matrix(model.columns)))
+        listed = json.dumps(titles, ensure_ascii=False, separators=(",", ":"))
         helper.set_model_props(proto, {"columns": listed})
     return proto
 
@@ -91,15 +90,16 @@ def check(proto: "ModelProto", model: SmallModel) -> None:
         keys = _keys(columns, at)
         known = set(keys.tolist())
         unseen = next(n for n in count() if known.isdisjoint([n, str(n)]))
-        labels = [unseen if np.isnan(own) else keys[int(own)] for own in rows[:, at]]
-        feed[name] = np.array(labels, dtype=keys.dtype)[:, None]
+        entries = [unseen if np.isnan(own) else keys[int(own)] for own in rows[:, at]]
+        feed[name] = np.array(entries, dtype=keys.dtype)[:, None]
     options = SessionOptions()
     options.intra_op_num_threads = 1
     session = InferenceSession(
         proto.SerializeToString(), options, ["CPUExecutionProvider"]
     )
-    *decisions, outputs = session.run(None, feed)
-    check_trees("ONNX", model, rows, outputs, *decisions)
+    results = session.run(None, feed)
+    labels = results[0] if len(model.classes) else None
+    check_trees("ONNX", model, rows, results[-1], labels)
 
 
 class _Graph:
@@ -118,10 +118,8 @@ class _Graph:
         self.inputs.append(_declared(name, dtype, [width]))
         return name
 
-    def output(
-        self, name: str, dtype: type | np.dtype, shape: list[int], *call: str | Array
-    ) -> None:
-        self.apply(*call)
+    def output(self, name: str, dtype: type | np.dtype, shape: list[int]) -> None:
+        """Name the result of the last operator, and declare it as an output."""
         self.nodes[-1].output[0] = name
         self.outputs.append(_declared(name, dtype, shape))
 
@@ -134,12 +132,12 @@ class _Graph:
     def join(self, parts: list[str]) -> str:
         return self.apply("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
 
-    def apply(self, *call: str | Array, **attributes: object) -> str:
-        """Add an operator, followed by its inputs. An array is stored as a constant."""
+    def apply(self, operator: str, *inputs: str | Array, **attributes: object) -> str:
+        """Add an operator. An array among its inputs is stored as a constant."""
         from onnx import helper, numpy_helper
 
         names = []
-        for given in call:
+        for given in inputs:
             if not isinstance(given, str):
                 self.constants.append(numpy_helper.from_array(given, next(self._names)))
                 given = self.constants[-1].name
@@ -149,7 +147,7 @@ class _Graph:
             for key, own in attributes.items()
         }
         result = next(self._names)
-        self.nodes.append(helper.make_node(names[0], names[1:], [result], **options))
+        self.nodes.append(helper.make_node(operator, names, [result], **options))
         return result
 
 
@@ -166,7 +164,7 @@ def _in_matrix(columns: Columns) -> Array:
 
 
 def _input_names(columns: Columns) -> dict[int, str]:
-    titles, positions = column_titles(columns), list(columns.labelled)
+    titles, positions = columns.titles, list(columns.labelled)
     taken = _NUMBERS, _LABEL, _PROBA, _PREDICTION
     names = distinct((titles[at] for at in positions), taken)
     return dict(zip(positions, names, strict=True))
@@ -175,7 +173,7 @@ def _input_names(columns: Columns) -> dict[int, str]:
 def _keys(columns: Columns, at: int) -> Array:
     """Return a column's labels as its input takes them: as integers, or else text."""
     labels: Sequence[Hashable] = columns.categories[at]
-    if are_whole_numbers(labels):
+    if all(isinstance(own, Integral) and abs(int(own)) < 2**63 for own in labels):
         return np.array(labels, dtype=np.int64)
     texts = list(map(str, labels))
     if len(set(texts)) < len(texts):
@@ -208,7 +206,7 @@ def _read_columns(graph: _Graph, model: SmallModel) -> tuple[str, TreeSum]:
     Each set of categories becomes a column, which is positive for labels that go right.
     It takes one bit per label, whereas the operator's own sets take four bytes.
     """
-    trees, columns, sets = model.trees, model.columns, left_categories(model)
+    trees, columns, sets = model.trees, model.columns, model.left_categories()
     is_numeric, dtype = _in_matrix(columns), trees.threshold.dtype
     width = int(is_numeric.sum())
     parts, packed = [graph.input(_NUMBERS, dtype, width)] if width else [], []
@@ -256,11 +254,11 @@ def _look_up(graph: _Graph, labels: str, keys: Array, table: Array) -> str:
     return graph.apply("GatherND", table, found)
 
 
-def _add_up(graph: _Graph, features: str, trees: TreeSum, with_zero: bool) -> str:
-    """Return the scores. `with_zero` puts a score of zero before them."""
+def _add_up(graph: _Graph, features: str, trees: TreeSum, n_zeros: int) -> str:
+    """Return the scores, after so many columns of zeros."""
     n_scores, width = len(trees.base), trees.value.shape[1]
     tree, dtype = trees.tree_of_node, trees.threshold.dtype
-    is_leaf = trees.left == LEAF
+    is_leaf = ~trees.is_split
     is_alone = is_leaf & np.isin(np.arange(trees.n_nodes), trees.roots)
     lone_leaves = (trees.value * is_alone[:, None])[trees.roots]
     base = trees.base + lone_leaves.reshape(-1, n_scores).sum(axis=0)
@@ -273,8 +271,8 @@ def _add_up(graph: _Graph, features: str, trees: TreeSum, with_zero: bool) -> st
     passed = np.where(missing_left, trees.right[splits], trees.left[splits])
     failed = np.where(missing_left, trees.left[splits], trees.right[splits])
     if width == 1:
-        target, weight = tree[leaves] % n_scores + with_zero, trees.value[leaves, 0]
-        n_targets = n_scores + with_zero
+        target, weight = tree[leaves] % n_scores + n_zeros, trees.value[leaves, 0]
+        n_targets = n_scores + n_zeros
     else:  # The operator has one number per leaf, so it gives the leaf's position.
         used, target = np.unique(tree[leaves], return_inverse=True)
         table, weight = np.unique(trees.value[leaves], axis=0, return_inverse=True)
@@ -289,9 +287,9 @@ def _add_up(graph: _Graph, features: str, trees: TreeSum, with_zero: bool) -> st
         nodes_splits=trees.threshold[splits],
         nodes_modes=np.where(missing_left, _ABOVE, _AT_MOST).astype(np.uint8),
         nodes_truenodeids=number[passed].tolist(),
-        nodes_trueleafs=(1 * is_leaf[passed]).tolist(),
+        nodes_trueleafs=is_leaf[passed].astype(int).tolist(),
         nodes_falsenodeids=number[failed].tolist(),
-        nodes_falseleafs=(1 * is_leaf[failed]).tolist(),
+        nodes_falseleafs=is_leaf[failed].astype(int).tolist(),
         leaf_targetids=target.tolist(),
         leaf_weights=weight.ravel().astype(dtype),
     )
@@ -301,7 +299,7 @@ def _add_up(graph: _Graph, features: str, trees: TreeSum, with_zero: bool) -> st
         added = graph.cast(added, np.float64)
         scores = graph.apply("ReduceSum", added, np.array([1]), keepdims=0)
         scores = graph.cast(scores, dtype)
-    return graph.apply("Add", scores, np.pad(base, (int(with_zero), 0)).astype(dtype))
+    return graph.apply("Add", scores, np.pad(base, (n_zeros, 0)).astype(dtype))
 
 
 def _classify(graph: _Graph, scores: str, model: SmallModel) -> None:
@@ -325,6 +323,7 @@ def _classify(graph: _Graph, scores: str, model: SmallModel) -> None:
         cut = [1 - share, share - _TIED] if model.is_vote else [0, logit(share)]
         lead, last = graph.apply("Sub", scores, np.array(cut, dtype)), 1
     winner = graph.apply("ArgMax", lead, axis=1, keepdims=0, select_last_index=last)
-    graph.output(_LABEL, classes.dtype, [], "Gather", classes, winner)
-    link = "Identity" if model.is_vote else "Softmax"
-    graph.output(_PROBA, dtype, [len(classes)], link, scores)
+    graph.apply("Gather", classes, winner)
+    graph.output(_LABEL, classes.dtype, [])
+    graph.apply("Identity" if model.is_vote else "Softmax", scores)
+    graph.output(_PROBA, dtype, [len(classes)])

@@ -26,11 +26,9 @@ from ..._core.utils.checks import show
 from ..._core.utils.typing import Array, Model, Params
 from ..columns import Columns
 from ..forest import as_forest
-from ..small_model import SmallModel
-from ..tree_sum import TreeSum
+from ..small_model import SmallModel, TreeSum
 from .check import check_trees, no_export, probing_rows, quietly, with_names
-from .layout import column_titles, left_categories
-from .thresholds import without_marker
+from .layout import without_marker
 
 
 def small_to_sklearn(model: SmallModel) -> Model:
@@ -38,16 +36,16 @@ def small_to_sklearn(model: SmallModel) -> Model:
     model = without_marker(model)
     trees, columns, classes = model.trees, model.columns, model.classes
     is_numeric = columns.n_categories == 0
-    split_on = np.unique(trees.feature[list(left_categories(model))])
+    split_on = np.unique(trees.feature[list(model.left_categories())])
     if len(split_on) or not is_numeric.any():
-        titles = np.take(column_titles(columns), split_on if len(split_on) else [0])
+        titles = np.take(columns.titles, split_on if len(split_on) else [0])
         raise no_export(
             "scikit-learn",
             f"its trees cannot read the categories of {show(titles)}. Use to_onnx(), "
             "to_lightgbm() or to_xgboost(), or encode those columns before fitting.",
         )
     is_named = columns.names and all(isinstance(name, str) for name in columns.names)
-    names = tuple(column_titles(columns)) if is_named else None
+    names = tuple(columns.titles) if is_named else None
     width = int(is_numeric.sum())
     route = Preprocessing(form="tree", n_features=width)
     has_steps = bool(columns.categories or columns.offsets)

@@ -12,8 +12,7 @@ import numpy as np
 from ..._core.utils.checks import show
 from ..._core.utils.typing import Array, Data, Params
 from ..columns import Columns
-from ..small_model import SmallModel
-from ..tree_sum import LEAF, TreeSum
+from ..small_model import LEAF, SmallModel, TreeSum
 from .check import (
     check_trees,
     is_far_from_zero,
@@ -24,13 +23,13 @@ from .check import (
 from .layout import (
     BoosterTree,
     booster_trees,
-    column_titles,
-    left_categories,
+    columns_beyond_float32,
+    in_double_precision,
+    in_single_precision,
     listed_numbers,
     next_above,
     unfit_labels,
 )
-from .thresholds import columns_beyond_float32, in_double_precision, in_single_precision
 
 if TYPE_CHECKING:
     from xgboost import Booster
@@ -49,7 +48,7 @@ _UNFIT_IN_NAMES = re.compile(r"[][<\x00-\x08\x0b\x0c\x0e-\x1f]|\\u")
 def prepare(model: SmallModel) -> SmallModel:
     """Return the model as the file holds it."""
     if fine := columns_beyond_float32(model):
-        titles = np.take(column_titles(model.columns), fine)
+        titles = np.take(model.columns.titles, fine)
         raise no_export(
             "XGBoost",
             f"it reads rows as float32, which merges values of {show(titles)} that the "
@@ -62,7 +61,7 @@ def prepare(model: SmallModel) -> SmallModel:
     # What all leaves share moves to the base, which is rounded only once.
     trees = model.trees
     means = trees.node_means()[trees.roots]
-    value = (trees.value - means[trees.tree_of_node]) * (trees.left == LEAF)[:, None]
+    value = (trees.value - means[trees.tree_of_node]) * (~trees.is_split)[:, None]
     return replace(
         model, trees=replace(trees, value=value, base=trees.base + means.sum())
     )
@@ -76,8 +75,8 @@ def for_sparse_rows(model: SmallModel, sparse: bool | None) -> SmallModel:
     trees, columns = model.trees, model.columns
     sparse = columns.is_sparse if sparse is None else sparse
     zero_left = trees.threshold >= 0
-    by_category = bool(left_categories(model))
-    differs = (trees.missing_left != zero_left) & (trees.left != LEAF)
+    by_category = bool(model.left_categories())
+    differs = (trees.missing_left != zero_left) & trees.is_split
     if sparse is False or not (differs.any() or by_category):
         return model
     if sparse is None:
@@ -106,7 +105,7 @@ def write(model: SmallModel) -> "Booster":
     swapped = trees.threshold == np.inf
     condition = np.where(swapped, -np.inf, next_above(trees.threshold))
     listed = {}
-    for node, goes_left in left_categories(model).items():
+    for node, goes_left in model.left_categories().items():
         # Listed categories go right. The shorter list is written, unless it is empty.
         swapped[node] = goes_left.all() or 0 < goes_left.mean() < 0.5
         numbers = listed_numbers(columns, trees.feature[node], _LARGEST_CATEGORY)

@@ -37,8 +37,8 @@ from small_models import assert_same_outputs, outputs_of_file, run_onnx, saved
 
 from skdiversity import DiversityPruningClassifier, DiversityPruningRegressor
 from skdiversity._core.predictions.rules import LinkedMean
+from skdiversity._prune.export.forests import needs_float64
 from skdiversity._trees.export.native import FORMATS
-from skdiversity._trees.export.steps import needs_float64
 
 pytestmark = pytest.mark.usefixtures("little_work")
 

@@ -33,8 +33,7 @@ from skdiversity._trees.export.native import (
 )
 from skdiversity._trees.export.scikit_learn import small_to_sklearn
 from skdiversity._trees.forest import read_trees
-from skdiversity._trees.small_model import SmallModel
-from skdiversity._trees.tree_sum import LEAF
+from skdiversity._trees.small_model import LEAF, SmallModel
 
 each_format = pytest.mark.parametrize("format", FORMATS)
 ODD_NAMES = [
