@@ -92,7 +92,7 @@ def prune(
 def _choose(
     predicted: PoolPredictions, plan: Plan, seed: int, validation: ValidationSet | None
 ) -> Pruned:
-    n_jobs, verbose = predicted.settings.n_jobs, predicted.settings.verbose
+    verbose = predicted.settings.verbose
     votes, held_out = validation_votes(predicted, plan, validation, seed)
     if votes.n_rows < 2:
         raise ValueError(
@@ -108,9 +108,7 @@ def _choose(
     if not predicted.data.has_labels:
         votes = label_by_pool_vote(votes, plan)
     if plan.max_nodes is not None:
-        selection, shrunk = shrink_pool(
-            predicted, votes, plan, held_out, seed, n_jobs, verbose
-        )
+        selection, shrunk = shrink_pool(predicted, votes, plan, held_out, seed)
         if shrunk is None:
             return _keep_whole(predicted, votes, selection)
         return Pruned(shrunk, selection, predicted, votes, is_shrunk=True)

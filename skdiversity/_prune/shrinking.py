@@ -28,8 +28,10 @@ from .out_of_sample.predicted import PoolPredictions
 from .pool.costs import count_nodes
 from .pool.ensemble import FittedEnsemble, PredictionCache, whole_ensemble
 from .selection.plan import Plan
+from .selection.problem import SelectionProblem
 from .selection.result import Selection
-from .selection.select import select, select_tolerated
+from .selection.select import select
+from .selection.sizing import smallest_tolerated
 
 LARGEST_TOLERATED_SHARE = 0.1
 """Where a `Tolerance` starts. Whole trees do as well above it, and cost no refit."""
@@ -59,7 +61,7 @@ def _base_models(core: Model) -> list[Model]:
     return [core]
 
 
-def node_budgets(pool: Pool, plan: Plan) -> list[int]:
+def _node_budgets(pool: Pool, plan: Plan) -> list[int]:
     """Return the numbers of nodes to try, and refuse a pool that cannot be shrunk."""
     members, limit = pool.members, plan.max_nodes
     if any(encodes_categories(member.estimator) for member in members):
@@ -94,22 +96,20 @@ def shrink_pool(
     plan: Plan,
     held_out: ValidationVotes | None,
     seed: int,
-    n_jobs: int | None,
-    verbose: int,
 ) -> tuple[Selection, FittedEnsemble | None]:
     """Return the trees used and their shrunk form, or None if they must stay whole."""
-    members, budgets = predicted.pool.members, node_budgets(predicted.pool, plan)
-    if plan.is_auto_sized:
-        plan = plan.with_size(trees_to_offer(members, budgets[0]))
+    members, budgets = predicted.pool.members, _node_budgets(predicted.pool, plan)
+    if plan.n_estimators == "auto":
+        plan = replace(plan, n_estimators=trees_to_offer(members, budgets[0]))
     offered = select(votes, plan, seed)
     withheld = np.empty(0, np.intp) if held_out is None else held_out.withheld
-    ensembles = shrunk_ensembles(
-        predicted, votes, offered.indices, budgets, withheld, seed, n_jobs, verbose
+    ensembles = _shrunk_ensembles(
+        predicted, votes, offered.indices, budgets, withheld, seed
     )
     if held_out is None:
         return _used_by(ensemble := next(ensembles), offered), ensemble
 
-    cache = PredictionCache(held_out.validation.data.X, n_jobs)
+    cache = PredictionCache(held_out.validation.data.X, predicted.settings.n_jobs)
 
     def candidates() -> Iterator[Candidate[FittedEnsemble]]:
         fewest = np.inf
@@ -118,7 +118,8 @@ def shrink_pool(
                 fewest = n_nodes
                 yield Candidate(ensemble, n_nodes, ensemble.vote(cache).T)
 
-    kept, verdict = select_tolerated(votes, plan, seed, held_out, candidates())
+    problem = SelectionProblem(votes, plan, seed)
+    kept, verdict = smallest_tolerated(problem, held_out, candidates())
     if isinstance(kept, Selection):
         return kept, None
     return _used_by(kept, replace(offered, tolerance=verdict)), kept
@@ -129,19 +130,17 @@ def _used_by(ensemble: FittedEnsemble, offered: Selection) -> Selection:
     return replace(offered, indices=ensemble.positions, weights=equal)
 
 
-def shrunk_ensembles(
+def _shrunk_ensembles(
     predicted: PoolPredictions,
     votes: PredictionMatrix,
     chosen: Array,
     budgets: list[int],
     withheld: Array,
     seed: int,
-    n_jobs: int | None,
-    verbose: int,
 ) -> Iterator[FittedEnsemble]:
     """Yield an ensemble for each budget. It learns from all rows but the `withheld`."""
-    members = predicted.final_members(chosen)
-    teacher = _teacher(predicted, votes, members, withheld, n_jobs)
+    members, verbose = predicted.final_members(chosen), predicted.settings.verbose
+    teacher = _teacher(predicted, votes, members, withheld)
     # Plain sums export as plain forests, so a link is only taken on when it is needed.
     link: Link | None = None if teacher.n_classes else "identity"
     shrinker = distill(teacher, budgets, seed, verbose, link=link, n_trees=len(members))
@@ -189,7 +188,6 @@ def _teacher(
     votes: PredictionMatrix,
     offered: list[Member],
     withheld: Array,
-    n_jobs: int | None,
 ) -> Teacher:
     pool, everything = predicted.pool, predicted.data
     rows = np.setdiff1d(np.arange(len(everything.y)), withheld)
@@ -201,7 +199,7 @@ def _teacher(
     whole = replace(whole, members=[m.changed(route=bare) for m in whole.members])
 
     def predict(X: Data) -> Array:
-        return whole.vote(PredictionCache(X, n_jobs))
+        return whole.vote(PredictionCache(X, predicted.settings.n_jobs))
 
     y = unseen = None
     if data.has_labels:
@@ -213,13 +211,13 @@ def _teacher(
         unseen = unseen[rows]
     X = pool.members[0].read(data.inputs)
     return Teacher(
-        predict,
-        len(pool.classes),
-        np.zeros(X.shape[1], np.intp),
-        X,
-        predict(X),
-        y,
-        data.sample_weight,
-        unseen,
-        Forest(pool.members, offered),
+        predict=predict,
+        n_classes=len(pool.classes),
+        n_categories=np.zeros(X.shape[1], np.intp),
+        X=X,
+        outputs=predict(X),
+        y=y,
+        sample_weight=data.sample_weight,
+        out_of_sample=unseen,
+        forest=Forest(pool.members, offered),
     )

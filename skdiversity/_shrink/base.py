@@ -185,7 +185,7 @@ class BaseShrunk(NativeExports, ModelHolder):
         self._check_prefit()
         given = default_pool(self._task) if self.estimator is None else self.estimator
         check_parent(given, self._task, self.prefit)
-        return SizeLimits.given_as(self.max_nodes, self.max_bytes)
+        return SizeLimits(self.max_nodes, self.max_bytes)
 
     def _has_fitted_parent(self) -> bool:
         return stays_as_it_is(self.estimator, self.prefit)

@@ -26,38 +26,28 @@ _BYTES_PER_NODE = {"lightgbm": 45, "onnx": 11, "xgboost": 70}
 _FULL_ENOUGH, _MOST_TRIES = 0.95, 8
 
 
-@dataclass(frozen=True)
 class SizeLimits:
-    """The checked limits of a small model. All of them hold."""
+    """The checked ``max_nodes`` and ``max_bytes``. All their limits hold."""
 
-    nodes: float | None
-    tolerances: Tolerances | None
-    n_bytes: dict[str, int]
-
-    @classmethod
-    def given_as(cls, max_nodes: object, max_bytes: object) -> "SizeLimits":
-        """Check the two parameters."""
-        n_bytes = _checked_bytes(max_bytes)
-        if tolerances := Tolerances.given_as("max_nodes", max_nodes):
-            return cls(None, tolerances, n_bytes)
-        if max_nodes is None:
-            return cls(None if n_bytes else DEFAULT_NODES, None, n_bytes)
+    def __init__(self, max_nodes: object, max_bytes: object) -> None:
+        self.n_bytes = _checked_bytes(max_bytes)
+        self.tolerances = Tolerances.given_as("max_nodes", max_nodes)
+        self.nodes: float = MOST_NODES if self.n_bytes else DEFAULT_NODES
         if is_count(max_nodes):
-            return cls(_checked_count(max_nodes), None, n_bytes)
-        if is_fraction(max_nodes):
-            return cls(max_nodes, None, n_bytes)
-        raise ValueError(
-            "max_nodes must be a number of nodes, a fraction of the parent's in "
-            f"(0, 1], a Tolerance or a list of them, but is {max_nodes!r}."
-        )
+            self.nodes = _checked_count(max_nodes)
+        elif is_fraction(max_nodes):
+            self.nodes = max_nodes
+        elif max_nodes is not None and self.tolerances is None:
+            raise ValueError(
+                "max_nodes must be a number of nodes, a fraction of the parent's in "
+                f"(0, 1], a Tolerance or a list of them, but is {max_nodes!r}."
+            )
 
     def most_nodes(self, parent: Model, n_scores: int) -> int:
         """Return the largest size that needs to be tried."""
         if self.tolerances is not None:
             least, most = (n + n_scores for n in FIRST_TOLERATED)
             return min(max((count_tree_nodes(parent) or 4 * most) // 4, least), most)
-        if self.nodes is None:
-            return MOST_NODES
         if is_count(self.nodes):
             return _checked_count(self.nodes, n_scores)
         if (n_nodes := count_tree_nodes(parent)) is None:
