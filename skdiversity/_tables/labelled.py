@@ -1,6 +1,6 @@
 """Read a table with its target, ready to choose members from."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import cast
 
 import numpy as np
@@ -15,7 +15,6 @@ from .._core.utils.typing import Array, Data, Folds
 from . import against_target
 from .ids import Source, as_source, one_column, take
 from .read import SizeCheck, TableLike, labels_in, read_with_target
-from .schema import Schema
 from .table import Table, find_blanks, is_number
 from .validation import check_lengths, encode_table
 
@@ -201,24 +200,3 @@ def _classes_of_columns(y: Array, all_y: Array, table: Table) -> Array | None:
     if labels is None or left is None:
         return None
     return labels if len(left) < len(labels) == table.values.shape[2] else None
-
-
-class Labelled:
-    """What `read_labelled` returns."""
-
-    def __init__(self, given: LabelledTable, task: Task) -> None:
-        self.votes, self.stored_groups = given.encode(task), given.groups
-        self.stored_cv = given.folds
-        table, classes = given.table, self.votes.classes
-        self.schema = Schema(table.names, classes, table.headers, given.id_column)
-
-
-def read_labelled(
-    y_true: ArrayLike | None,
-    predictions: TableLike,
-    choose_task: Callable[[Array | None, Table], Task],
-    **options: Data,
-) -> Labelled:
-    """Read and encode a `LabelledTable`."""
-    given = LabelledTable(y_true, predictions, **options)
-    return Labelled(given, choose_task(given.y, given.table))
