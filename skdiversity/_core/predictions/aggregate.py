@@ -8,7 +8,7 @@ import numpy as np
 from ..utils.memory import CACHE_SIZED, blocks
 from ..utils.typing import Array
 from .matrix import ALL, PredictionMatrix
-from .rules import shared_wins, win_shares
+from .rules import SOFT, shared_wins, win_shares
 from .tasks import code_dtype
 
 MANY_CLASSES = 12
@@ -216,6 +216,8 @@ def staged_brier(
         if is_chain and is_plain and is_small:
             return _prefix_label_brier(votes, np.array(order))
         return _staged_label_brier(votes, changes, weights)
+    if votes.rule.is_linear and not votes.masked:
+        return _staged_linear_brier(votes, subsets, weights)
     truth = 1.0 * votes.ideal()
 
     def squared_residual(shares: Array) -> Array:
@@ -223,6 +225,38 @@ def staged_brier(
         return np.einsum("kr,kr->r", shares, shares)
 
     return staged_losses(votes, subsets, weights, squared_residual)
+
+
+def _staged_linear_brier(
+    votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
+) -> Array:
+    """Keep the weighted sum of the members' residuals, whose mean is the vote's."""
+    losses, totals, vote_weight = np.empty(len(subsets)), 0.0, 0.0
+    for stage, change in enumerate(_changes(subsets, votes.n_members)):
+        for member, picks in change:
+            amount = picks * weights[member]
+            totals += amount * residuals(votes, ALL, np.array([member]))[0]
+            vote_weight += amount
+        weighted = totals if votes.sample_weight is None else totals * votes.row_weight
+        losses[stage] = np.vdot(weighted, totals) / vote_weight**2
+    return losses / votes.total_weight
+
+
+def residuals(votes: PredictionMatrix, rows: slice, members: Array | None) -> Array:
+    """Return support minus the ideal vote, as a new array (members, classes, rows).
+
+    Two classes' residuals mirror each other, so one, times √2, stands for both.
+    """
+    if votes.n_classes != 2:
+        gaps = votes.support(rows, members)
+        gaps -= votes.ideal(rows)
+    elif votes.rule == SOFT and not votes.masked:
+        second = votes.proba(rows, members)[:, 1:]
+        gaps = np.subtract(second, votes.y[rows], dtype=np.float64, order="C")
+        gaps *= np.sqrt(2)
+    else:
+        gaps = np.sqrt(2) * (1 - votes.true_support(rows, members))[:, None]
+    return gaps
 
 
 def _prefix_label_brier(votes: PredictionMatrix, order: Array) -> Array:
