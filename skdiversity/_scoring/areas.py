@@ -1,13 +1,11 @@
 """scikit-learn's ROC AUC and average precision, for many votes at once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
-from typing import Protocol
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from .._core.utils.typing import Array
 
@@ -15,221 +13,62 @@ DECIMALS = 12
 """Shares that agree to so many decimals are tied, so that rounding splits no tie."""
 
 _SHARE_BITS = (10**DECIMALS).bit_length()
+_DROPPED_BITS = 8  # Without them, a share fits in 32.
 
 
-class Ranks(Protocol):
-    """The row weight that ranks ahead of each positive row, (rankings, positives)."""
+class Ranks:
+    """The rows of some rankings in order, from the largest share to the least.
 
-    def mean(self, values: Array) -> Array:
-        """Average over the positive rows, by their weight."""
-
-    @property
-    def negative_weight(self) -> float:
-        """The weight of all negative rows."""
-
-    @property
-    def negatives_ahead(self) -> Array:
-        """The `mean` of the negative rows with a larger share; a tie counts half."""
-
-    @property
-    def negatives_reached(self) -> Array:
-        """The negative rows with a larger or equal share."""
-
-    @property
-    def positives_reached(self) -> Array:
-        """The positive rows with a larger or equal share, the row itself included."""
-
-
-class SortedRanks:
-    """Exact `Ranks` of shares of shape (rankings, rows), from one sort of integers.
-
-    A key holds, from its highest bits: the ranking's number, so that all keys ascend
-    together; the negated share; and whether the row is positive. The first
-    `n_positives` rows are the positive ones.
+    The sorted `keys` have shape (rankings, rows). Each is a negated share with one more
+    bit, which is 1 for a positive row, so the negative rows of a tie come first.
     """
 
-    def __init__(self, shares: Array, n_positives: int, weight: Array | None) -> None:
-        n_rankings, n_rows = shares.shape
-        scaled = shares.clip(0, 1)
-        scaled *= -(10.0**DECIMALS)
-        keys = np.rint(scaled, out=scaled).astype(np.int64)
-        keys += keys
-        keys[:, :n_positives] += 1
-        self._weight = None
-        if weight is None:
-            keys.sort(axis=1)
+    def __init__(self, keys: Array, n_positives: int, weight: Array | None) -> None:
+        self.keys, self.n_positives, self.weight = keys, n_positives, weight
+        self.is_positive = keys & 1
+
+    @cached_property
+    def mixed_ties(self) -> Array:
+        """The flat positions of the positive rows that follow a negative in a tie."""
+        is_tie = np.zeros(self.keys.shape, dtype=bool)
+        np.equal(self.keys[:, 1:] ^ self.keys[:, :-1], 1, out=is_tie[:, 1:])
+        return np.flatnonzero(is_tie)
+
+    @cached_property
+    def positives(self) -> Array:
+        """The flat positions of the positive rows."""
+        return np.flatnonzero(self.is_positive.astype(bool))
+
+    @cached_property
+    def last_of_ties(self) -> Array:
+        """Which of the `positives` are followed by no positive row of equal share."""
+        keys = self.keys.take(self.positives)
+        is_last = np.append(keys[1:] != keys[:-1], True)
+        is_last[self.n_positives - 1 :: self.n_positives] = True
+        return np.flatnonzero(is_last)
+
+    def weight_through(self, positions: Array) -> Array:
+        """Return the weight of the rows up to some flat positions, these included."""
+        if self.weight is None:
+            return positions % self.keys.shape[1] + 1.0
+        return self.weight.cumsum(axis=1).take(positions)
+
+    def tied_pairs(self) -> Array | float:
+        """Return the weight of the pairs of a positive and a negative row that tie."""
+        if not len(firsts := self.mixed_ties):
+            return 0.0
+        n_rankings, n_rows = self.keys.shape
+        # With the ranking's number in their highest bits, all keys ascend together.
+        numbers = np.arange(n_rankings)[:, None] << (_SHARE_BITS + 2)
+        keys = (self.keys + numbers).ravel()
+        starts, stops = keys.searchsorted([keys[firsts] - 1, keys[firsts] + 1])
+        if self.weight is None:
+            pairs = (firsts - starts) * (stops - firsts)
         else:
-            keys, order = _sort_with_order(keys)
-            self._weight = weight.take(order)
-        keys[1:] += np.arange(1, n_rankings)[:, None] << (_SHARE_BITS + 1)
-        self._keys = keys.ravel()
-        self._is_positive = (keys.astype(np.uint8) & 1).view(bool)
-        self._positives = np.flatnonzero(self._is_positive).reshape(n_rankings, -1)
-        self._starts = n_rows * np.arange(n_rankings)[:, None]
-        self._own_keys = self._keys.take(self._positives)
-        self.negative_weight = float(
-            n_rows - n_positives if weight is None else weight[n_positives:].sum()
-        )
-
-    def mean(self, values: Array) -> Array:
-        """Average over the positive rows, by their weight."""
-        if self._weight is None:
-            return values.sum(axis=1) / values.shape[1]
-        return np.vecdot(values, self._own_weight) / self._own_weight.sum(axis=1)
-
-    @cached_property
-    def negatives_reached(self) -> Array:
-        """The negatives before each positive, since they sort first in a tie."""
-        if self._weight is None:
-            return self._positives - self._starts - np.arange(self._positives.shape[1])
-        return self._negatives_before.take(self._positives)
-
-    @property
-    def negatives_ahead(self) -> Array:
-        """The `mean` of the negatives before each positive's tie, and half in it."""
-        # Only the first of equal positives can follow a negative with its share.
-        first = np.flatnonzero(
-            self._keys.take(self._positives - 1) == self._own_keys - 1
-        )
-        above = reached = self.negatives_reached
-        if len(first):
-            keys, above = self._own_keys.ravel(), above.copy()
-            start = self._keys.searchsorted(keys[first] - 1)
-            if self._weight is None:
-                before = above.take(first) - (self._positives.take(first) - start)
-            else:
-                before = self._negatives_before.take(start)
-            np.put(above, first, before)
-            above = above.take(self._tie_edges[:-1]).repeat(np.diff(self._tie_edges))
-        return self.mean(above.reshape(reached.shape) + reached) / 2
-
-    @cached_property
-    def positives_reached(self) -> Array:
-        """The positives up to the end of each one's tie."""
-        weight = self._own_weight
-        reached = weight.cumsum(axis=1).take(self._tie_edges[1:] - 1)
-        return reached.repeat(np.diff(self._tie_edges)).reshape(weight.shape)
-
-    @cached_property
-    def _tie_edges(self) -> Array:
-        """Where each run of equal positives starts, and where the last one ends."""
-        keys = self._own_keys.ravel()
-        return np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]]))
-
-    @cached_property
-    def _own_weight(self) -> Array:
-        if self._weight is None:
-            return np.ones(self._positives.shape)
-        return self._weight.take(self._positives)
-
-    @cached_property
-    def _negatives_before(self) -> Array:
-        assert self._weight is not None
-        before = np.zeros_like(self._weight)
-        np.cumsum(
-            (self._weight * ~self._is_positive)[:, :-1], axis=1, out=before[:, 1:]
-        )
-        return before
-
-
-def _sort_with_order(keys: Array) -> tuple[Array, Array]:
-    """Sort each row of keys; also return where each key came from."""
-    index_bits = keys.shape[1].bit_length()
-    if _SHARE_BITS + 1 + index_bits > 63:
-        order = keys.argsort(axis=1)
-        return np.take_along_axis(keys, order, axis=1), order
-    # Carrying the index in the spare bits is twice as fast as argsort.
-    keys <<= index_bits
-    keys += np.arange(keys.shape[1])
-    keys.sort(axis=1)
-    return keys >> index_bits, keys & (2**index_bits - 1)
-
-
-class BinnedRows:
-    """The bins of some weighted rows in a batch of rankings, as sparse matrices.
-
-    SciPy sums by bin three times as fast as bincount, because it checks nothing. So
-    whoever writes `bins`, of shape (rankings, rows), must keep them within the width.
-    `entries` repeats the rows' weights for each ranking. Neither is copied. Building a
-    matrix is slow, so those in `spares` are used again, and new ones are added to it.
-    """
-
-    def __init__(
-        self, bins: Array, entries: Array, spares: dict[tuple[int, int], csr_array]
-    ) -> None:
-        self.bins, self._entries, self._spares = bins, entries, spares
-        self.weights = entries[: bins.shape[1]]
-        self.total = float(self.weights.sum())
-
-    def matrix(self, height: int, width: int) -> csr_array:
-        """Return each row's weight added at its bin; for each ranking, or for all."""
-        if (height, width) not in self._spares:
-            self._spares[height, width] = csr_array((height, width))
-        matrix, length = self._spares[height, width], self.bins.size // height
-        matrix.data, matrix.indices = self._entries, self.bins.ravel()
-        matrix.indptr = np.arange(0, self.bins.size + 1, length, dtype=np.int32)
-        return matrix
-
-
-class BinnedRanks:
-    """`Ranks` from histograms, in which bin 0 ranks first and holds no positive row.
-
-    With ``doubt=None`` rows tie just if they share a bin, and the ranks are exact.
-    Otherwise a positive row ranks ahead of the negatives in its bin, and behind the
-    positives of `doubt` more bins, which bounds either area from above. The last
-    `doubt` bins must hold no positive row either.
-    """
-
-    def __init__(
-        self,
-        positives: BinnedRows,
-        negatives: BinnedRows,
-        n_bins: int,
-        doubt: int | None,
-    ) -> None:
-        self._positives, self._doubt = positives, doubt
-        self.negative_weight = negatives.total
-        self._shape = n_rankings, _ = len(positives.bins), n_bins
-        self._negatives_through = _running_sums(
-            negatives.matrix(*self._shape).toarray()
-        )
-        # From here on, they point to the bin before theirs among those of all rankings.
-        size = n_rankings * n_bins
-        positives.bins += np.arange(-1, size - 1, n_bins, dtype=np.int32)[:, None]
-
-    def mean(self, values: Array) -> Array:
-        """Average over the positive rows, by their weight."""
-        return values @ self._positives.weights / self._positives.total
-
-    @property
-    def negatives_ahead(self) -> Array:
-        """Those in earlier bins, and half of those that certainly tie."""
-        through = self._negatives_through
-        matrix = self._positives.matrix(self._shape[0], len(through))
-        ahead = np.asarray(matrix @ through, np.float64)
-        if self._doubt is None:
-            ahead = (ahead + matrix @ np.roll(through, -1)) / 2
-        return ahead / self._positives.total
-
-    @property
-    def negatives_reached(self) -> Array:
-        """The negatives that are certainly no lower."""
-        return self._negatives_through[int(self._doubt is None) :].take(self._bins)
-
-    @property
-    def positives_reached(self) -> Array:
-        """The positives that may be no lower."""
-        mass = self._positives.matrix(1, len(self._negatives_through)).toarray()
-        through = _running_sums(mass.reshape(self._shape))
-        return through[self._doubt or 0 :].take(self._bins)
-
-    @cached_property
-    def _bins(self) -> Array:
-        return self._positives.bins.astype(np.intp)
-
-
-def _running_sums(table: Array) -> Array:
-    return table.cumsum(axis=1, dtype=table.dtype, out=table).ravel()
+            edges = np.column_stack([starts, firsts, stops]).ravel()
+            sums = np.add.reduceat(np.append(self.weight, 0), edges)
+            pairs = sums[0::3] * sums[1::3]
+        return np.bincount(firsts // n_rows, pairs, n_rankings)
 
 
 Area = Callable[[Ranks], Array]
@@ -237,13 +76,71 @@ Area = Callable[[Ranks], Array]
 
 def roc_area(ranks: Ranks) -> Array:
     """Return the chance that a positive row outranks a negative; a tie counts half."""
-    return 1 - ranks.negatives_ahead / ranks.negative_weight
+    if ranks.weight is None:
+        n_rows, n_positives = ranks.keys.shape[1], ranks.n_positives
+        places = ranks.is_positive @ np.arange(n_rows, dtype=np.float64)
+        lost = places - n_positives * (n_positives - 1) / 2
+        pairs = n_positives * (n_rows - n_positives)
+    else:
+        positives = ranks.weight * ranks.is_positive
+        negatives_ahead = (ranks.weight - positives).cumsum(axis=1)
+        lost = np.vecdot(positives, negatives_ahead)
+        pairs = positives.sum(axis=1) * negatives_ahead[:, -1]
+    return 1 - (lost - ranks.tied_pairs() / 2) / pairs
 
 
 def precision_area(ranks: Ranks) -> Array:
     """Return the mean of the precisions at the positive rows' shares."""
-    positives = ranks.positives_reached
-    return ranks.mean(positives / (positives + ranks.negatives_reached))
+    lasts, shape = ranks.last_of_ties, (len(ranks.keys), ranks.n_positives)
+    if ranks.weight is None:
+        weight, right = np.ones(shape), lasts % ranks.n_positives + 1
+    else:
+        weight = ranks.weight.take(ranks.positives).reshape(shape)
+        right = weight.cumsum(axis=1).take(lasts)
+    precisions = right / ranks.weight_through(ranks.positives[lasts])
+    if len(lasts) < weight.size:
+        precisions = precisions.repeat(np.diff(lasts, prepend=-1))
+    return np.vecdot(precisions.reshape(shape), weight) / weight.sum(axis=1)
+
+
+def rank(shares: Array, n_positives: int, weight: Array | None) -> Ranks:
+    """Sort shares of shape (rankings, rows), whose first rows are the positive ones."""
+    scaled = shares * -(10.0**DECIMALS)
+    keys = np.rint(scaled, out=scaled).astype(np.int64)
+    keys += keys
+    keys[:, :n_positives] += 1
+    if weight is None:
+        keys.sort(axis=1)
+        return Ranks(keys, n_positives, None)
+    index_bits = keys.shape[1].bit_length()
+    if _SHARE_BITS + 1 + index_bits > 63:
+        order = keys.argsort(axis=1)
+        return Ranks(np.take_along_axis(keys, order, 1), n_positives, weight[order])
+    # Carrying the index in the spare bits is twice as fast as argsort.
+    keys <<= index_bits
+    keys += np.arange(keys.shape[1])
+    keys.sort(axis=1)
+    order = keys & (2**index_bits - 1)
+    return Ranks(keys >> index_bits, n_positives, weight.take(order))
+
+
+def untied_areas(area: Area, shares: Array, n_positives: int) -> Array | None:
+    """Return the areas of unweighted rows, or None if a tie might change one.
+
+    This sorts only the leading bits of the keys of `rank`, which is twice as fast.
+    """
+    scaled = shares * -(10.0**DECIMALS / 2**_DROPPED_BITS)
+    scaled += 2**31 - 2**20 + 0.5 / 2**_DROPPED_BITS  # The half unit rounds the share.
+    keys = scaled.astype(np.int32)
+    keys &= ~1
+    keys[:, :n_positives] += 1
+    keys.sort(axis=1)
+    ranks = Ranks(keys, n_positives, None)
+    if len(ranks.mixed_ties):
+        return None
+    if area is precision_area and len(ranks.last_of_ties) < len(ranks.positives):
+        return None
+    return area(ranks)
 
 
 @dataclass(frozen=True)
@@ -258,7 +155,13 @@ class Curve:
     importance: float
     """Its weight in the average over curves."""
 
-    @property
+    @cached_property
+    def side_weights(self) -> list[float]:
+        """The weight of the positive rows, and of the negative ones."""
+        weight = np.ones(len(self.rows)) if self.row_weight is None else self.row_weight
+        return [float(weight[side].sum()) for side in self.sides]
+
+    @cached_property
     def sides(self) -> tuple[slice, slice]:
         """Where `rows` has the positive rows, and the negative ones."""
         return slice(0, self.n_positives), slice(self.n_positives, len(self.rows))
@@ -278,17 +181,16 @@ class AreaMetric:
 
     def average(self, areas: list[Array]) -> Array:
         """Combine each curve's areas."""
+        if len(areas) == 1:
+            return areas[0]
         return self._importances @ np.array(areas)
 
     def __call__(self, shares: Array) -> Array:
         """Score votes of shape (votes, classes, rows)."""
-        return self.of_ranked(curve.ranked(shares) for curve in self.curves)
-
-    def of_ranked(self, ranked: Iterable[Array]) -> Array:
-        """Score votes by what each curve ranks."""
-        pairs = zip(ranked, self.curves, strict=True)
-        ranks = (SortedRanks(own, c.n_positives, c.row_weight) for own, c in pairs)
-        return self.average(list(map(self.area, ranks)))
+        ranks = (
+            rank(c.ranked(shares), c.n_positives, c.row_weight) for c in self.curves
+        )
+        return self.average([self.area(own) for own in ranks])
 
 
 def one_against_rest(

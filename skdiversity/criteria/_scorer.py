@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, get_scorer_names
 
 from .._core.predictions.aggregate import add_member, compact, original_codes
 from .._core.predictions.matrix import PredictionMatrix
@@ -18,7 +18,7 @@ from .._scoring.confusion import ConfusionMetric
 from .._scoring.known_scorers import recognise
 from .._scoring.paired import check_scoring
 from ._accuracy import AccuracyObjective
-from ._area_objective import area_objective
+from ._area_objective import ScreenedAreas
 from ._base import Criterion
 from ._objective import Objective, VoteObjective
 
@@ -216,13 +216,15 @@ class Scorer(Criterion):
 
     def check(self) -> None:
         super().check()
-        get_scorer(self.scoring)
+        if self.scoring not in get_scorer_names():  # Getting a named one is slow.
+            get_scorer(self.scoring)
 
     def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         known = recognise(self.scoring)
         metric = known and known.bind(votes.y, votes.classes, votes.sample_weight)
         if isinstance(metric, AreaMetric):
-            return area_objective(votes, weights, metric)
+            kind = ScreenedAreas if ScreenedAreas.suit(votes, metric) else VoteObjective
+            return kind(votes, weights, metric)
         if isinstance(metric, ConfusionMetric):
             return confusion_objective(votes, weights, metric)
         if votes.n_classes and len(present := np.unique(votes.y)) > 1:
