@@ -37,8 +37,6 @@ from .train import (
     is_plain_forest,
 )
 
-__all__ = ["OutOfSampleSettings", "predict_out_of_sample"]
-
 _OVERRIDES = (
     "cv='train' accepts the bias, and cv='fresh' declares that it never saw these rows."
 )

@@ -69,11 +69,6 @@ class Plan:
         return of_members or Tolerances.given_as("max_nodes", self.max_nodes)
 
     @property
-    def is_auto_sized(self) -> bool:
-        """Whether ``n_estimators`` is "auto"."""
-        return isinstance(self.n_estimators, str)
-
-    @property
     def measures_costs(self) -> bool:
         """Whether the search needs the final members before it can select."""
         return isinstance(self.search, Budget) and isinstance(self.search.cost, str)
@@ -111,10 +106,6 @@ class Plan:
             return int(size)
         return max(1, int(size * n_members + 0.5)) if is_fraction(size) else None
 
-    def with_size(self, size: int) -> "Plan":
-        """Return the plan with another ``n_estimators``."""
-        return dataclasses.replace(self, n_estimators=size)
-
     def check_pool(self, n_members: int) -> None:
         """Refuse options that do not fit a pool of this size."""
         if (self.n_picks(n_members) or 0) > n_members and not self.replace:
@@ -146,7 +137,8 @@ class Plan:
                 )
             plan = plan.with_costs(costs.for_members(names))
         if is_count(self.n_estimators) and not (is_left.all() or self.replace):
-            plan = plan.with_size(min(self.n_estimators, len(names)))
+            size = min(self.n_estimators, len(names))
+            plan = dataclasses.replace(plan, n_estimators=size)
         return plan
 
     def with_costs(self, costs: Costs) -> "Plan":

@@ -217,9 +217,9 @@ class Selection:
 
     def _schema(self, classes: Array | None = None) -> Schema:
         known, headers = self.classes, self.class_headers or {}
-        if classes is not None and not np.array_equal(classes, known):
-            headers = {}  # They follow the order of the stored classes.
-        known = known if classes is None else classes
+        if classes is not None:
+            is_same = known is not None and np.array_equal(classes, known)
+            known, headers = classes, headers if is_same else {}
         return Schema(self._names_in_pool(), known, headers, self.id_column)
 
     def _read(

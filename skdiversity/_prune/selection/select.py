@@ -1,6 +1,5 @@
 """Choose members from a matrix of predictions."""
 
-from collections.abc import Iterable
 from dataclasses import replace as changed
 
 import numpy as np
@@ -18,9 +17,9 @@ from ..._tables.labelled import LabelledTable
 from ..._tables.read import TableLike
 from ..._tables.table import are_names, position_names
 from ..._tables.validation import guess_task
-from ..._validation.size_search import Candidate, ValidationVotes
+from ..._validation.size_search import ValidationVotes
 from ..._validation.splits import Split, group_codes, table_splits
-from ..._validation.tolerance import ToleranceLike, Verdict
+from ..._validation.tolerance import ToleranceLike
 from ..._validation.validation_set import ValidationSet, halve
 from ...criteria import Criterion, Scorer
 from ...criteria._registry import CriterionLike, scores_numbers, tasks_of
@@ -28,7 +27,7 @@ from ...search import Search
 from .plan import BLEND, Plan, WeightsLike, make_plan
 from .problem import SelectionProblem
 from .result import Selection
-from .sizing import Shrunk, choose_size, smallest_tolerated
+from .sizing import choose_size, smallest_tolerated
 from .weights import selection_weights
 
 
@@ -55,17 +54,6 @@ def select(
     except ValueError as error:
         _blame_unscorable_members(problem, error)
         raise
-
-
-def select_tolerated(
-    votes: PredictionMatrix,
-    plan: Plan,
-    seed: int,
-    held_out: ValidationVotes,
-    shrunk: Iterable[Candidate[Shrunk]],
-) -> tuple[Shrunk | Selection, Verdict]:
-    """Return the smallest `shrunk` model that passes, or else whole members."""
-    return smallest_tolerated(SelectionProblem(votes, plan, seed), held_out, shrunk)
 
 
 def label_by_pool_vote(votes: PredictionMatrix, plan: Plan) -> PredictionMatrix:
