@@ -6,8 +6,7 @@ from typing import ClassVar
 from .._core.predictions.rules import beats
 from .._core.utils.checks import Parameterized
 from .._core.utils.typing import Array
-from ..criteria import Criterion
-from ..criteria._objective import Objective
+from ..criteria import Criterion, Objective, PredictionMatrix
 
 
 @dataclass
@@ -79,6 +78,12 @@ class Search(Parameterized):
 
     def check_pool(self, n_members: int) -> None:
         """Refuse a pool that this search cannot serve."""
+
+    def bind(
+        self, criterion: Criterion, votes: PredictionMatrix, weights: Array, seed: int
+    ) -> Objective:
+        """Return the objective that this search follows for a criterion."""
+        return criterion.bind(votes, weights, seed)
 
     def run(self, objective: Objective, size: int, replace: bool) -> Trace:
         """Find subsets of every size up to `size`."""
