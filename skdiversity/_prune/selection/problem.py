@@ -12,9 +12,17 @@ from ..._core.predictions.matrix import PredictionMatrix
 from ..._core.predictions.rules import MEAN, SOFT, VoteRule
 from ..._core.utils.memory import blocks
 from ..._core.utils.typing import Array
-from ...criteria import Brier, Criterion, LogLoss, Objective, Scorer
-from ...criteria._accuracy import Accuracy, BalancedAccuracy
-from ...criteria._regression import AbsoluteError, SquaredError
+from ...criteria import (
+    AbsoluteError,
+    Accuracy,
+    BalancedAccuracy,
+    Brier,
+    Criterion,
+    LogLoss,
+    Objective,
+    Scorer,
+    SquaredError,
+)
 from ...search import Budget, Trace
 from .plan import Plan
 from .result import Selection, describe_path
@@ -99,7 +107,7 @@ class SelectionProblem:
         weights = self.weights if weights is None else weights
         if votes.abstains and type(self.criterion) in SCORE_THE_VOTE:
             return AbstainingVote(votes, weights, self.criterion, self.seed)
-        return self.criterion.bind(votes, weights, self.seed)
+        return self.search.bind(self.criterion, votes, weights, self.seed)
 
     def weighted(self, picks: Array) -> WeightedSubset:
         """Return the members of a subset with the weights that they vote by."""
