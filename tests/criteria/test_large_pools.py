@@ -87,5 +87,5 @@ def test_a_label_next_to_the_classes_is_noticed(dtype, classes, stray):
     y = np.array(classes * 5, dtype)
     labels = np.column_stack([y, y, y])
     labels[3, 1] = stray
-    with pytest.raises(ValueError, match="classes"):
+    with pytest.raises(ValueError, match="Use the same labels"):
         select_members(y, labels, classes=classes, n_estimators=1)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..utils.memory import CACHE_SIZED, blocks, fits_in_memory
 from ..utils.typing import Array
-from .aggregate import agreements, compact, has_many_labels
+from .aggregate import agreements, compact, has_many_labels, residuals
 from .matrix import PredictionMatrix
 from .tasks import code_dtype
 
@@ -172,12 +172,7 @@ class ResidualGram(Gram):
 
     def vectors(self, block: slice) -> Array:
         """Return support minus the one-hot truth."""
-        votes = compact(self.votes)
-        if votes.n_classes == 2:
-            return ((1 - votes.true_support(block)) * np.sqrt(2))[:, None]
-        residuals = votes.support(block)
-        residuals -= votes.ideal(block)
-        return residuals
+        return residuals(compact(self.votes), block, None)
 
 
 class LabelGram(Gram):
@@ -274,36 +269,40 @@ class ErrorsByRow:
     def __init__(self, votes: PredictionMatrix) -> None:
         self._n_members, n_words = votes.n_members, -(-votes.n_members // 64)
         self._words = _aligned_words(votes.n_rows, n_words)
-        by_row = self._words.view(np.uint8)
-        self._by_member = np.empty(by_row.shape[::-1], np.uint8)
+        # A second copy gives the errors of 32 members in one piece of memory.
+        self._columns = np.empty((2 * n_words, votes.n_rows), "<u4")
         parts = blocks(votes.n_rows, votes.n_members, 2 * CACHE_SIZED)
         # Padded rows can be packed as one run, which is much faster than one by one.
         padded = np.zeros((parts[0].stop, 64 * n_words), bool)
         for block in parts:
             wrong = padded[: block.stop - block.start]
-            wrong[:, : votes.n_members] = votes.wrong(block).T
-            packed = np.packbits(wrong).reshape(len(wrong), -1)
-            by_row[block], self._by_member[:, block] = packed, packed.T
+            labels, y = votes.labels(block).T, votes.y[block, None]
+            np.not_equal(labels, y, out=wrong[:, : votes.n_members])
+            packed = np.packbits(wrong, bitorder="little").reshape(len(wrong), -1)
+            self._words[block] = packed.view(np.uint64)
+            self._columns[:, block] = packed.view("<u4").T
+        self._chunk = blocks(votes.n_rows, n_words, _WORDS_PER_SUM)[0].stop
+        n_tables = 2 * (votes.n_rows // self._chunk).bit_length() + 1
+        self._tables = [_aligned_words(self._chunk, n_words) for _ in range(n_tables)]
         self.diagonal = self._count(np.arange(votes.n_rows))
 
     def row(self, member: int) -> Array:
         """Return the joint errors of one member with every member."""
-        is_wrong = self._by_member[member // 8] & (128 >> member % 8) != 0
-        if 2 * self.diagonal[member] <= len(is_wrong):
-            return self._count(np.flatnonzero(is_wrong))
-        return self.diagonal - self._count(np.flatnonzero(~is_wrong))
+        bits = self._columns[member // 32] & (1 << member % 32)
+        if 2 * self.diagonal[member] <= len(bits):
+            return self._count(np.flatnonzero(bits != 0))
+        return self.diagonal - self._count(np.flatnonzero(bits == 0))
 
     def _count(self, rows: Array) -> Array:
         """Count each member's errors on some rows, with adders that work on bits.
 
         Three tables of one place value add up to one of that value and one of the next.
         """
-        *chunks, last = blocks(len(rows), self._words.shape[1], _WORDS_PER_SUM) or [
-            slice(0)
-        ]
-        places: list[list[Array]] = [[] for _ in range(len(chunks).bit_length() + 1)]
-        for chunk in chunks:
-            carry = self._words.take(rows[chunk], axis=0)
+        n_chunks, spare = len(rows) // self._chunk, self._tables.copy()
+        chunks, rest = np.split(rows, [n_chunks * self._chunk])
+        places: list[list[Array]] = [[] for _ in range(n_chunks.bit_length())]
+        for chunk in chunks.reshape(n_chunks, self._chunk):
+            carry = self._words.take(chunk, axis=0, out=spare.pop(), mode="clip")
             for tables in places:
                 if len(tables) < 2:
                     tables.append(carry)
@@ -315,15 +314,20 @@ class ErrorsByRow:
                 total ^= carry
                 carry |= other
                 carry ^= total
-        places[0].append(self._words[rows[last]])
-        counts = np.zeros(64 * self._words.shape[1])
+                spare.append(other)
+        counts = _count_bits(self._words[rest])
         for place, tables in enumerate(places):
-            for table in tables:
-                for part in blocks(len(table), 1, 255):  # Bytes add up fastest.
-                    bits = np.unpackbits(table[part].view(np.uint8))
-                    sums = bits.reshape(-1, len(counts)).sum(axis=0, dtype=np.uint8)
-                    counts += 2.0**place * sums
+            counts += 2.0**place * sum(map(_count_bits, tables))
         return counts[: self._n_members]
+
+
+def _count_bits(words: Array) -> Array:
+    """Count the ones in each column of bits."""
+    counts = np.zeros(64 * words.shape[1])
+    for part in blocks(len(words), 1, 255):  # Bytes add up fastest.
+        bits = np.unpackbits(words[part].view(np.uint8).ravel(), bitorder="little")
+        counts += bits.reshape(-1, len(counts)).sum(axis=0, dtype=np.uint8)
+    return counts
 
 
 def joint_errors(votes: PredictionMatrix) -> PackedErrors | ErrorsByRow | ErrorGram:
