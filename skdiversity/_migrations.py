@@ -26,9 +26,11 @@ _MOVED_MODULES = {
     "_selection.tolerance": "_validation.tolerance",
     "_selection.weights": "_prune.selection.weights",
     "_weights": "_prune.selection.weights",
+    "criteria._regression": "criteria",
     "metrics._further_measures": "metrics._measures",
     "metrics._pairwise": "metrics._measures",
     "plot._margins": "plot._path",
+    "search._cluster": "search",
 }
 """A pickle names the module that defined each class when it was written."""
 _RENAMED_CLASSES = {"Route": "Preprocessing"}
