@@ -178,7 +178,7 @@ class Criterion(Parameterized):
     """-1 if the criterion is the negative of the quantity that it is named after."""
     voting_rules: ClassVar[tuple[str, ...]] = tuple(VOTE_RULES)
     scores_subsets: ClassVar[bool] = True
-    """False if it only ranks the next member, so that only forward search applies."""
+    """False if it only ranks the next member, so that few searches apply."""
     allows_repeats: ClassVar[bool] = True
     needs_labels: ClassVar[bool] = True
     _reading_order = "labels", "probabilities"

@@ -21,8 +21,8 @@ class Complementariness(Criterion):
     """Add the member that is right on most of the rows where the vote is wrong.
 
     The value is that share of all rows (Martínez-Muñoz and Suárez, 2004). It starts
-    from the most accurate member and works with forward search only. A step costs
-    O(rows x members).
+    from the most accurate member and works with forward and Pareto search only. A step
+    costs O(rows x members).
 
     Examples
     --------
@@ -77,10 +77,10 @@ class DREP(Criterion):
     """Among the members least like the vote, add the one that makes it most accurate.
 
     Diversity regularized ensemble pruning (Li, Yu and Zhou, 2012); the value is the
-    vote's accuracy. It works with forward search only, and a step costs O(rows x
-    members). Two departures: the paper stops once the error no longer falls, where
-    ``n_estimators`` decides here; and its product of two ±1 outputs becomes agreement
-    of labels, which orders members the same way and allows more classes.
+    vote's accuracy. It works with forward and Pareto search only, and a step costs
+    O(rows x members). Two departures: the paper stops once the error no longer falls,
+    where ``n_estimators`` decides here; and its product of two ±1 outputs becomes
+    agreement of labels, which orders members the same way and allows more classes.
 
     Parameters
     ----------
@@ -116,7 +116,8 @@ class UWA(Criterion):
     the share that are right if it is wrong; a tied vote is partly both. A candidate
     wins the stake where it is right and loses it elsewhere. The value is the mean over
     rows, between -1 and 1. It starts from the most accurate member, and a step costs
-    O(rows x members). The paper also searches backward; here only forward search works.
+    O(rows x members). The paper also searches backward; here only forward and Pareto
+    search work.
 
     Examples
     --------
@@ -138,7 +139,8 @@ class BoostingOrder(Criterion):
     Boosting-based ordering (Martínez-Muñoz and Suárez, 2007). After a pick with the
     weighted error e, the rows that it gets wrong are divided by ``2 e`` and the others
     by ``2 (1 - e)``. Those weights only order the members, and take no part in the
-    vote. It works with forward search only, and a step costs O(rows x members).
+    vote. It works with forward and Pareto search only, and a step costs O(rows x
+    members).
 
     Two cases in which AdaBoost would stop are settled as follows, and were not checked
     against the paper's text. If every candidate's error is above one half, the weights

@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from .._core.predictions.rules import beats
 from .._core.utils.checks import is_count
 from .._core.utils.typing import Array, RandomState
-from ..criteria import Criterion, Objective
+from ..criteria import Accuracy, Criterion, Objective, PredictionMatrix, SquaredError
 from ._base import Search, Trace
 from ._greedy import forward
 
@@ -18,16 +18,20 @@ class Pareto(Search):
     """Evolve the subsets that no other beats in both value and size.
 
     Pareto ensemble pruning (Qian, Yu and Zhou, 2015), which is their method under
-    ``criterion="accuracy"``, and takes any criterion that gives a subset a value. It
-    starts from a random subset. Each round draws one from the front, and flips each of
-    the n members with a chance of 1/n. If the result joins the front, a variable-depth
-    search follows: it makes the best flip of a member that it has not flipped yet,
-    again and again, and offers each subset on its way to the front.
+    ``criterion="accuracy"``, and takes any other criterion too. It starts from a random
+    subset. Each round draws one from the front, and flips each of the n members with a
+    chance of 1/n. If the result joins the front, a variable-depth search follows: it
+    makes the best flip of a member that it has not flipped yet, again and again, and
+    offers each subset on its way to the front.
 
     The paper takes one subset from the final front. Here ``n_estimators`` decides, so
     the best subset seen of each size is kept, or that of forward search where it is no
     worse, and no subset grows beyond the size asked for. The paper's n² ln n rounds
     are cut short by `max_steps`.
+
+    Some criteria, such as "uwa", only rank the next member, with the aim of an accurate
+    vote. Such a criterion chooses which member forward search and the variable-depth
+    search add, and the value of a subset is the accuracy of its vote.
 
     Parameters
     ----------
@@ -46,6 +50,8 @@ class Pareto(Search):
     array([0, 2, 3])
     """
 
+    compares_subsets = False  # It values them itself if the criterion cannot.
+
     def __init__(
         self, max_steps: int | None = 5000, random_state: RandomState = 0
     ) -> None:
@@ -59,6 +65,15 @@ class Pareto(Search):
                 f"max_steps must be a count of at least 1, or None, but is {steps!r}."
             )
         check_random_state(self.random_state)
+
+    def bind(
+        self, criterion: Criterion, votes: PredictionMatrix, weights: Array, seed: int
+    ) -> Objective:
+        objective = criterion.bind(votes, weights, seed)
+        if criterion.scores_subsets:
+            return objective
+        aim = Accuracy() if votes.task.has_classes else SquaredError()
+        return _Guided(aim.bind(votes, weights, seed), guide=objective)
 
     def run(self, objective: Objective, size: int, replace: bool) -> Trace:
         trace = forward(objective, size, replace)
@@ -94,6 +109,22 @@ class Pareto(Search):
                     front.admit(subset, value)
             steps += len(found)
             yield from found
+
+
+class _Guided(Objective):
+    """Values subsets by one objective, and adds the members that another prefers."""
+
+    def __init__(self, aim: Objective, guide: Objective) -> None:
+        super().__init__(aim.votes, aim.weights)
+        self._aim, self._guide = aim, guide
+
+    def score_steps(self, candidates: Array, step: int) -> Array:
+        return self._aim.score(self.counts, candidates, step)
+
+    def best(self, counts: Array, candidates: Array, step: int) -> tuple[int, float]:
+        if step > 0:
+            candidates = np.array([self._guide.best(counts, candidates, step)[0]])
+        return self._aim.best(counts, candidates, step)
 
 
 class _Front:

@@ -109,3 +109,18 @@ def test_max_steps_bounds_the_work():
 def test_a_bad_number_of_steps_is_refused(steps):
     with pytest.raises(ValueError, match="max_steps must be a count"):
         select_members([0, 1], [[0, 1], [1, 1]], search=Pareto(steps))
+
+
+@pytest.mark.parametrize("name", ["complementariness", "drep", "uwa", "boosting_order"])
+def test_a_rule_for_the_next_member_guides_a_search_for_accuracy(name):
+    case, gains = reference.random_case(2, n_rows=60, n_members=9), []
+    options = {"criterion": name, "n_estimators": 5} | case.options
+    pareto = select_members(case.y, case.labels, search=Pareto(300), **options).path
+    for size, subset in enumerate(pareto["members"], 1):
+        accuracy = float(reference.value("accuracy", case, subset.tolist()))
+        assert pareto["criterion"][size - 1] == pytest.approx(accuracy)
+        greedy = reference.forward(name, case, size)
+        gains.append(accuracy - float(reference.value("accuracy", case, greedy)))
+        if gains[-1] == 0:
+            assert subset.tolist() == greedy
+    assert min(gains) == 0 < max(gains)
