@@ -27,6 +27,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from skdiversity import (
     DiversityPruningClassifier,
     DiversityPruningRegressor,
+    ShrunkRegressor,
     pruning_report,
 )
 from skdiversity._core.models.adapter import ColumnSettings
@@ -496,6 +497,12 @@ def test_column_settings_are_given_in_the_users_order():
 
 
 def test_an_error_on_made_up_rows_says_so():
-    parent = parent_of(Ridge().fit(NUMBERS, SCORE), NUMBERS, REGRESSION)
-    with pytest.raises(ValueError, match=r"(?s)made-up rows.*NaN"):
-        parent.outputs(NUMBERS * np.nan, made_up=True)
+    class Duration:
+        def predict(self, X):
+            if (X[:, 1] < X[:, 0]).any():
+                raise ValueError("It ends before it starts.")
+            return X[:, 1] - X[:, 0]
+
+    X = np.sort(NUMBERS.to_numpy()[:, :2], axis=1)
+    with pytest.raises(ValueError, match=r"(?s)made-up rows.*ends before it starts"):
+        ShrunkRegressor(Duration(), max_nodes=20, random_state=0).fit(X)
