@@ -169,9 +169,17 @@ def test_a_refit_reaches_the_optimum_of_the_literal_loss(case):
         }[loss.link] / (slope * loss.unit**2)
         return (loss.weights * losses).sum() + loss.ridge / 2 * values @ values
 
+    def gradient(values):
+        outputs = through_link(loss.link, loss.offset + loss.unit * scores(values))
+        errors = loss.weights * (outputs - targets) / (slope * loss.unit)
+        parts = zip(designs, np.split(errors, len(groups), axis=1), strict=True)
+        return (
+            np.concatenate([(d.T @ e).ravel() for d, e in parts]) + loss.ridge * values
+        )
+
     for _ in range(25):
         refit(student, 10)
-    best = scores(minimize(objective, np.zeros(ends[-1])).x)
+    best = scores(minimize(objective, np.zeros(ends[-1]), jac=gradient).x)
     assert_allclose(loss.predict(student.scores), loss.predict(best), atol=3e-3)
 
 

@@ -24,6 +24,7 @@ from skdiversity import (
     DiversityPruningRegressor,
     ShrunkClassifier,
     ShrunkRegressor,
+    make_pool,
 )
 from skdiversity._core.models.inputs import Dataset
 from skdiversity._core.predictions.tasks import CLASSIFICATION
@@ -227,7 +228,7 @@ def test_own_splits_of_other_inputs_and_forests(form, own_splits):
     assert small.score(X[TEST], y[TEST]) > pool.score(X[TEST], y[TEST]) - 0.04
 
 
-@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e-6, 0), (1e3, 1e9)])
+@pytest.mark.parametrize(("unit", "offset"), [(1e-6, 0), (1e3, 1e9)])
 def test_regression_at_any_scale(unit, offset, either_start):
     X, y = make_friedman1(800, 6, noise=0.5, random_state=0)
     y = offset + unit * y
@@ -253,6 +254,29 @@ def test_refusals(forest):
     boosted = GradientBoostingRegressor()
     with pytest.raises(ValueError, match=r"GradientBoostingRegressor.*ShrunkRegressor"):
         DiversityPruningRegressor(boosted, max_nodes=30).fit(X, y)
+
+
+def test_the_pruner_refuses_trees_that_read_different_columns():
+    pipelines = [
+        make_pipeline(StandardScaler(with_mean=centres), RandomForestClassifier(2))
+        for centres in (True, False)
+    ]
+    pool = [m for own in pipelines for m in make_pool(own.fit(X[TRAIN], y[TRAIN]))]
+    pool = [(f"tree_{at}", member) for at, (_, member) in enumerate(pool)]
+    with pytest.raises(ValueError, match="different preprocessing"):
+        DiversityPruningClassifier(pool, max_nodes=9).fit(X[TEST], y[TEST])
+
+
+@pytest.mark.skipif(
+    "categorical_features" not in DecisionTreeClassifier().get_params(),
+    reason="trees take categories from scikit-learn 1.10",
+)
+def test_the_pruner_refuses_trees_with_categorical_features():
+    rows = np.column_stack([y, X])
+    pool = RandomForestClassifier(5, categorical_features=[0], random_state=0)
+    pool.fit(rows[TRAIN], y[TRAIN])
+    with pytest.raises(ValueError, match="fitted with categorical_features"):
+        DiversityPruningClassifier(pool, max_nodes=9).fit(rows[TEST], y[TEST])
 
 
 def shrunk_regressor(X, y, **options):

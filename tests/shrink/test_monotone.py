@@ -1,5 +1,7 @@
 """Monotonic constraints hold on all rows, whoever states them."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,13 +60,20 @@ def test_the_parents_directions_are_found_and_other_columns_stay_free(constraine
     assert steps(free.predict, 0).min() < 0
 
 
+def with_holes(rows):
+    return np.where(np.random.default_rng(0).random(rows.shape) < 0.1, np.nan, rows)
+
+
+@functools.cache
+def shrunk_with_holes():
+    parent = HistGradientBoostingClassifier(max_iter=30, monotonic_cst=SIGNS)
+    return shrunk(parent, ShrunkClassifier).fit(with_holes(X), y > 0)
+
+
 @pytest.mark.parametrize("export", ["sklearn", "lightgbm", "xgboost", "onnx"])
 def test_two_classes_with_missing_values_stay_monotone_in_every_export(export):
     library = pytest.importorskip("onnxruntime" if export == "onnx" else export)
-    rng = np.random.default_rng(0)
-    holed, wide = (np.where(rng.random(a.shape) < 0.1, np.nan, a) for a in (X, WIDE))
-    parent = HistGradientBoostingClassifier(max_iter=30, monotonic_cst=SIGNS)
-    small = shrunk(parent, ShrunkClassifier).fit(holed, y > 0)
+    small, wide = shrunk_with_holes(), with_holes(WIDE)
     shipped = getattr(small, f"to_{export}")()
 
     def predict(rows):

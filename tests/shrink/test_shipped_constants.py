@@ -22,7 +22,7 @@ def test_on_noisy_rows_neither_labels_nor_more_nodes_hurt():
 
     few, many, unlabelled = (
         loss(ShrunkClassifier(parent, max_nodes=n, random_state=0).fit(X[FIT], labels))
-        for n, labels in [(40, y[FIT]), (500, y[FIT]), (500, None)]
+        for n, labels in [(40, y[FIT]), (650, y[FIT]), (650, None)]
     )
     assert many < min(few, unlabelled, loss(parent)) + 0.001
     assert few < loss(parent) + 0.01

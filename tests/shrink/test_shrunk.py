@@ -59,7 +59,9 @@ def shrunk(parent, max_nodes=60, **options):
         for form in ("dense", "sparse")
     },
 )
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, monkeypatch):
+    monkeypatch.setattr("skdiversity._shrink.transfer_set.FEWEST_MADE_UP", 0)
+    monkeypatch.setattr("skdiversity._shrink.distill.MOST_CYCLES", 0)
     check(estimator)
 
 

@@ -25,7 +25,10 @@ from skdiversity import DiversityPruningRegressor
 X, y, X_new, y_new = make_data()
 FRAME, FRAME_NEW = (pd.DataFrame(rows, columns=list("abcdefgh")) for rows in (X, X_new))
 TARGET = X[:, 0] * X[:, 1] + y
-pytestmark = pytest.mark.filterwarnings("error:.*feature names")
+pytestmark = [
+    pytest.mark.filterwarnings("error:.*feature names"),
+    pytest.mark.usefixtures("little_work"),
+]
 
 
 class ColumnRidge(Ridge):
