@@ -21,13 +21,14 @@ def write_trees(trees: TreeSum, n_classes: int = 0) -> list[Model]:
     leaves below it.
     """
     template = _template(trees.n_features, n_classes)
-    split, leaf = _template(1, 0, splits=True).tree_.__getstate__()["nodes"][:2]
-    is_leaf = trees.left == LEAF
+    stump = DecisionTreeRegressor(random_state=0).fit([[0], [1]], [0, 1])
+    split, leaf = stump.tree_.__getstate__()["nodes"][:2]
+    is_leaf = ~trees.is_split
     # Copying field by field leaves the padding zero, so equal trees pickle alike.
     nodes = np.zeros(trees.n_nodes, dtype=split.dtype)
     for field in nodes.dtype.names or ():
         nodes[field][is_leaf], nodes[field][~is_leaf] = leaf[field], split[field]
-    offset = np.repeat(trees.roots, np.diff([*trees.roots, trees.n_nodes]))
+    offset = trees.roots[trees.tree_of_node]
     of_splits = {
         "left_child": trees.left - offset,
         "right_child": trees.right - offset,
@@ -57,10 +58,8 @@ def set_values(tree: Model, values: Array) -> None:
     tree.tree_.value[:, 0] = values
 
 
-def _template(n_features: int, n_classes: int, splits: bool = False) -> Model:
-    """Fit a tree, so that scikit-learn sets every fitted attribute and node field."""
-    if splits:
-        return DecisionTreeRegressor(random_state=0).fit([[0], [1]], [0, 1])
+def _template(n_features: int, n_classes: int) -> Model:
+    """Fit a tree, so that scikit-learn sets every fitted attribute."""
     y = np.repeat(np.arange(max(n_classes, 1)), 3)
     kind = DecisionTreeClassifier if n_classes else DecisionTreeRegressor
     return kind(random_state=0).fit(sparse.csc_matrix((len(y), n_features)), y)

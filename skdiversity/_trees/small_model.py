@@ -157,21 +157,16 @@ class _Walker:
     def __init__(self, trees: TreeSum) -> None:
         self._roots = trees.roots.tolist()
         sets = [*trees.left_categories.tolist(), None]  # `NUMERIC` picks the last.
-        parts = (
-            trees.feature,
-            trees.threshold,
-            trees.missing_left,
-            trees.left,
-            trees.right,
+        nodes = zip(
+            [sets[at] for at in trees.category_set.tolist()],
+            trees.feature.tolist(),
+            trees.threshold.tolist(),
+            trees.missing_left.tolist(),
+            trees.left.tolist(),
+            trees.right.tolist(),
+            strict=True,
         )
-        self._splits = [
-            None if split[-1] == LEAF else (sets[at], *split)
-            for at, *split in zip(
-                trees.category_set.tolist(),
-                *(own.tolist() for own in parts),
-                strict=True,
-            )
-        ]
+        self._splits = [None if node[-1] == LEAF else node for node in nodes]
 
     def leaves(self, row: list[float]) -> list[int]:
         """Return the leaf that the row reaches in each tree."""

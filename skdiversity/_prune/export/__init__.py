@@ -324,7 +324,7 @@ def _soft_voter(member: Member, rows: Data) -> Model:
     if np.array_equal(columns, np.arange(n_classes)):
         return voter
     # The softmax of their logarithms gives probabilities back, in any arrangement.
-    placed = 1.0 * (np.arange(n_classes)[:, None] == columns)
+    placed = np.eye(n_classes)[:, columns]
     steps = [
         as_probabilities(member.name, voter),
         _applying(np.clip, a_min=_ALMOST_ZERO, a_max=None),
@@ -344,7 +344,7 @@ def _hard_voter(member: Member, rows: Data) -> Model:
     codes, said = encode(labels, member.classes), _own_answers(member, rows)
     if said.ndim == 1 and said.dtype.kind in "iu" and np.array_equal(answers, codes):
         return voter
-    placed = 1.0 * (np.arange(len(member.classes))[:, None] == codes)
+    placed = np.eye(len(member.classes))[:, codes]
     count = with_coefficients(Perceptron(), placed, np.zeros(len(placed)))
     return with_steps(_one_hot(member.name, voter, answers), count)
 

@@ -227,7 +227,6 @@ def loss_for(link: Link, targets: Array, weights: Array) -> LeafLoss:
         return Squared(targets, weights)
     if link == "softmax":
         return Softmax(targets, weights)
-    has_classes = targets.shape[1] == 2
-    return (
-        Logistic(targets, weights) if has_classes else Deviance(targets, weights, link)
-    )
+    if targets.shape[1] == 2:
+        return Logistic(targets, weights)
+    return Deviance(targets, weights, link)

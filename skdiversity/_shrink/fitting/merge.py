@@ -26,12 +26,11 @@ def merge(student: Student, budget: int, is_hasty: bool = False) -> float:
     In haste, each tree is judged alone.
     """
     excess, harm = student.n_nodes - budget, 0.0
+    n_together = 0 if is_hasty else LEAVES_JUDGED_TOGETHER
     harms: Harms = {}
     for group, loss, scores in student.turns():
         curvature = loss.derivatives(scores)[1]
-        for trees in _in_batches(
-            group.trees, 0 if is_hasty else LEAVES_JUDGED_TOGETHER
-        ):
+        for trees in _in_batches(group.trees, n_together):
             if len(trees) == 1:
                 harms |= harms_alone(trees[0], curvature, loss.ridge)
             else:
@@ -74,9 +73,8 @@ def harms_alone(tree: Node, curvature: Array, ridge: float) -> Harms:
         gap, bend = right - left, left_bend + right_bend
         step = gap * right_bend / bend
         merged[split] = left + step, bend
-        harm = float(step @ (gap * left_bend)) / (
-            FIRST_SPLIT_COST if split is tree else 1
-        )
+        cost = FIRST_SPLIT_COST if split is tree else 1
+        harm = float(step @ (gap * left_bend)) / cost
         harms[split] = max(harm, *(harms.get(child, 0.0) for child in split.children))
     return harms
 

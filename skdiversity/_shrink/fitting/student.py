@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
 
 import numpy as np
 from scipy import sparse
@@ -110,11 +109,15 @@ class Student:
         self.add_up()
 
     @property
+    def n_rounds(self) -> int:
+        """The most trees in any group, and at least one."""
+        return max(1, *(len(group.trees) for group in self.groups))
+
+    @property
     def n_nodes(self) -> int:
         """The nodes in all trees. A class with fewer trees is filled up with leaves."""
         trees = [tree for group in self.groups for tree in group.trees]
-        n_rounds = max(1, *(len(group.trees) for group in self.groups))
-        return n_rounds * len(self.groups) + sum(len(t.walk()) - 1 for t in trees)
+        return self.n_rounds * len(self.groups) + sum(len(t.walk()) - 1 for t in trees)
 
     @property
     def n_sampled(self) -> int:
@@ -145,11 +148,8 @@ class Student:
         for at, group in enumerate(self.groups):
             rest = np.log(earlier + later[at])[:, None]
             own = self.scores[:, [at]] - rest
-            yield (
-                group,
-                Logistic(self.loss.targets[:, [at]], weights, self.loss.ridge),
-                own,
-            )
+            loss = Logistic(self.loss.targets[:, [at]], weights, self.loss.ridge)
+            yield group, loss, own
             self.scores[:, [at]] = own = own + rest
             earlier += np.exp(np.clip(own[:, 0], -LARGEST_LOGIT, LARGEST_LOGIT))
 
@@ -178,18 +178,19 @@ def design_of(leaves: Sequence[Node], n_rows: int) -> sparse.csr_array:
 def build_sum(student: Student) -> TreeSum:
     """Return the trees in rounds, each with one tree for every group."""
     bins, groups, loss = student.bins, student.groups, student.loss
-    nothing = np.zeros_like(groups[0].base), np.arange(bins.n_rows)
-    rounds = zip_longest(*(group.trees or [Node(*nothing)] for group in groups))
-    trees = [tree or Node(*nothing) for own in rounds for tree in own]
+    zeros, all_rows = np.zeros_like(groups[0].base), np.arange(bins.n_rows)
+    trees = [
+        group.trees[at] if at < len(group.trees) else Node(zeros, all_rows)
+        for at in range(student.n_rounds)
+        for group in groups
+    ]
     nodes = [node for tree in trees for node in tree.walk()]
     place = {node: at for at, node in enumerate(nodes)}
     left, right, feature = np.full((3, len(nodes)), LEAF, np.int32)
     category_set = np.full(len(nodes), NUMERIC, np.int32)
-    threshold, missing_left = (
-        np.zeros(len(nodes), np.float32),
-        np.zeros(len(nodes), bool),
-    )
-    value, count = np.zeros((len(nodes), len(nothing[0]))), np.empty_like(left)
+    threshold = np.zeros(len(nodes), np.float32)
+    missing_left = np.zeros(len(nodes), bool)
+    value, count = np.zeros((len(nodes), len(zeros))), np.empty_like(left)
     sets: list[Array] = []
     for at, node in reversed(list(enumerate(nodes))):
         if node.rule is None:

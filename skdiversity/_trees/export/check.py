@@ -94,10 +94,8 @@ def is_far_from_zero(model: SmallModel) -> bool:
     trees = model.trees
     if len(model.classes):
         return False
-    leaves = np.where(~trees.is_split, trees.value[:, 0], np.nan)
-    ranges = np.fmax.reduceat(leaves, trees.roots) - np.fmin.reduceat(
-        leaves, trees.roots
-    )
+    leaves, roots = np.where(trees.is_split, np.nan, trees.value[:, 0]), trees.roots
+    ranges = np.fmax.reduceat(leaves, roots) - np.fmin.reduceat(leaves, roots)
     # The standard deviation can be a small part of the range, hence the margin.
     return bool(0 < _LARGEST_DRIFT * ranges.sum() / 40 < _rounding(trees))
 
@@ -107,7 +105,8 @@ def _rounding(trees: TreeSum) -> float:
     largest = np.maximum.reduceat(np.abs(trees.value), trees.roots)
     by_round = largest.reshape(-1, len(trees.base))
     size = (by_round.sum(axis=0) + np.abs(trees.base)).max()
-    size += trees.link != "identity"  # The link itself rounds too.
+    if trees.link != "identity":
+        size += 1  # The link itself rounds too.
     return float(_EPSILON * size * (4 + np.sqrt(len(by_round))))
 
 

@@ -230,6 +230,7 @@ def _tree(
     by_category = np.array([node in listed for node in nodes.tolist()])
     lists = [listed[node] for node in nodes[by_category]]
     sizes = np.array(list(map(len, lists)), dtype=int)
+    missing_left = is_split & (trees.missing_left[nodes] != swapped[nodes])
     arrays = {
         "left_children": tree.left,
         "right_children": tree.left + is_split,
@@ -237,7 +238,7 @@ def _tree(
         "split_indices": trees.feature[nodes] * is_split,
         "split_conditions": np.where(is_split, condition[nodes], tree.value),
         "split_type": by_category.astype(int),
-        "default_left": 1 * (is_split & (trees.missing_left[nodes] != swapped[nodes])),
+        "default_left": missing_left.astype(int),
         "base_weights": np.zeros(len(nodes)),
         "loss_changes": tree.gain,
         "sum_hessian": tree.count.astype(np.float64),
