@@ -274,9 +274,9 @@ def test_the_pruner_refuses_trees_that_read_different_columns():
 def test_the_pruner_refuses_trees_with_categorical_features():
     rows = np.column_stack([y, X])
     pool = RandomForestClassifier(5, categorical_features=[0], random_state=0)
-    pool.fit(rows[TRAIN], y[TRAIN])
+    pool.fit(rows[TRAIN], y[TRAIN] > 0)
     with pytest.raises(ValueError, match="fitted with categorical_features"):
-        DiversityPruningClassifier(pool, max_nodes=9).fit(rows[TEST], y[TEST])
+        DiversityPruningClassifier(pool, max_nodes=9).fit(rows[TEST], y[TEST] > 0)
 
 
 def shrunk_regressor(X, y, **options):
