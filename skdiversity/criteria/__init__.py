@@ -18,8 +18,9 @@ from ._diversity import (
     InterraterAgreement,
     KohaviWolpert,
     QStatistic,
+    ResidualCorrelation,
 )
-from ._loss import Brier, LogLoss
+from ._loss import AbsoluteError, Brier, LogLoss, SquaredError, SquaredFidelity
 from ._margin import MinMargin, SoftMargin
 from ._objective import Objective
 from ._ordering import DREP, UWA, BoostingOrder, Complementariness, MarginDistance
@@ -27,18 +28,12 @@ from ._ranking import (
     MDEP,
     IndividualAccuracy,
     IndividualContribution,
+    IndividualError,
     Kappa,
     Orientation,
     Random,
 )
 from ._registry import CRITERIA, REGRESSION_CRITERIA, get_criterion
-from ._regression import (
-    AbsoluteError,
-    IndividualError,
-    ResidualCorrelation,
-    SquaredError,
-    SquaredFidelity,
-)
 from ._scorer import Scorer
 
 __all__ = [

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from .._core.predictions.gram import joint_errors
+from .._core.predictions.gram import ResidualGram, joint_errors
 from .._core.predictions.matrix import PredictionMatrix
 from .._core.utils.memory import CACHE_SIZED, BlockStream
 from .._core.utils.typing import Array
@@ -18,8 +18,9 @@ from ..metrics._formulas import (
     PairTable,
     ratio,
 )
+from ..metrics._regression import correlation_of, mean_residuals
 from ._base import Criterion
-from ._objective import Objective, PairMatrix, QuadraticForm
+from ._objective import Objective, QuadraticForm
 
 
 class _MeasureObjective(Objective):
@@ -36,12 +37,13 @@ class MomentObjective(_MeasureObjective):
     """Tang's measures, from the sums of the wrong weight per row and of its square."""
 
     def start(self) -> None:
-        self._squares = QuadraticForm(joint_errors(self.votes))
-        self._errors = self._squares.diagonal
+        self._joint = joint_errors(self.votes)
+        self._errors = self._joint.diagonal
+        self._squares = QuadraticForm(self._errors)
         self._wrong = self._self_weight = self._self_error = 0.0
 
     def update(self, member: int, amount: float) -> None:
-        self._squares.update(member, amount)
+        self._squares.update(member, amount, self._joint.row(member))
         self._wrong += amount * self._errors[member]
         self._self_weight += amount * self.weights[member]
         self._self_error += amount * self.weights[member] * self._errors[member]
@@ -66,34 +68,24 @@ class MomentObjective(_MeasureObjective):
         return 1 - self._errors / self.votes.total_weight  # Saves a pass.
 
 
-class _Associations:
-    """The matrix of Q or the correlation between members, with ones on its diagonal."""
-
-    def __init__(self, votes: PredictionMatrix, measure: str) -> None:
-        self._joint, self._total = joint_errors(votes), votes.total_weight
-        self._measure = measure
-        self.diagonal = np.ones(votes.n_members)
-
-    def row(self, member: int) -> Array:
-        errors = self._joint.diagonal / self._total
-        table = PairTable(errors[member], errors, self._joint.row(member) / self._total)
-        row = getattr(table, self._measure)()
-        row[member] = 1.0
-        return row
-
-
 class PairObjective(_MeasureObjective):
     """The weighted mean over pairs of Q or the correlation."""
 
     def start(self) -> None:
-        self._pairs = QuadraticForm(self.pair_matrix())
+        self._pairs = QuadraticForm(np.ones(self.votes.n_members))
         self._self_weight = 0.0
 
-    def pair_matrix(self) -> PairMatrix:
-        return _Associations(self.votes, self._measure)
+    def associations(self, member: int) -> Array:
+        """Return the measure between one member and each member."""
+        joint, total = joint_errors(self.votes), self.votes.total_weight
+        errors = joint.diagonal / total
+        table = PairTable(errors[member], errors, joint.row(member) / total)
+        return getattr(table, self._measure)()
 
     def update(self, member: int, amount: float) -> None:
-        self._pairs.update(member, amount)
+        row = self.associations(member)
+        row[member] = 1.0
+        self._pairs.update(member, amount, row)
         self._self_weight += amount * self.weights[member]
 
     def score_steps(self, candidates: Array, step: int) -> Array:
@@ -103,6 +95,14 @@ class PairObjective(_MeasureObjective):
         own = self._self_weight + step * amounts**2
         pairs = self._pairs.after(candidates, amounts) - own
         return self._sign * ratio(pairs, (self.vote_weight + amounts) ** 2 - own, 1.0)
+
+
+class _ResidualPairs(PairObjective):
+    def associations(self, member: int) -> Array:
+        gram, total = self.votes.derived(ResidualGram), self.votes.total_weight
+        means, squares = self.votes.derived(mean_residuals), gram.diagonal / total
+        own = means[member], squares[member]
+        return correlation_of(gram.row(member) / total, own, (means, squares))
 
 
 class RowObjective(_MeasureObjective):
@@ -329,3 +329,25 @@ class Correlation(_Measure):
 
     sign = -1
     _measure, _objective = "correlation", PairObjective
+
+
+class ResidualCorrelation(Criterion):
+    """Minimize the correlation between the members' residuals.
+
+    The value is Pearson's coefficient, averaged over pairs, between -1 and 1. It starts
+    from the member with the least error, and after that looks at diversity alone, which
+    favours bad members. It costs the same as :class:`SquaredError`.
+
+    Examples
+    --------
+    >>> from skdiversity import select_members
+    >>> y, table = [0, 0, 0], [[1, 2, -3], [0, 0, 0], [-1, -2, 3]]
+    >>> options = {"criterion": "residual_correlation", "n_estimators": 2}
+    >>> select_members(y, table, **options).indices
+    array([0, 2])
+    """
+
+    sign = -1
+
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+        return _ResidualPairs(votes, weights, "residual_correlation", self.sign)

@@ -1,9 +1,10 @@
-"""Criteria that minimize a loss of the vote's class shares."""
+"""Criteria that minimize a loss of the vote, for classes or for numbers."""
 
 from functools import partial
 
 import numpy as np
 
+from .._core.predictions.aggregate import against_pool_vote
 from .._core.predictions.gram import residual_gram
 from .._core.predictions.matrix import PredictionMatrix
 from .._core.predictions.rules import PROBABILITY_FLOOR, log_floored
@@ -33,7 +34,7 @@ class Brier(Criterion):
 
     def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         if votes.rule.is_linear:
-            return SquaredResiduals(votes, weights)
+            return _SquaredResiduals(votes, weights)
         truth, weight = votes.ideal(), votes.row_weight / votes.total_weight
         return VoteObjective(
             votes, weights, lambda s: -((s - truth) ** 2).sum(1) @ weight
@@ -64,11 +65,73 @@ class LogLoss(Criterion):
         if votes.rule.is_linear:
             return _LinearLogLoss(votes, weights)
         weight = votes.row_weight / votes.total_weight
-        return VoteObjective(votes, weights, lambda s: _log_true(s, votes.y) @ weight)
+        true = ..., votes.y, np.arange(votes.n_rows)
+        return VoteObjective(votes, weights, lambda s: log_floored(s[true]) @ weight)
 
 
-def _log_true(shares: Array, y: Array) -> Array:
-    return log_floored(shares[..., y, np.arange(len(y))])
+class SquaredError(Criterion):
+    """Minimize the mean squared error of the blend. This is the default for regression.
+
+    It equals the members' mean error minus their ambiguity, so it pays for diversity
+    exactly as far as diversity helps. One Gram matrix of the residuals is computed, and
+    then a step costs O(members).
+
+    Examples
+    --------
+    >>> from skdiversity import select_members
+    >>> table = [[1.5, 0.5, 1.4], [2.5, 1.5, 2.4]]  # Too high, too low, too high.
+    >>> select_members([1, 2], table, criterion="squared_error", n_estimators=2).indices
+    array([2, 1])
+    """
+
+    sign = -1
+
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+        return _SquaredResiduals(votes, weights)
+
+
+class AbsoluteError(Criterion):
+    """Minimize the mean absolute error of the blend, which outliers sway less.
+
+    "auto" sizes by it too. A step costs O(rows x members).
+
+    Examples
+    --------
+    >>> from skdiversity import select_members
+    >>> y, table = [0, 0, 0], [[2, 0], [2, 0], [2, 5]]
+    >>> select_members(y, table, criterion="absolute_error", n_estimators=1).indices
+    array([1])
+    """
+
+    sign = -1
+    sized_by = "neg_mean_absolute_error"
+
+    def evaluate_all(self, shares: Array, votes: PredictionMatrix) -> Array:
+        gaps = shares[:, 0] - votes.y
+        return -(np.abs(gaps, out=gaps) @ votes.row_weight) / votes.total_weight
+
+
+class SquaredFidelity(Criterion):
+    """Minimize the squared distance from the whole pool's blend. It needs no targets.
+
+    This is what "fidelity" means for regression. "auto" takes the fewest members that
+    leave at most 1% of the variance of the whole pool's predictions unexplained. It
+    costs the same as :class:`SquaredError`.
+
+    Examples
+    --------
+    >>> from skdiversity import select_members
+    >>> options = {"criterion": "fidelity", "voting": "mean", "n_estimators": 1}
+    >>> select_members(None, [[1.0, 2.1, 3.0], [4.0, 5.1, 6.0]], **options).indices
+    array([1])
+    """
+
+    sign = -1
+    needs_labels = False
+    sized_by = "fidelity"
+
+    def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
+        return _SquaredResiduals(against_pool_vote(votes, weights), weights)
 
 
 def _floored_true(votes: PredictionMatrix, rows: slice, members: Array | None) -> Array:
@@ -77,14 +140,15 @@ def _floored_true(votes: PredictionMatrix, rows: slice, members: Array | None) -
     return np.maximum(true, PROBABILITY_FLOOR, order="C")
 
 
-class SquaredResiduals(Objective):
+class _SquaredResiduals(Objective):
     """The squared loss of a linear vote, as a quadratic form in the weights."""
 
     def start(self) -> None:
-        self._squares = QuadraticForm(residual_gram(self.votes))
+        self._gram = residual_gram(self.votes)
+        self._squares = QuadraticForm(self._gram.diagonal)
 
     def update(self, member: int, amount: float) -> None:
-        self._squares.update(member, amount)
+        self._squares.update(member, amount, self._gram.row(member))
 
     def score_steps(self, candidates: Array, step: int) -> Array:
         amounts = self.amounts(candidates, step)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Literal, Protocol
+from typing import Literal
 
 import numpy as np
 
@@ -154,30 +154,21 @@ class Objective:
         return self.votes.merits
 
 
-class PairMatrix(Protocol):
-    """A symmetric matrix over members that gives one row at a time."""
-
-    @property
-    def diagonal(self) -> Array:
-        """The entries that pair a member with itself."""
-
-    def row(self, member: int) -> Array:
-        """Return the entries that pair one member with each member of the pool."""
-
-
 class QuadraticForm:
-    """The running value of ``a @ matrix @ a`` for the subset's weights ``a``."""
+    """The running value of ``a @ matrix @ a`` for the subset's weights ``a``.
 
-    def __init__(self, matrix: PairMatrix) -> None:
-        self._matrix = matrix
-        self.diagonal = matrix.diagonal
-        self._cross = np.zeros(len(self.diagonal))
+    Of the symmetric matrix it needs the diagonal, and the rows of the members picked.
+    """
+
+    def __init__(self, diagonal: Array) -> None:
+        self.diagonal = diagonal
+        self._cross = np.zeros(len(diagonal))
         self._total = 0.0
 
-    def update(self, member: int, amount: float) -> None:
-        """Add signed weight to one member."""
+    def update(self, member: int, amount: float, row: Array) -> None:
+        """Add signed weight to one member, whose row of the matrix is given."""
         self._total = self.after(member, amount)
-        self._cross += amount * self._matrix.row(member)
+        self._cross += amount * row
 
     def after(self, candidates: int | Array, amounts: Values) -> Values:
         """Return the value if each candidate alone gained its amount."""

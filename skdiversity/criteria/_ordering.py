@@ -175,11 +175,15 @@ class _RowGains(AccuracyObjective):
     def earned(self, gains: Array) -> Array:
         """Return each member's mean over the rows of the gains where it is right."""
         gains = gains * self.votes.row_weight / self.votes.total_weight
-        return np.sum([right @ gains[block] for block, right in self._right], axis=0)
+        return _sum_where_right(self._right, gains)
 
 
 def _right_answers(votes: PredictionMatrix) -> BlockStream[Array]:
     return BlockStream(votes.true_support, votes.n_rows, votes.n_members, BLAS_SIZED)
+
+
+def _sum_where_right(answers: BlockStream[Array], gains: Array) -> Array:
+    return np.sum([right @ gains[block] for block, right in answers], axis=0)
 
 
 class _Complementariness(_RowGains):
@@ -226,14 +230,10 @@ class _BoostingOrder(Objective):
         for member in self._order[self._n_boosted :]:
             self._boost(self.votes.errors(members=np.array([member]))[0])
         self._n_boosted = len(self._order)
-        errors = self._errors(self._row_weight)[candidates]
+        errors = 1 - _sum_where_right(self._right, self._row_weight)[candidates]
         if errors.min() > _CHANCE:
-            errors = self._errors(self._initial)[candidates]
+            errors = 1 - _sum_where_right(self._right, self._initial)[candidates]
         return -errors
-
-    def _errors(self, row_weight: Array) -> Array:
-        sums = [right @ row_weight[block] for block, right in self._right]
-        return 1 - np.sum(sums, axis=0)
 
     def _boost(self, wrong: Array) -> None:
         if wrong @ self._row_weight > _CHANCE:
@@ -248,10 +248,11 @@ class _MarginDistance(Objective):
     def __init__(self, votes: PredictionMatrix, weights: Array, target: float) -> None:
         super().__init__(votes, weights)
         self._target = target
-        self._squares = QuadraticForm(joint_errors(votes))
+        self._joint = joint_errors(votes)
+        self._squares = QuadraticForm(self._joint.diagonal)
 
     def update(self, member: int, amount: float) -> None:
-        self._squares.update(member, amount)
+        self._squares.update(member, amount, self._joint.row(member))
 
     def score_steps(self, candidates: Array, step: int) -> Array:
         # With l the wrong weight on a row, the summed signature is vote_weight - 2 l.

@@ -25,10 +25,10 @@ class _Ranking(Criterion):
         raise NotImplementedError
 
     def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
-        return MeanMerit(votes, weights, self._merits(votes, weights, seed))
+        return _MeanMerit(votes, weights, self._merits(votes, weights, seed))
 
 
-class MeanMerit(Objective):
+class _MeanMerit(Objective):
     """The mean of one fixed merit per member."""
 
     def __init__(self, votes: PredictionMatrix, weights: Array, merits: Array) -> None:
@@ -56,6 +56,25 @@ class IndividualAccuracy(_Ranking):
 
     def _merits(self, votes: PredictionMatrix, weights: Array, seed: int) -> Array:
         return votes.accuracies
+
+
+class IndividualError(_Ranking):
+    """Take the members with the least squared error, ignoring diversity.
+
+    The value is their mean error. It costs one pass.
+
+    Examples
+    --------
+    >>> from skdiversity import select_members
+    >>> y, table = [1, 2], [[1.5, 0.4, 1.4], [2.5, 1.4, 2.4]]
+    >>> select_members(y, table, criterion="individual_error", n_estimators=2).indices
+    array([2, 0])
+    """
+
+    sign = -1
+
+    def _merits(self, votes: PredictionMatrix, weights: Array, seed: int) -> Array:
+        return votes.merits
 
 
 class IndividualContribution(_Ranking):
@@ -117,7 +136,7 @@ class Orientation(_Ranking):
         if np.ptp(mean) > TOLERANCE:
             reference -= mean * (weight @ mean) / (weight @ mean**2)
         direction = weight * reference / np.sqrt(weight @ reference**2)
-        return np.sum([(1 - 2 * votes.errors(p)) @ direction[p] for p in parts], axis=0)
+        return direction.sum() - 2 * votes.weigh_errors(direction)
 
 
 class MDEP(_Ranking):
@@ -162,8 +181,7 @@ class MDEP(_Ranking):
         logs = np.log(np.maximum([margins, true], 1 / np.count_nonzero(weights)))
         earned = -self.alpha * logs[0] - (1 - self.alpha) * logs[1]
         earned *= votes.row_weight / votes.total_weight
-        parts = blocks(votes.n_rows, votes.n_members)
-        return np.sum([votes.true_support(p) @ earned[p] for p in parts], axis=0)
+        return earned.sum() - votes.weigh_errors(earned)
 
 
 class Kappa(Criterion):
@@ -193,7 +211,7 @@ class Kappa(Criterion):
         return _LeastAlikePairs(votes.hard, weights)
 
 
-class _LeastAlikePairs(MeanMerit):
+class _LeastAlikePairs(_MeanMerit):
     """Ranking the members by their least kappa is to take the pairs in turn."""
 
     def __init__(self, votes: PredictionMatrix, weights: Array) -> None:
@@ -222,9 +240,7 @@ def _cohen_kappas(votes: PredictionMatrix) -> Iterator[Array]:
         else:
             labels = votes.labels(members=one)[0].astype(np.intp)
             frequencies[one] = np.bincount(labels, weight, votes.n_classes)
-    parts = blocks(votes.n_rows, votes.n_members)
-    wrong = np.sum([votes.errors(part) @ weight[part] for part in parts], axis=0)
-    residuals = residual_gram(votes)
+    wrong, residuals = votes.weigh_errors(weight), residual_gram(votes)
     for member, own in enumerate(frequencies):
         # Two residuals multiply to (labels agree) + (one wrong) + (other wrong) - 1.
         agreement = residuals.row(member) / votes.total_weight + 1

@@ -9,7 +9,7 @@ from sklearn.metrics import get_scorer_names
 from .. import metrics
 from .._core.predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from .._core.utils.checks import check_option
-from . import _accuracy, _diversity, _loss, _margin, _ordering, _ranking, _regression
+from . import _accuracy, _diversity, _loss, _margin, _ordering, _ranking
 from ._base import METRIC_ADVICE, Criterion, FunctionCriterion
 from ._scorer import Scorer
 
@@ -50,11 +50,11 @@ CRITERIA: MappingProxyType[str, type[Criterion]] = MappingProxyType(
 )
 REGRESSION_CRITERIA: MappingProxyType[str, type[Criterion]] = MappingProxyType(
     {
-        "squared_error": _regression.SquaredError,
-        "absolute_error": _regression.AbsoluteError,
-        "fidelity": _regression.SquaredFidelity,
-        "residual_correlation": _regression.ResidualCorrelation,
-        "individual_error": _regression.IndividualError,
+        "squared_error": _loss.SquaredError,
+        "absolute_error": _loss.AbsoluteError,
+        "fidelity": _loss.SquaredFidelity,
+        "residual_correlation": _diversity.ResidualCorrelation,
+        "individual_error": _ranking.IndividualError,
         "random": _ranking.Random,
     }
 )

@@ -4,11 +4,10 @@ from types import MappingProxyType
 
 from ._base import Search, Trace
 from ._budget import Budget, Costs
-from ._cluster import Cluster
 from ._exact import Exact
 from ._greedy import Backward, Floating, Forward
+from ._joint_errors import Cluster, Quadratic
 from ._pareto import Pareto
-from ._quadratic import Quadratic
 
 SEARCHES: MappingProxyType[str, type[Search]] = MappingProxyType(
     {

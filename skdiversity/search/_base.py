@@ -96,4 +96,4 @@ class Search(Parameterized):
     def refine(
         self, objective: Objective, trace: Trace, size: int, replace: bool
     ) -> None:
-        """Improve the subset of one size in a trace_sizes's trace."""
+        """Improve the subset of one size in a trace from :meth:`trace_sizes`."""

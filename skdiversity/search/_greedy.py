@@ -1,6 +1,6 @@
 """Searches that add or remove one member at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,23 +10,15 @@ from ._base import Search, Trace
 
 
 def forward_steps(
-    objective: Objective,
-    size: int,
-    replace: bool,
-    allowed: Callable[[Array], Array] | None = None,
+    objective: Objective, size: int, replace: bool
 ) -> Iterator[tuple[Array, float]]:
-    """Add the best member until `size`, or until `allowed` marks no candidate.
-
-    Each step yields the subset and its value.
-    """
+    """Add the best member until `size`, and yield each subset with its value."""
     counts = np.zeros(objective.votes.n_members, np.intp)
     order = np.empty(size, np.intp)
     available = objective.weights > 0
     for step in range(size):
-        eligible = available if allowed is None else available & allowed(counts)
-        candidates = eligible.nonzero()[0]
-        if not len(candidates):
-            break
+        if not len(candidates := available.nonzero()[0]):
+            return
         member, value = objective.best(counts, candidates, 1)
         counts[member] += 1
         available[member] = replace
@@ -34,17 +26,11 @@ def forward_steps(
         yield order[: step + 1], value
 
 
-def forward(
-    objective: Objective,
-    size: int,
-    replace: bool,
-    allowed: Callable[[Array], Array] | None = None,
-) -> Trace:
+def forward(objective: Objective, size: int, replace: bool) -> Trace:
     """Return the trace of `forward_steps`."""
     trace = Trace(unit=objective.votes.task.unit)
-    for subset, value in forward_steps(objective, size, replace, allowed):
-        trace.subsets.append(subset)
-        trace.values.append(value)
+    for subset, value in forward_steps(objective, size, replace):
+        trace.offer(subset, value)
     return trace
 
 

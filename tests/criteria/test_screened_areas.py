@@ -28,7 +28,7 @@ class Literal(Criterion):
 )
 @pytest.mark.parametrize("search", ["forward", "backward"])
 def test_no_ceiling_rules_out_the_best(name, kind, search, monkeypatch):
-    monkeypatch.setattr("skdiversity.criteria._area_objective._FEW_ENTRIES", 1)
+    monkeypatch.setattr("skdiversity.criteria._scorer._FEW_ENTRIES", 1)
     rng = np.random.default_rng(0)
     y = (rng.random(500) < (0.05 if kind == "rare class" else 0.6)).astype(int)
     logits = (2 * y - 1 + 1.5 * rng.normal(size=500))[:, None]

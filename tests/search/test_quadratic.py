@@ -21,7 +21,7 @@ def least_cost(matrix, size):
 @pytest.mark.parametrize("seed", range(6))
 def test_small_pools_reach_the_optimum(seed, enumerates, monkeypatch):
     if not enumerates:
-        monkeypatch.setattr("skdiversity.search._quadratic.MAX_ENUMERATED", 1)
+        monkeypatch.setattr("skdiversity.search._joint_errors.MAX_ENUMERATED", 1)
     case = reference.random_case(seed, weighted=seed > 2, n_rows=25, n_members=11)
     matrix = np.array(reference.quadratic_matrix(case), dtype=float)
     for size in 1, 4, 8, 11:

@@ -219,11 +219,7 @@ class ErrorGram(Gram):
     @cached_property
     def diagonal(self) -> Array:
         """Each member's errors. A filled-in chance of error must not be squared."""
-        votes = self.votes
-        if votes.parts:
-            return np.sum([part.diagonal for part in self._parts], axis=0)
-        sums = [votes.errors(block) @ votes.row_weight[block] for block in self._blocks]
-        return np.sum(sums, axis=0)
+        return self.votes.weigh_errors(self.votes.row_weight)
 
 
 class PackedErrors:

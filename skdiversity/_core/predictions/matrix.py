@@ -234,6 +234,11 @@ class PredictionMatrix:
             errors += ~self.usable(rows, members) * self._mean_errors[rows]
         return errors
 
+    def weigh_errors(self, row_weight: Array) -> Array:
+        """Return each member's sum of `errors`, under some weights of the rows."""
+        parts = blocks(self.n_rows, self.n_members, CACHE_SIZED)
+        return np.sum([self.errors(part) @ row_weight[part] for part in parts], axis=0)
+
     def usable_support(self, rows: Rows = ALL, members: Array | None = None) -> Array:
         """Return `support` with zeros for the hidden entries."""
         if self.rule.reads_labels:
