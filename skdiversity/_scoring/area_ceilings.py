@@ -42,7 +42,7 @@ class CurveSums:
         # The first rows decide the precision, and the larger class's crowd the AUC.
         self.from_top = area is not roc_area or 2 * curve.n_positives > len(curve.rows)
         self.rises = [np.empty(support[:, s].shape, np.float32) for s in curve.sides]
-        for part in blocks(*support.shape, CACHE_SIZED // 4):
+        for part in blocks(len(support), len(curve.rows), CACHE_SIZED // 4):
             rises = self.heights(support[part] * weights[part, None])
             for table, side in zip(self.rises, curve.sides, strict=True):
                 table[part] = rises[:, side]
@@ -106,7 +106,7 @@ def _common_grid(support: Array, weights: Array) -> int | None:
     grid = round(1 / gaps[gaps > TOLERANCE].min())
     if grid > _FINEST_GRID:
         return None
-    for part in blocks(*support.shape, CACHE_SIZED):
+    for part in blocks(len(support), support.shape[1], CACHE_SIZED):
         levels = support[part] * (grid * weights[part, None])
         if abs(levels - np.rint(levels)).max() > 1e-14 * grid:
             return None
@@ -228,7 +228,7 @@ class Ceilings:
         If they are `apart`, each has columns of its own, for its own part of a table.
         """
         curve, rises = self._sums.curve, self._sums.rises[side]
-        rows, shape = curve.sides[side], (len(members), rises.shape[1])
+        rows, shape = curve.sides[side], (len(members), len(rises[0]))
         bins = self._workspace.bins[: shape[0] * shape[1]].reshape(shape)
         heights = bins.view(np.float32)
         if members.tolist() == list(range(members[0], members[0] + len(members))):

@@ -84,7 +84,7 @@ class _ScreenedAreas(Objective):
             return ceilings
 
         scores = np.full(len(candidates), -np.inf)
-        leader = ceilings.argmax(keepdims=True)
+        leader = np.array([ceilings.argmax()])
         scores[leader] = self.score_steps(candidates[leader], step)
         ceilings[leader] = -np.inf
         rivals = np.flatnonzero(ceilings >= scores[leader] - _ROUNDING)
