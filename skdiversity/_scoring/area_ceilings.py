@@ -41,7 +41,9 @@ class CurveSums:
         self._patience = _PATIENCE
         # The first rows decide the precision, and the larger class's crowd the AUC.
         self.from_top = area is not roc_area or 2 * curve.n_positives > len(curve.rows)
-        self.rises = [np.empty(support[:, s].shape, np.float32) for s in curve.sides]
+        self.rises: list[Array] = [
+            np.empty(support[:, side].shape, np.float32) for side in curve.sides
+        ]
         for part in blocks(len(support), len(curve.rows), CACHE_SIZED // 4):
             rises = self.heights(support[part] * weights[part, None])
             for table, side in zip(self.rises, curve.sides, strict=True):

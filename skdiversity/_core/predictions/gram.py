@@ -285,9 +285,14 @@ class ErrorsByRow:
     def row(self, member: int) -> Array:
         """Return the joint errors of one member with every member."""
         bits = self._columns[member // 32] & (1 << member % 32)
-        if 2 * self.diagonal[member] <= len(bits):
-            return self._count(np.flatnonzero(bits != 0))
-        return self.diagonal - self._count(np.flatnonzero(bits == 0))
+        n_rows, n_wrong = len(bits), int(self.diagonal[member])
+        # NumPy lists the flags twice as fast if over a tenth are set, so some more are.
+        flags = np.ones(n_rows + n_rows // 8, dtype=bool)
+        if 2 * n_wrong <= n_rows:
+            np.not_equal(bits, 0, out=flags[:n_rows])
+            return self._count(np.flatnonzero(flags)[:n_wrong])
+        np.equal(bits, 0, out=flags[:n_rows])
+        return self.diagonal - self._count(np.flatnonzero(flags)[: n_rows - n_wrong])
 
     def _count(self, rows: Array) -> Array:
         """Count each member's errors on some rows, with adders that work on bits.
@@ -318,12 +323,15 @@ class ErrorsByRow:
 
 
 def _count_bits(words: Array) -> Array:
-    """Count the ones in each column of bits."""
-    counts = np.zeros(64 * words.shape[1])
-    for part in blocks(len(words), 1, 255):  # Bytes add up fastest.
-        bits = np.unpackbits(words[part].view(np.uint8).ravel(), bitorder="little")
-        counts += bits.reshape(-1, len(counts)).sum(axis=0, dtype=np.uint8)
-    return counts
+    """Count the ones in each column of bits, for fewer than 2**16 rows."""
+    groups = np.zeros((15, -(-len(words) // 15), words.shape[1]), np.uint64)
+    groups.reshape(-1, words.shape[1])[: len(words)] = words
+    # Every fourth bit of 15 rows adds up in half a byte, so a word holds 16 counts.
+    bits = groups >> np.arange(4, dtype=np.uint64).reshape(4, 1, 1, 1)
+    bits &= 0x1111_1111_1111_1111
+    pairs = bits.sum(axis=1).view(np.uint8)
+    counts = np.concatenate([pairs & 15, pairs >> 4]).sum(axis=1, dtype=np.uint16)
+    return counts.T.ravel().astype(np.float64)
 
 
 def joint_errors(votes: PredictionMatrix) -> PackedErrors | ErrorsByRow | ErrorGram:
