@@ -6,7 +6,7 @@ import lightgbm
 import numpy as np
 from boosted_data import fit_parents, load_split, monotone_signs
 
-from skdiversity._core.models.sizes import count_tree_nodes
+from skdiversity._core.models.trees import count_tree_nodes
 
 SETTINGS = list(product([4, 8, 16, 32, 64], [0.15, 0.3, 0.5, 0.8]))
 

@@ -13,7 +13,7 @@ from ._blend.blend import blend_predictions
 from ._blend.result import Blend
 from ._compare.result import Comparison
 from ._compare.run import compare_criteria
-from ._core.models.wrappers import PoolMember, PoolRegressor
+from ._core.models.member import PoolMember, PoolRegressor
 from ._prune.classifier import DiversityPruningClassifier
 from ._prune.pool.early_exit import EarlyExit
 from ._prune.pool.make import make_pool

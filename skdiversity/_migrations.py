@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from types import ModuleType
 
-from ._core.models.sizes import count_tree_nodes
+from ._core.models.trees import count_tree_nodes
 from ._core.predictions.rules import summable_weights
 from ._core.utils.typing import Params
 
@@ -17,9 +17,9 @@ _MOVED_MODULES = {
     "_estimator.report_table": "_report.table",
     "_estimator.shrunk.estimators": "_shrink.estimators",
     "_pool.inputs": "_core.models.inputs",
-    "_pool.member": "_core.models.wrappers",
+    "_pool.member": "_core.models.member",
     "_pool.members.inputs": "_core.models.inputs",
-    "_pool.members.member": "_core.models.wrappers",
+    "_pool.members.member": "_core.models.member",
     "_predictions.rules": "_core.predictions.rules",
     "_selection": "_prune.selection.result",
     "_selection.result": "_prune.selection.result",

@@ -17,8 +17,8 @@ from .._core.models.holder import (
     takes_square_input,
 )
 from .._core.models.inputs import Dataset, as_rows, check_lengths, count_rows
-from .._core.models.routing import Routed, make_router, route, routed_for_rows
 from .._core.models.structure import check_task, default_pool, models_of
+from .._core.models.training import Routed, make_router, route, routed_for_rows
 from .._core.utils.checks import check_option, check_weights, draw_seed, is_count, show
 from .._core.utils.typing import Array, Data, Params
 from .._validation.splits import check_cv_option

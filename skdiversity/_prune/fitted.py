@@ -14,9 +14,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.models.holder import ModelHolder
 from .._core.models.inputs import as_rows, column_names, count_rows
+from .._core.models.member import as_estimator
 from .._core.models.structure import GROWN, is_kept
 from .._core.models.unpack import Pool
-from .._core.models.wrappers import as_estimator
 from .._core.predictions.gram import ResidualGram
 from .._core.predictions.matrix import PredictionMatrix
 from .._core.predictions.rules import SOFT

@@ -23,8 +23,8 @@ import numpy as np
 from .._blend.combiner import Combiner
 from .._core.models.inputs import Preprocessing
 from .._core.models.member import Member
-from .._core.models.parts import unfitted_copy
 from .._core.models.structure import models_of, replace_models, stays_as_it_is
+from .._core.models.training import unfitted_copy
 from .._core.predictions.rules import VoteRule, named_rule
 from .._core.predictions.tasks import NO_CLASSES, task_of
 from .._core.utils.checks import check_format

@@ -8,10 +8,9 @@ from scipy import sparse
 from sklearn.tree import BaseDecisionTree
 
 from .._core.models.inputs import Preprocessing
-from .._core.models.member import Member, encodes_categories
+from .._core.models.member import Member, MemberWrapper, encodes_categories
 from .._core.models.structure import FORESTS, GROWN, LISTED, models_of, unwrap
 from .._core.models.unpack import Pool
-from .._core.models.wrappers import MemberWrapper
 from .._core.predictions.aggregate import aggregate
 from .._core.predictions.matrix import PredictionMatrix
 from .._core.predictions.rules import MEAN, RANGES, Link, LinkedMean, RefinedVote

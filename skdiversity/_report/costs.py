@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.models.inputs import FEW_ROWS, ColumnSelector, spread_rows, transformed
 from .._core.models.parts import comes_from, copy_rows, is_onnx
-from .._core.models.sizes import count_tree_nodes
+from .._core.models.trees import count_tree_nodes
 from .._core.utils.typing import Data, Model
 from .._prune.base import BasePruner
 from .._prune.pool.costs import count_parts

@@ -22,9 +22,9 @@ from .._core.models.inputs import (
     column_names,
     count_rows,
 )
-from .._core.models.parts import parts_of, unfitted_copy
-from .._core.models.routing import routing_is_on
+from .._core.models.parts import parts_of
 from .._core.models.structure import default_pool, stays_as_it_is
+from .._core.models.training import routing_is_on, unfitted_copy
 from .._core.predictions.rules import Link
 from .._core.predictions.tasks import Task
 from .._core.sketch import sketch_rows

@@ -19,8 +19,7 @@ from .._core.models.inputs import (
 )
 from .._core.models.member import PARENT, DecisionRuleError
 from .._core.models.out_of_bag import Bags
-from .._core.models.parts import Seeder, is_stock, unfitted_copy
-from .._core.models.routing import fit_model, weight_keyword
+from .._core.models.parts import is_stock
 from .._core.models.structure import (
     BAGGED,
     declared_task,
@@ -29,6 +28,7 @@ from .._core.models.structure import (
     stays_as_it_is,
     unwrap,
 )
+from .._core.models.training import Seeder, fit_model, unfitted_copy, weight_keyword
 from .._core.models.unpack import Pool, lone_member, unpack
 from .._core.predictions.tasks import Task
 from .._core.utils.checks import show

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._core.models.sizes import count_tree_nodes
+from .._core.models.trees import count_tree_nodes
 from .._core.utils.checks import check_option, is_count, is_fraction
 from .._core.utils.typing import Array, Model
 from .._scoring.answers import Answers

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.model_selection import GroupShuffleSplit, StratifiedGroupKFold, check_cv
 
 from .._core.models.inputs import Dataset
-from .._core.models.parts import seeded_splitter
+from .._core.models.training import seeded_splitter
 from .._core.predictions.matrix import PredictionMatrix
 from .._core.utils.checks import check_option, is_count, is_fraction, show, warn
 from .._core.utils.typing import Array, Folds

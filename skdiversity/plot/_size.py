@@ -13,8 +13,8 @@ from sklearn.base import clone
 from sklearn.metrics import get_scorer_names
 
 from .._compare.records import says_loss, shown_metric
-from .._core.models.sizes import count_tree_nodes
 from .._core.models.structure import unwrap
+from .._core.models.trees import count_tree_nodes
 from .._core.predictions.aggregate import aggregate
 from .._core.predictions.tasks import NO_CLASSES, task_of
 from .._core.utils.checks import warn

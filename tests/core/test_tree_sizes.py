@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skdiversity import DiversityPruningClassifier
-from skdiversity._core.models.sizes import count_tree_nodes
+from skdiversity._core.models.trees import count_tree_nodes
 
 X = np.random.default_rng(0).normal(size=(200, 2))
 y = (X.sum(axis=1) > 0).astype(int)

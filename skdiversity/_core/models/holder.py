@@ -13,7 +13,7 @@ from ..sketch import holds_sketched_rows
 from ..utils.checks import Parameterized, show
 from ..utils.typing import Array, Data, Model, Params
 from .inputs import as_rows, column_names
-from .parts import params_of, tags_of, unfitted_copy
+from .parts import params_of, tags_of
 from .structure import (
     as_list,
     is_fitted,
@@ -24,6 +24,7 @@ from .structure import (
     replace_models,
     stays_as_it_is,
 )
+from .training import unfitted_copy
 
 
 def named_members(pool: Model) -> dict[str, Model]:

@@ -1,17 +1,15 @@
-"""Tell what users' models are made of, copy them, and seed what is random in them."""
+"""Tell which library a user's model is from, and what it is made of."""
 
 import copy
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags, get_tags
 
-from ..utils.checks import draw_seed
-from ..utils.typing import Data, Folds, Model, Params
+from ..utils.typing import Data, Model, Params
 
 _LIBRARIES = "sklearn", "imblearn", "xgboost", "lightgbm", "catboost"
 
@@ -125,69 +123,3 @@ def parts_of(model: Model) -> Iterator[Model]:
             yield from parts_of(model.get_params(deep=False))
     elif hasattr(type(model), "get_n_splits"):
         yield model
-
-
-def unfitted_copy(model: Model) -> Model:
-    """Clone a model, a list or a dict, also where ``clone`` refuses to.
-
-    It refuses a model whose ``get_params`` returns copies, as CatBoost's does with
-    ``cat_features`` or ``class_weights``.
-    """
-    if isinstance(model, Mapping):
-        return {key: unfitted_copy(value) for key, value in model.items()}
-    if type(model) in (list, tuple):
-        return type(model)(map(unfitted_copy, model))
-    try:
-        return clone(model, safe=False)
-    except RuntimeError:
-        if not any(comes_from(part, "catboost") for part in parts_of(model)):
-            raise  # A constructor that alters its arguments would alter them twice.
-        return type(model)(**unfitted_copy(model.get_params(deep=False)))
-
-
-def parameters_named(model: Model, name: str) -> Params:
-    """Return a parameter wherever it occurs in a model, by its nested key."""
-    params = model.get_params() if has_params(model) else {}
-    return {
-        key: params[key] for key in sorted(params) if key.rpartition("__")[2] == name
-    }
-
-
-class Seeder:
-    """Gives a seed to each random part that has none, in models that are copies."""
-
-    def __init__(self, seed: int) -> None:
-        self._for_parameters = np.random.RandomState(seed)
-        self._for_others = np.random.RandomState([seed, 1])
-        self.was_needed = False
-
-    def seed(self, model: Model) -> Model:
-        """Seed a model in place, and return it."""
-        for key, value in parameters_named(model, "random_state").items():
-            seed = draw_seed(self._for_parameters)
-            if value is None:
-                model.set_params(**{key: seed})
-                self.was_needed = True
-        # No nested key leads to a splitter, into a grid, or to CatBoost's defaults.
-        for part in filter(_lacks_seed, parts_of(model)):
-            seed, self.was_needed = draw_seed(self._for_others), True
-            if has_params(part):
-                part.set_params(random_state=seed)
-            else:
-                part.random_state = seed
-        return model
-
-
-def seeded_splitter(cv: Folds, seed: int) -> Folds:
-    """Return ``cv``, or a seeded copy if it is a splitter that shuffles unseeded."""
-    return Seeder(seed).seed(copy.copy(cv)) if _lacks_seed(cv) else cv
-
-
-def _lacks_seed(part: Model) -> bool:
-    if not has_params(part):
-        shuffles = bool(getattr(part, "shuffle", True))
-        return shuffles and getattr(part, "random_state", 0) is None
-    params = part.get_params(deep=False)
-    if comes_from(part, "catboost"):
-        return all(params.get(key) is None for key in ("random_state", "random_seed"))
-    return params.get("random_state", 0) is None

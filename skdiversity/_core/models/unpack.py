@@ -33,7 +33,7 @@ from .inputs import (
     recorded_columns,
     trained_columns,
 )
-from .member import Member, encodes_categories, is_plain_tree
+from .member import Member, MemberWrapper, encodes_categories, is_plain_tree
 from .parts import all_parts, is_cv_booster
 from .structure import (
     FORESTS,
@@ -48,7 +48,6 @@ from .structure import (
     thaw,
     unwrap,
 )
-from .wrappers import MemberWrapper
 
 Result = TypeVar("Result")
 

@@ -12,9 +12,9 @@ from sklearn.utils.validation import has_fit_parameter
 from ..._core.models.inputs import Dataset, take_rows
 from ..._core.models.member import Member
 from ..._core.models.out_of_bag import Bags
-from ..._core.models.parts import Seeder, copy_rows, unfitted_copy
-from ..._core.models.routing import routing_is_on
+from ..._core.models.parts import copy_rows
 from ..._core.models.structure import BAGGED, Unwrapped
+from ..._core.models.training import Seeder, routing_is_on, unfitted_copy
 from ..._core.utils.typing import Array, Data, Model
 
 _SPLITS_GROUPS = "its bags split the groups, so members saw relatives of every row"

@@ -8,9 +8,13 @@ from sklearn.utils.validation import check_memory
 
 from ..._core.models.inputs import Dataset, Inputs, take_rows
 from ..._core.models.out_of_bag import Bags
-from ..._core.models.parts import parameters_named, unfitted_copy
-from ..._core.models.routing import Routed, named_models
 from ..._core.models.structure import GROWN, is_kept
+from ..._core.models.training import (
+    Routed,
+    named_models,
+    parameters_named,
+    unfitted_copy,
+)
 from ..._core.models.unpack import Failures, Pool, unpack
 from ..._core.predictions.gram import check_pairwise_size
 from ..._core.predictions.rules import HARD, SOFT

@@ -10,23 +10,8 @@ from sklearn import ensemble
 from sklearn.pipeline import Pipeline
 
 from ..._core.models.inputs import ColumnSelector, Dataset, transformed
-from ..._core.models.member import Member, blaming
-from ..._core.models.parts import (
-    Seeder,
-    comes_from,
-    is_native,
-    params_of,
-    parts_of,
-    unfitted_copy,
-)
-from ..._core.models.routing import (
-    Routed,
-    encode_eval_sets,
-    fit_model,
-    named_models,
-    routed_for_rows,
-    weight_keyword,
-)
+from ..._core.models.member import Member, MemberWrapper, blaming
+from ..._core.models.parts import comes_from, is_native, params_of, parts_of
 from ..._core.models.structure import (
     FORESTS,
     LISTED,
@@ -44,6 +29,16 @@ from ..._core.models.structure import (
     may_have,
     unwrap,
 )
+from ..._core.models.training import (
+    Routed,
+    Seeder,
+    encode_eval_sets,
+    fit_model,
+    named_models,
+    routed_for_rows,
+    unfitted_copy,
+    weight_keyword,
+)
 from ..._core.models.unpack import (
     Failures,
     Pool,
@@ -53,7 +48,6 @@ from ..._core.models.unpack import (
     pool_of,
     unpack,
 )
-from ..._core.models.wrappers import MemberWrapper
 from ..._core.predictions.rules import VOTE_RULES, VoteRule
 from ..._core.predictions.tasks import CLASSIFICATION, Task
 from ..._core.utils.checks import is_fraction

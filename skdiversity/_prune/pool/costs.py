@@ -8,8 +8,8 @@ import numpy as np
 
 from ..._core.models.inputs import Preprocessing, count_rows, spread_rows, take_rows
 from ..._core.models.member import Member
-from ..._core.models.sizes import count_tree_nodes
 from ..._core.models.structure import unwrap
+from ..._core.models.trees import count_tree_nodes
 from ..._core.predictions.rules import VoteRule
 from ..._core.utils.typing import Array, Data, Model
 from ...search import Costs

@@ -10,8 +10,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.pipeline import Pipeline
 
+from ..._core.models.member import wrap
 from ..._core.models.out_of_bag import packed_bags
-from ..._core.models.parts import unfitted_copy
 from ..._core.models.structure import (
     GROWN,
     LISTED,
@@ -22,8 +22,8 @@ from ..._core.models.structure import (
     is_search,
     unwrap,
 )
+from ..._core.models.training import unfitted_copy
 from ..._core.models.unpack import unpack
-from ..._core.models.wrappers import wrap
 from ..._core.utils.checks import is_count, warn
 from ..._core.utils.typing import Model, Params, RandomState
 from .agreement import overriding_part

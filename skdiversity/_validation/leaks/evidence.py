@@ -15,7 +15,8 @@ from sklearn.preprocessing import TargetEncoder
 from ..._core.models.inputs import Dataset, Inputs, count_rows, take_rows
 from ..._core.models.member import Member
 from ..._core.models.out_of_bag import Bags, drawn_rows, own_bag, probes
-from ..._core.models.parts import copy_rows, parts_of, unfitted_copy
+from ..._core.models.parts import copy_rows, parts_of
+from ..._core.models.training import unfitted_copy
 from ..._core.models.unpack import Pool
 from ..._core.predictions.matrix import PredictionMatrix
 from ..._core.predictions.rules import HARD

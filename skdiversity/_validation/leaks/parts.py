@@ -12,9 +12,9 @@ import numpy as np
 from sklearn import ensemble
 
 from ..._core.models.inputs import Inputs, count_rows, transformed
-from ..._core.models.member import Member, encodes_categories
+from ..._core.models.member import Member, MemberWrapper, encodes_categories
 from ..._core.models.out_of_bag import probes
-from ..._core.models.parts import copy_rows, is_cv_booster, unfitted_copy
+from ..._core.models.parts import copy_rows, is_cv_booster
 from ..._core.models.structure import (
     GROWN,
     LISTED,
@@ -23,8 +23,8 @@ from ..._core.models.structure import (
     models_of,
     unwrap,
 )
+from ..._core.models.training import unfitted_copy
 from ..._core.models.unpack import Pool, as_member, unpack
-from ..._core.models.wrappers import MemberWrapper
 from ..._core.predictions.matrix import PredictionMatrix
 from ..._core.utils.typing import Array, Data, Model
 
