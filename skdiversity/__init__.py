@@ -14,10 +14,9 @@ from ._blend.result import Blend
 from ._compare.result import Comparison
 from ._compare.run import compare_criteria
 from ._core.models.member import PoolMember, PoolRegressor
-from ._prune.classifier import DiversityPruningClassifier
+from ._prune.estimators import DiversityPruningClassifier, DiversityPruningRegressor
 from ._prune.pool.early_exit import EarlyExit
 from ._prune.pool.make import make_pool
-from ._prune.regressor import DiversityPruningRegressor
 from ._prune.selection.cover import matrix_cover
 from ._prune.selection.result import Selection
 from ._prune.selection.select import select_members

@@ -9,11 +9,11 @@ from ._core.predictions.rules import summable_weights
 from ._core.utils.typing import Params
 
 _MOVED_MODULES = {
-    "_classifier": "_prune.classifier",
+    "_classifier": "_prune.estimators",
     "_comparison": "_compare.result",
     "_comparison.result": "_compare.result",
-    "_estimator.classifier": "_prune.classifier",
-    "_estimator.regressor": "_prune.regressor",
+    "_estimator.classifier": "_prune.estimators",
+    "_estimator.regressor": "_prune.estimators",
     "_estimator.report_table": "_report.table",
     "_estimator.shrunk.estimators": "_shrink.estimators",
     "_pool.inputs": "_core.models.inputs",
@@ -69,7 +69,6 @@ def upgrade_pruner(state: Params, version: int) -> None:
         state.setdefault("_combiner", None)
         state.setdefault("_had_sparse_rows", None)
         state["_threshold"] = None
-    if version < 5:
         state.update(cost_=None, pool_cost_=None, _described_rows={})
         if "classes_" in state:
             state["early_exit_"] = None

@@ -27,8 +27,8 @@ from .._core.utils.typing import Array, Data, Model, Params
 from .._trees.export.native import NativeExports
 from .._trees.small_model import SmallModel
 from ..criteria import Brier
-from .export import export, rows_for_checking
-from .export.forests import as_small_model, describe_rows
+from .export_sklearn import export, rows_for_checking
+from .export_trees import as_small_model, describe_rows
 from .out_of_sample.predicted import PoolPredictions
 from .persistence import from_plain, to_plain
 from .pool.costs import count_nodes

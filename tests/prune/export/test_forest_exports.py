@@ -37,7 +37,7 @@ from small_models import assert_same_outputs, outputs_of_file, run_onnx, saved
 
 from skdiversity import DiversityPruningClassifier, DiversityPruningRegressor
 from skdiversity._core.predictions.rules import LinkedMean
-from skdiversity._prune.export.forests import needs_float64
+from skdiversity._prune.export_trees import needs_float64
 from skdiversity._trees.export.native import FORMATS
 
 pytestmark = pytest.mark.usefixtures("little_work")

@@ -15,17 +15,17 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
-from ..._core.frames import Frame, as_numbers
-from ..._core.models.inputs import ColumnSelector, Inputs
-from ..._core.predictions.rules import HARD, Link, LinkedMean, RefinedVote
-from ..._core.utils.checks import is_missing, show
-from ..._core.utils.typing import Array, Data, Model, Params
-from ..._trees.columns import Columns
-from ..._trees.export.check import agreeing_outputs, check_agreement, no_export, quietly
-from ..._trees.export.layout import shortest_decimal, widened
-from ..._trees.forest import from_forest, read_trees
-from ..._trees.small_model import SmallModel, TreeSum
-from ..pool.ensemble import FittedEnsemble
+from .._core.frames import Frame, as_numbers
+from .._core.models.inputs import ColumnSelector, Inputs
+from .._core.predictions.rules import HARD, Link, LinkedMean, RefinedVote
+from .._core.utils.checks import is_missing, show
+from .._core.utils.typing import Array, Data, Model, Params
+from .._trees.columns import Columns
+from .._trees.export.check import agreeing_outputs, check_agreement, no_export, quietly
+from .._trees.export.layout import shortest_decimal, widened
+from .._trees.forest import from_forest, read_trees
+from .._trees.small_model import SmallModel, TreeSum
+from .pool.ensemble import FittedEnsemble
 
 _SCALERS = (
     preprocessing.MaxAbsScaler,

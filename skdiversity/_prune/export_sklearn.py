@@ -16,7 +16,7 @@ from sklearn.linear_model import LinearRegression, Perceptron
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
-from ..._core.models.inputs import (
+from .._core.models.inputs import (
     ColumnSelector,
     Inputs,
     Preprocessing,
@@ -26,10 +26,10 @@ from ..._core.models.inputs import (
     take_rows,
     trained_columns,
 )
-from ..._core.models.member import Member
-from ..._core.models.parts import comes_from
-from ..._core.models.structure import TIE_BREAKER, unwrap
-from ..._core.predictions.rules import (
+from .._core.models.member import Member
+from .._core.models.parts import comes_from
+from .._core.models.structure import TIE_BREAKER, unwrap
+from .._core.predictions.rules import (
     HARD,
     SOFT,
     LinkedMean,
@@ -37,10 +37,10 @@ from ..._core.predictions.rules import (
     RefinedVote,
     VoteRule,
 )
-from ..._core.predictions.tasks import encode
-from ..._core.utils.fingerprint import referenced_code
-from ..._core.utils.typing import Array, Data, Model
-from ..._trees.export.check import (
+from .._core.predictions.tasks import encode
+from .._core.utils.fingerprint import referenced_code
+from .._core.utils.typing import Array, Data, Model
+from .._trees.export.check import (
     agreeing_labels,
     agreeing_outputs,
     check_agreement,
@@ -48,7 +48,7 @@ from ..._trees.export.check import (
     quietly,
     with_names,
 )
-from ..._trees.export.scikit_learn import (
+from .._trees.export.scikit_learn import (
     as_column,
     as_probabilities,
     declare_inputs,
@@ -64,8 +64,8 @@ from ..._trees.export.scikit_learn import (
     with_steps,
     with_threshold,
 )
-from ..._trees.forest import set_values
-from ..pool.ensemble import FittedEnsemble, PredictionCache
+from .._trees.forest import set_values
+from .pool.ensemble import FittedEnsemble, PredictionCache
 
 _LIBRARY = "scikit-learn"
 _OR_PICKLE = "or pickle this estimator, which holds only the chosen members."
