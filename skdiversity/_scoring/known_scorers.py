@@ -1,8 +1,11 @@
 """Recognise the scikit-learn scorers that can be computed for many votes at once."""
 
+import ast
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from sklearn import metrics
@@ -39,6 +42,10 @@ _CHOICES = {
     "weights": (None, "linear", "quadratic"),
     "multi_class": ("raise", "ovr", "ovo"),
 }
+_CALL = re.compile(
+    r"make_scorer\((?P<function>\w+), response_method=(?P<response>'\w+'|[(\[].*?[)\]])"
+    r"(?P<options>(, \w+=.*)?)\)"
+)
 
 
 @dataclass(frozen=True)
@@ -115,24 +122,36 @@ def is_made_of_a_metric(scoring: Scoring) -> bool:
 def recognise(scoring: Scoring) -> KnownScorer | None:
     """Return what a scorer computes, if that is certain and there is a fast way.
 
-    A scorer's parts have no public names, so they are guessed by their types. Given
-    those, ``make_scorer`` must make an identical object.
+    A scorer's parts are not public, but it prints as the call that made it. That call
+    is repeated with scikit-learn's own function, and must give an identical object.
     """
     if not is_made_of_a_metric(scoring):
         return None
-    state = vars(metrics.get_scorer(scoring))
-    parts = list(state.values())
-    name = getattr(next(filter(callable, parts), None), "__name__", None)
-    options: Params = next((part for part in parts if isinstance(part, dict)), {})
-    response = next((p for p in parts if isinstance(p, str | list | tuple)), "")
-    if name not in _OPTIONS or not _reads(response, name):
+    scorer = metrics.get_scorer(scoring)
+    call = _CALL.fullmatch(repr(scorer))
+    if call is None or call["function"] not in _OPTIONS:
+        return None
+    name, response = call["function"], ast.literal_eval(call["response"])
+    _, *words = re.split(r", (\w+)=", call["options"])
+    keys, texts = words[::2], words[1::2]
+    if not set(keys) <= _OPTIONS[name] or not _reads(response, name):
         return None
     function = getattr(metrics, name)
-    with suppress(ValueError):  # An array among the options has no truth value.
-        if _are_covered(options, name):
-            twin = metrics.make_scorer(function, response_method=response, **options)
-            return KnownScorer(name, options) if vars(twin) == state else None
+    for values in product(*map(_readings, texts)):
+        options = dict(zip(keys, values, strict=True))
+        twin = metrics.make_scorer(function, response_method=response, **options)
+        with suppress(ValueError):  # An array among the options has no truth value.
+            if vars(twin) == vars(scorer) and _are_covered(options, name):
+                return KnownScorer(name, options)
     return None
+
+
+def _readings(text: str) -> list[object]:
+    """Return the values that print as `text`; a string prints without its quotes."""
+    try:
+        return [ast.literal_eval(text), text]
+    except (ValueError, SyntaxError):
+        return [text]
 
 
 def _reads(response: Sequence[str], function: str) -> bool:
@@ -148,6 +167,4 @@ def _are_covered(options: Params, function: str) -> bool:
     beta = options.get("beta")
     if function == "fbeta_score" and not (isinstance(beta, int | float) and beta > 0):
         return False
-    return set(options) <= _OPTIONS[function] and all(
-        options[key] in _CHOICES[key] for key in options.keys() & _CHOICES
-    )
+    return all(options[key] in _CHOICES[key] for key in options.keys() & _CHOICES)
