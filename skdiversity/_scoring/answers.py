@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import cycle, pairwise
 from typing import NoReturn, Self
 
@@ -60,22 +59,32 @@ class Features:
 
     def __init__(self, X: Data, positions: Array) -> None:
         self._X, self._positions = X, positions
+        self._digest: str | None = None
+        self._keys: dict[int, bytes | str] = {}
+        """The rows' `_row_keys` by position. They are slow, so all parts share them."""
 
     def take(self, rows: Array) -> Self:
         """Return the features of some of the rows."""
-        return type(self)(self._X, self._positions[rows])
+        part = type(self)(self._X, self._positions[rows])
+        part._keys = self._keys
+        return part
 
     def read(self) -> Data:
         """Return a copy of the rows, which a scorer may change."""
-        return take_rows(self._X, self._positions)
+        X = take_rows(self._X, self._positions)
+        self._digest = self._digest or joblib.hash(X)
+        return X
 
     def locate(self, asked: Data) -> Rows:
-        """Return where the rows that a scorer asks about stand among these."""
+        """Return where the rows that a scorer asks about stand in what was `read`."""
         if joblib.hash(asked) == self._digest:  # Identity would hide a change in place.
             return slice(None)
-        places = defaultdict(list)
-        for place, key in enumerate(self._keys):
-            places[key].append(place)
+        positions, places = self._positions.tolist(), defaultdict(list)
+        if new := [at for at in positions if at not in self._keys]:
+            keys = _row_keys(take_rows(self._X, np.array(new)))
+            self._keys.update(zip(new, keys, strict=True))
+        for place, at in enumerate(positions):
+            places[self._keys[at]].append(place)
         # Equal rows may have different answers, as out of bag, so they take turns.
         turns = {key: cycle(equal) for key, equal in places.items()}
         try:
@@ -85,14 +94,6 @@ class Features:
                 "The scorer asks the model about changed rows, but only its answers on "
                 "X are stored. Use a scorer that predicts X, or some rows of X."
             ) from None
-
-    @cached_property
-    def _digest(self) -> str:
-        return joblib.hash(self.read())
-
-    @cached_property
-    def _keys(self) -> list[bytes | str]:
-        return _row_keys(self.read())
 
 
 def _row_keys(X: Data) -> list[bytes | str]:

@@ -83,6 +83,27 @@ def test_a_scorer_gets_the_features_and_may_predict_a_part(form):
     assert paired.reference_score == pytest.approx(predicts_a_segment(model, rows, Y))
 
 
+def test_rows_are_told_apart_once_however_often_a_segment_is_scored():
+    printed = []
+
+    class Note:
+        def __repr__(self):
+            printed.append(self)
+            return "a note"
+
+        def __reduce__(self):  # A local class could not be hashed.
+            return str, ()
+
+    def on_first_rows(model, X, y):
+        first = X[:, 0] < 4
+        return np.mean(model.predict(X[first]) == y[first])
+
+    y, features = np.arange(100) % 2, np.array([[at, Note()] for at in range(100)])
+    rows = ScoredRows(y, TWO, features=Features(features, np.arange(100)))
+    PairedScores(on_first_rows, rows, np.eye(2)[:, y]).loss(np.eye(2)[:, y], 0.9)
+    assert printed.count(features[-1, 1]) == 1
+
+
 def test_a_small_segment_promises_no_more_than_its_rows_can():
     def on_last_rows(model, X, y):
         return (model.predict(X) == y)[X[:, 0] >= 380].mean()
