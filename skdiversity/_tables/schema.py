@@ -79,7 +79,8 @@ class Schema:
 
     def matrix(self, table: Table, rule: VoteRule) -> PredictionMatrix:
         """Check what `read` returned. The targets of the result mean nothing."""
-        return encode_new_table(table, rule, self.classes)
+        classes = None if self.classes is None else np.asarray(self.classes)
+        return encode_new_table(table, rule, classes)
 
 
 def _find(

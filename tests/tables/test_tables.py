@@ -3,6 +3,7 @@
 import io
 import pickle
 import tracemalloc
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -311,6 +312,13 @@ def test_whole_targets_with_a_regression_scorer_are_regression(criterion):
         assert_allclose(found.predict(table), table[:, found.indices].mean(axis=1))
     with pytest.raises(ValueError, match="blends numbers"):
         found.predict_proba(table)
+
+
+def test_a_selections_classes_may_be_a_list():
+    y = np.arange(12) % 2
+    labels = np.column_stack([y, y, 1 - y])
+    selection = replace(select_members(y, labels, n_estimators=1), classes=[0, 1])
+    assert_array_equal(selection.predict(labels), y)
 
 
 def test_fidelity_reads_a_table_without_targets():
