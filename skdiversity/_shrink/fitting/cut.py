@@ -57,7 +57,9 @@ def cut_forest(
     """
     trees = [member.estimator for member in members]
     whole = read_trees(trees, [member.features for member in members], X.shape[1])
-    table = NodeTable(whole, np.array([own.leaves(X) for own in members], np.int32))
+    row_of_leaves = np.dtype((np.int32, X.shape[0]))  # A list would triple the memory.
+    leaves = (member.leaves(X) for member in members)
+    table = NodeTable(whole, np.fromiter(leaves, row_of_leaves, len(members)))
     cut = Cut(table, loss, _most_trees(budget * len(trees) / whole.n_nodes))
     size, shown = min(size, whole.n_nodes), 0
     progress = Progress("choosing nodes", size, verbose)
