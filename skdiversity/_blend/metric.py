@@ -14,7 +14,7 @@ from .._core.predictions.tasks import NO_CLASSES
 from .._core.utils.typing import Array, Scoring
 from .._scoring.answers import Answers, score_answers
 from .._scoring.confusion import ConfusionMetric
-from .._scoring.known_scorers import recognise
+from .._scoring.known_scorers import as_printed, recognise
 from .._scoring.paired import check_scoring
 from .combiner import Decision, Link
 
@@ -109,7 +109,7 @@ def _metric_of_numbers(scoring: Scoring, values: Array) -> BlendMetric:
         are_labels = len(values) <= MAX_LEVELS and (labels == values).all()
         if refusal := _refusal(scoring, labels) if are_labels else error:
             raise ValueError(
-                f"The scorer {scoring!r} cannot score a numeric target from "
+                f"The scorer {as_printed(scoring)} cannot score a numeric target from "
                 f"{values[0]:g} to {values[-1]:g}. Use one that can, such as "
                 f"'neg_mean_absolute_error'. The scorer said: {refusal}"
             ) from error
@@ -130,7 +130,7 @@ def _own_loss(scoring: Scoring) -> SurrogateLoss | None:
     """Return the loss of a scorer that is made of one of scikit-learn's metrics."""
     scorer = metrics.get_scorer(scoring)
     # A scorer's parts are not public, but it prints as the call that made it.
-    printed = _PRINTED.fullmatch(re.sub(r"np\.\w+\(", "", repr(scorer)))
+    printed = _PRINTED.fullmatch(re.sub(r"np\.\w+\(", "", as_printed(scorer)))
     if printed is None or printed[1] not in _OF_METRIC:
         return None
     name, option, number = printed.groups()
@@ -185,8 +185,8 @@ def _score_labels(
 def _check_direction(scoring: Scoring, right: float, wrong: float) -> None:
     if wrong > right and beats(wrong, right):  # NaN proves nothing.
         raise ValueError(
-            f"The scorer {scoring!r} rates wrong predictions above right ones. For a "
-            "loss, pass greater_is_better=False to make_scorer."
+            f"The scorer {as_printed(scoring)} rates wrong predictions above right "
+            "ones. For a loss, pass greater_is_better=False to make_scorer."
         )
 
 

@@ -25,6 +25,7 @@ from .._core.utils.checks import check_option, is_count, show
 from .._core.utils.typing import Array, Data, Folds, Model, Params, Scoring
 from .._prune.out_of_sample.train import SeededPool, is_frozen
 from .._prune.selection.plan import BLEND, Plan, make_plan
+from .._scoring.paired import scoring_name
 from .._validation.leaks.evidence import training_evidence
 from .._validation.tolerance import Tolerance
 from ..criteria import Scorer
@@ -296,7 +297,7 @@ def named_metrics(scoring: Metrics | None, task: Task) -> dict[str, Scoring]:
     else:
         listed: Model = sorted(scoring) if isinstance(scoring, AbstractSet) else scoring
         listed = listed if isinstance(listed, list | tuple) else [listed]
-        pairs = [(getattr(m, "__name__", str(m)), m) for m in listed]
+        pairs = [(scoring_name(metric), metric) for metric in listed]
     if not pairs or len(dict(pairs)) < len(pairs):
         raise ValueError(
             "scoring must hold at least one metric, each with a name of its own. Pass "

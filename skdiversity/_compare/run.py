@@ -17,6 +17,7 @@ from .._core.utils.fingerprint import fingerprint
 from .._core.utils.parallel import Progress, run_tasks
 from .._core.utils.typing import Data, Folds, Model, RandomState
 from .._prune.out_of_sample.predict import in_one_layout, without_speed_settings
+from .._scoring.known_scorers import as_printed
 from .._validation.splits import check_cv_option
 from .design import (
     Criteria,
@@ -162,10 +163,11 @@ def compare_criteria(
         for method, found in zip(methods, outcomes[split], strict=True)
     ]
     names = list(metrics)
+    losses = [n for n in names if says_loss(as_printed(get_scorer(metrics[n])))]
     result = Comparison(
         records,
         names if len(names) > 1 else names[0],
-        losses=[name for name in names if says_loss(repr(get_scorer(metrics[name])))],
+        losses=losses,
         test_ratios={source.name: _test_ratio(source, splits) for source in sources},
     )
     _report_failures(result)

@@ -35,7 +35,7 @@ from .._scoring.answers import (
     precomputed_model,
     score_answers,
 )
-from .._scoring.known_scorers import is_made_of_a_metric
+from .._scoring.known_scorers import as_printed, is_made_of_a_metric
 from .._validation.tolerance import Tolerances
 from .._validation.validation_set import ValidationSet
 from ..criteria import Scorer
@@ -67,7 +67,7 @@ class ScorerOfFeatures(Scorer):
             answers = Answers.of_vote(shares, classes)
             found = score_answers(scorer, y, classes, answers, weight, features)
             if np.isnan(found):
-                raise ValueError(f"The scorer {self.scoring!r} returned NaN.")
+                raise ValueError(f"The scorer {as_printed(self.scoring)} returned NaN.")
             return found
 
         def evaluate(candidates: Array) -> Array:

@@ -114,6 +114,14 @@ class KnownScorer:
         return labels.index(positive) if positive in labels else None
 
 
+def as_printed(scoring: Scoring) -> str:
+    """Return a scorer's ``repr``, which is the call that made it."""
+    try:
+        return repr(scoring)
+    except AttributeError:  # scikit-learn 1.6 needs a name, which a partial lacks.
+        return "make_scorer(a function without a name)"
+
+
 def is_made_of_a_metric(scoring: Scoring) -> bool:
     """Tell whether a scorer is of ``make_scorer``'s kind, and so never reads X."""
     return type(metrics.get_scorer(scoring)) is type(metrics.get_scorer("f1"))
@@ -128,7 +136,7 @@ def recognise(scoring: Scoring) -> KnownScorer | None:
     if not is_made_of_a_metric(scoring):
         return None
     scorer = metrics.get_scorer(scoring)
-    call = _CALL.fullmatch(repr(scorer))
+    call = _CALL.fullmatch(as_printed(scorer))
     if call is None or call["function"] not in _OPTIONS:
         return None
     name, response = call["function"], ast.literal_eval(call["response"])

@@ -24,7 +24,7 @@ from .._core.utils.checks import show
 from .._core.utils.typing import Array, Scoring
 from .answers import Answers, Outputs, score_answers
 from .influence import TAIL_FACTOR, Influence, ScoredRows, closed_form
-from .known_scorers import is_made_of_a_metric
+from .known_scorers import as_printed, is_made_of_a_metric
 
 N_BLOCKS = 40
 N_RARE_CLASSES = 3
@@ -228,7 +228,7 @@ def scoring_name(scoring: Scoring) -> str:
     """Return a name for a scorer, to print."""
     if isinstance(scoring, str):
         return scoring
-    return getattr(scoring, "__name__", repr(scoring))
+    return getattr(scoring, "__name__", as_printed(scoring))
 
 
 def check_scoring(scoring: Scoring, classes: Array | None = None) -> None:
