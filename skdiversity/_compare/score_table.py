@@ -235,10 +235,11 @@ def _scores(means: Array, spreads: Array, sign: int, digits: int | None) -> Row:
     more if that is what it takes to tell any of the scores apart.
     """
     values, best, extra = sign * means, sign * float(np.fmax.reduce(means)), 0
-    for more in range(4) if digits is None else ():
-        if len({_written(value, best, more) for value in values} - {_MISSING}) > 1:
-            extra = more
-            break
+    if digits is None:
+        for more in range(4):
+            if len({_written(value, best, more) for value in values} - {_MISSING}) > 1:
+                extra = more
+                break
     pairs = zip(values, spreads, strict=True)
     return [_written(value, best, extra, digits, spread) for value, spread in pairs]
 

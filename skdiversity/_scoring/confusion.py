@@ -85,10 +85,8 @@ class ConfusionMetric:
             case "jaccard_score":
                 above, below = hits, true + predicted - hits
             case "f1_score" | "fbeta_score":
-                above, below = (
-                    (1 + self.beta**2) * hits,
-                    self.beta**2 * true + predicted,
-                )
+                above = (1 + self.beta**2) * hits
+                below = self.beta**2 * true + predicted
         return self._averaged(above, below, predicted)
 
     def score_wins(self, rows: Array, codes: Array, parts: Array) -> float:
