@@ -1,29 +1,20 @@
 """The records of a comparison: one per data set, split, method and size.
 
-They are checked, named and written to files here.
+Methods and metrics are shown, and looked up, under the names that are made here.
 """
 
-import json
-import os
 import re
-import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import product
 from math import isfinite, isnan, nan
 from numbers import Real
-from pathlib import Path
 from typing import Any
-from uuid import uuid4
-
-import numpy as np
 
 from .._core.utils.checks import check_option
 
 # Users read, edit and store records as plain JSON objects, so the values are mixed.
 Record = dict[str, Any]
-FilePath = str | os.PathLike[str]
 
 MEASURES = (
     "n_members",
@@ -150,31 +141,3 @@ def shown_metric(name: str, is_loss: bool) -> str:
 def counted(count: int, noun: str) -> str:
     """Return "1 split" or "2 splits"."""
     return f"{count} {noun}" + ("" if count == 1 else "s")
-
-
-@contextmanager
-def writing(what: str, path: FilePath) -> Iterator[None]:
-    """Name the path as the user wrote it, and not a resolved or temporary one."""
-    try:
-        yield
-    except OSError as error:
-        cause = error.strerror
-        if isinstance(error, FileExistsError | NotADirectoryError):
-            cause = "a file stands where a folder is needed"
-        message = f"Cannot write {what} ({cause}). Pass another path than"
-        raise OSError(error.errno, message, os.fspath(path)) from None
-
-
-def write_json(path: Path, value: object) -> None:
-    """Write a file whole or not at all, also while another process writes it too."""
-    text = json.dumps(value, indent=1, allow_nan=False, default=np.generic.item)
-    target = path.resolve()  # Replacing a link would leave its target stale.
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.parent / f"{uuid4().hex}.partial"
-    try:
-        partial.write_text(text, encoding="utf-8")
-        if target.exists():
-            shutil.copymode(target, partial)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)

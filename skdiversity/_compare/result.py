@@ -12,18 +12,16 @@ from .._core.utils.checks import check_option, check_share, is_count, warn
 from .._core.utils.typing import Array, Params
 from .._migrations import upgrade_comparison
 from .records import (
-    FilePath,
     Record,
     checked_records,
     is_number,
     label_of,
     methods_called,
     score_keys,
-    write_json,
-    writing,
 )
 from .score_table import ScoreTable, paper_table, summary_table
 from .significance import average_ranks
+from .storage import FilePath, write_json, writing
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -1,22 +1,15 @@
 """Compare criteria on the same pools and splits."""
 
-import hashlib
-import json
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
-from tempfile import TemporaryFile
 
 import joblib
 from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer
 
 from .._core.utils.checks import draw_seed, is_count, warn
-from .._core.utils.fingerprint import fingerprint
 from .._core.utils.parallel import Progress, run_tasks
 from .._core.utils.typing import Data, Folds, Model, RandomState
-from .._prune.out_of_sample.predict import in_one_layout, without_speed_settings
 from .._scoring.known_scorers import as_printed
 from .._validation.splits import check_cv_option
 from .design import (
@@ -25,7 +18,6 @@ from .design import (
     NamedDataset,
     Size,
     Split,
-    as_used,
     can_grow,
     make_splits,
     named_metrics,
@@ -33,9 +25,10 @@ from .design import (
     read_sources,
     with_baselines,
 )
-from .records import FilePath, Record, says_loss, score_keys, write_json, writing
+from .records import Record, says_loss, score_keys
 from .result import Comparison
 from .split import ComparisonSettings, run_split
+from .storage import Checkpoint, FilePath
 
 
 def compare_criteria(
@@ -172,69 +165,6 @@ def compare_criteria(
     )
     _report_failures(result)
     return result
-
-
-class Checkpoint:
-    """A folder with one file per finished split. Several runs may share it.
-
-    A file is named by a hash of all that decides its outcomes, where that can be done.
-    """
-
-    def __init__(
-        self, path: FilePath, splits: list[Split], settings: ComparisonSettings
-    ) -> None:
-        self._path, self._folder = path, Path(path).expanduser()
-        sources = dict.fromkeys(split.source for split in splits)
-        hashes = {source: _fingerprint(source, settings) for source in sources}
-        self._names = {
-            split: joblib.hash([key, split.train, split.test, split.seed]) + ".json"
-            for split in splits
-            if (key := hashes[split.source]) is not None
-        }
-
-    def read(self) -> dict[Split, list[Record]]:
-        """Return the outcomes in the files that are there and undamaged.
-
-        If more are to come, try the folder, so that no training is lost to a bad path.
-        """
-        found = {}
-        for split, name in self._names.items():
-            with suppress(OSError, ValueError, TypeError, KeyError):
-                stored = json.loads((self._folder / name).read_bytes())
-                if stored["checksum"] == _checksum(name, stored["outcomes"]):
-                    found[split] = stored["outcomes"]
-        if len(found) < len(self._names):
-            with writing("to the checkpoint folder", self._path):
-                self._folder.mkdir(parents=True, exist_ok=True)
-                TemporaryFile(dir=self._folder).close()
-        return found
-
-    def write(self, split: Split, outcomes: list[Record]) -> None:
-        """Store a split's outcomes."""
-        if name := self._names.get(split):
-            stored = {"checksum": _checksum(name, outcomes), "outcomes": outcomes}
-            with writing("to the checkpoint folder", self._path):
-                write_json(self._folder / name, stored)
-
-
-def _checksum(name: str, outcomes: list[Record]) -> str:
-    return hashlib.sha256(json.dumps([name, outcomes]).encode()).hexdigest()
-
-
-def _fingerprint(source: NamedDataset, settings: ComparisonSettings) -> str | None:
-    """Hash what decides a data set's results, or warn that this cannot be done."""
-    data = source.data
-    used = as_used(source.pool, data.task)
-    used = used if used is source.pool else without_speed_settings(used)
-    key = fingerprint((settings, used), (in_one_layout(data.X), data.y, data.groups))
-    if key is None:
-        warn(
-            "checkpoint is not used, because a change to your code could go unnoticed: "
-            "the pool, a criterion, a metric, a baseline or a value that their code "
-            "reads cannot be pickled. Replace lambdas and local functions with "
-            "functions of a module."
-        )
-    return key
 
 
 def _run(
