@@ -223,7 +223,8 @@ def _matrix(
     table: Table, classes: Array, rule: VoteRule, **stored: Data
 ) -> PredictionMatrix:
     """Return a matrix of checked values, whose targets are all zeros."""
-    y = np.zeros(len(table.values), np.intp)
+    # The pool's vote may take the targets' place, and is then cast to their type.
+    y = np.zeros(len(table.values), np.intp if len(classes) else np.float64)
     mask = None if table.mask is None or table.mask.all() else table.mask.T
     task = task_of(classes)
     return PredictionMatrix(y, classes, rule, stored_mask=mask, task=task, **stored)

@@ -328,6 +328,14 @@ def test_fidelity_reads_a_table_without_targets():
     assert select_members(None, NUMBERS, **options).voting == "mean"
 
 
+def test_numbers_without_targets_are_judged_against_their_exact_mean():
+    numbers = np.array([[0.9, 0.1, 0.6], [0.7, 0.2, 0.5], [0.8, 0.0, 0.4]]) + 2
+    found = select_members(None, numbers, criterion="fidelity", n_estimators=1)
+    error = np.mean((numbers[:, 2] - numbers.mean(axis=1)) ** 2)
+    assert_array_equal(found.indices, [2])
+    assert_allclose(found.path["criterion"][0], -error)
+
+
 @pytest.mark.parametrize("voting", ["hard", "soft", "product"])
 def test_an_estimators_selection_repeats_its_picks_and_its_predictions(voting):
     X, y = PROBA.reshape(200, -1), WORDS[CODES]
