@@ -147,8 +147,8 @@ def check_class_order(table: Table, votes: PredictionMatrix) -> None:
     if not 2 <= votes.n_classes <= _MOST_CLASSES or votes.n_rows < 2 * FEW_ROWS:
         return
     orders, most_mended = {}, 0.0
-    for member, counts in enumerate(_confusions(votes)):
-        if (better := _better_order(counts, votes.n_members)) is not None:
+    for member, counts, excess in _odd_confusions(votes):
+        if (better := _better_order(counts, excess, votes.n_members)) is not None:
             orders[member], mended = better
             most_mended = max(most_mended, mended)
     # Selection passes over a minority that is merely worse than chance. With two labels
@@ -179,8 +179,12 @@ def check_class_order(table: Table, votes: PredictionMatrix) -> None:
     )
 
 
-def _confusions(votes: PredictionMatrix) -> Iterator[Array]:
-    """Yield each member's counts of true classes by those that it favours."""
+def _odd_confusions(votes: PredictionMatrix) -> Iterator[tuple[int, Array, Array]]:
+    """Yield the members that another order of their classes might improve.
+
+    With each come its counts of true classes by those that it favours, and their
+    excess over chance.
+    """
     size, everyone = votes.n_classes, np.arange(votes.n_members)
     rows = _some_of_each_class(votes, max(500, 20 * size))
     y = votes.y[rows].astype(np.intp)
@@ -191,21 +195,23 @@ def _confusions(votes: PredictionMatrix) -> Iterator[Array]:
         else:  # A rare class is favoured where it gets more than it usually does.
             given = votes.support(rows, members)
             picks = (given - given.mean(axis=2, keepdims=True)).argmax(axis=1)
-        usable = votes.usable(rows, members) if votes.masked else None
-        for at, cells in enumerate(y * size + picks.astype(np.intp)):
-            seen = cells if usable is None else cells[usable[at]]
-            yield np.bincount(seen, minlength=size**2).reshape(size, size)
+        cells = (np.arange(len(members))[:, None] * size + y) * size + picks.astype(int)
+        seen = cells[votes.usable(rows, members)] if votes.masked else cells.ravel()
+        counts = np.bincount(seen, None, len(members) * size**2).reshape(-1, size, size)
+        true, said = counts.sum(axis=2, keepdims=True), counts.sum(1, keepdims=True)
+        excess = counts - true * said / np.maximum(true.sum(axis=1, keepdims=True), 1)
+        most_gained = excess.max(axis=2).sum(axis=1) - excess.trace(axis1=1, axis2=2)
+        for at in np.flatnonzero(most_gained > FEW_ROWS):
+            yield int(members[at]), counts[at], excess[at]
 
 
-def _better_order(counts: Array, n_tried: int) -> tuple[Array, float] | None:
+def _better_order(
+    counts: Array, excess: Array, n_tried: int
+) -> tuple[Array, float] | None:
     """Return the column that fits each class, if luck cannot explain the gain.
 
     With it comes the share of the moved classes' errors that this order mends.
     """
-    by_chance = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / max(counts.sum(), 1)
-    excess = counts - by_chance
-    if excess.max(axis=1).sum() - excess.trace() <= FEW_ROWS:
-        return None
     codes, order = linear_sum_assignment(excess, maximize=True)
     moved = codes[order != codes]
     before, after = excess[moved, moved].sum(), excess[moved, order[moved]].sum()

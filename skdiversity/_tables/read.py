@@ -251,7 +251,8 @@ def _check_no_total(values: Array) -> None:
     """Refuse a last row that is the sum of the rows above it, for every member."""
     if values.dtype.kind != "f" or len(values) < 10:
         return
-    for own in values[:, 0], values:  # The first member nearly always settles it.
+    first = values[:, 0] if values.ndim < 3 else values[:, 0, 0]
+    for own in first, values:  # The first column nearly always settles it.
         if not np.allclose(np.nansum(own[:-1], 0, np.float64), own[-1], 1e-4, 0):
             return
     if (np.count_nonzero(values[:-1], axis=0) > 5).all():
