@@ -9,6 +9,7 @@ from sklearn.metrics import get_scorer_names
 from .. import metrics
 from .._core.predictions.tasks import CLASSIFICATION, REGRESSION, Task
 from .._core.utils.checks import check_option
+from .._scoring.paired import scoring_name
 from . import _accuracy, _diversity, _loss, _margin, _ordering, _ranking
 from ._base import METRIC_ADVICE, Criterion, FunctionCriterion
 from ._scorer import Scorer
@@ -132,7 +133,7 @@ def scores_numbers(criterion: CriterionLike) -> bool:
     if not isinstance(found, Scorer):
         return False
     # A scorer object prints as make_scorer(mean_squared_error, ...).
-    name = str(found.scoring).partition(",")[0]
+    name = scoring_name(found.scoring).partition(",")[0]
     return any(part in name for part in _REGRESSION_SCORERS)
 
 
@@ -158,7 +159,7 @@ def describe(criterion: Criterion) -> str:
         function = criterion.function
         return getattr(function, "__name__", type(function).__name__)
     if isinstance(criterion, Scorer):
-        return str(criterion.scoring)
+        return scoring_name(criterion.scoring)
     text = repr(criterion)
     listed = *CRITERIA.items(), *REGRESSION_CRITERIA.items()
     names = [name for name, kind in listed if text == f"{kind.__name__}()"]
