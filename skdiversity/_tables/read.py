@@ -209,9 +209,7 @@ class Members:
         usable = flags._values(columns, [order_of[pair] for pair in pairs], None)
         if usable.dtype != bool and not np.isin(usable, (0, 1)).all():
             raise _not_a_mask(shape, found)
-        return (
-            usable.astype(bool, copy=False) if usable.ndim == 2 else usable.all(axis=2)
-        )
+        return np.asarray(usable if usable.ndim == 2 else usable.all(axis=2), bool)
 
     def _values(
         self, chosen: Sequence[int], orders: list[Order], classes: ClassColumns | None
