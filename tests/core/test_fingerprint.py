@@ -106,6 +106,9 @@ def test_an_edit_in_an_indirectly_imported_file_is_seen(main, project):
         "from .tools import AT\ndef job(): return AT",
         "from . import tools\ndef job(key): return getattr(tools, key)",
         "from . import tools\ndef job(key): return vars(tools)[key]",
+        "from . import tools as t\ndef job(key): return t.__dict__[key]",
+        "import own.tools\ndef job(key): return getattr(own.tools, key)",
+        "def job(key):\n    from . import tools as t\n    return getattr(t, key)",
         "from .tools import *\ndef job(key): return globals()[key]",
         "def job():\n    from . import tools\n    return tools.AT",
         "exec('def job():\\n    import own.tools as t\\n    return t.AT')",
@@ -117,6 +120,43 @@ def test_a_value_that_another_file_hands_on_is_seen(main, project):
         fingerprint(project(**files, deep=f"AT = {value}").job, None) for value in "112"
     )
     assert None is not first == same != edited is not None
+
+
+DECORATOR = """
+class Scaled:
+    def __init__(self, function, factor):
+        functools.update_wrapper(self, function)
+        self.factor = factor
+    def __call__(self):
+        return self.factor * self.__wrapped__()
+"""
+
+
+@pytest.mark.parametrize(
+    "tools",
+    [
+        "@functools.singledispatch\ndef pick(x): return VALUE",
+        "pick = functools.singledispatch(abs)\npick.register(int, lambda x: VALUE)",
+        DECORATOR + "pick = Scaled(abs, VALUE)",
+        DECORATOR.replace("* self", "* VALUE * self") + "pick = Scaled(abs, 1)",
+    ],
+)
+def test_an_edit_behind_a_decorator_in_another_file_is_seen(tools, project):
+    main = "from .tools import pick\ndef job(): return pick(1)"
+    modules = (
+        project(main=main, tools=HEAD + tools.replace("VALUE", v)) for v in "112"
+    )
+    first, same, edited = (fingerprint(module.job, None) for module in modules)
+    assert None is not first == same != edited is not None
+
+
+def test_a_lookup_on_another_object_does_not_read_a_whole_module(project):
+    main = "from . import tools\ndef job(net): getattr(net, 'a').eval(tools.AT)"
+    tools = "import threading, uuid\nAT, LOCK, RUN = 1, threading.Lock(), uuid.uuid4()"
+    first, second = (
+        fingerprint(project(main=main, tools=tools).job, None) for _ in "12"
+    )
+    assert None is not first == second
 
 
 def test_an_edit_in_a_file_that_the_code_never_uses_does_not_count(project):

@@ -19,6 +19,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from importlib.util import find_spec, resolve_name
+from itertools import pairwise
 from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import NamedTuple
@@ -34,7 +35,7 @@ _CONFIG_THAT_COUNTS = "transform_output", "enable_metadata_routing"
 _LIBRARIES = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
 _RECORDERS = "append", "extend", "add", "update"
 _LOOKUPS = "getattr", "vars", "__dict__", "globals", "eval"
-"""Code that uses one of these may read any attribute of a module."""
+"""With one of these, code may read any attribute of a module that it hands on."""
 
 
 def fingerprint(settings: object, data: object) -> str | None:
@@ -100,7 +101,10 @@ class _Hasher(pickle.Pickler):
         if not (callable(obj) or isinstance(obj, classmethod)):
             return None
         if hasattr(obj, "__wrapped__"):
-            return [obj.__wrapped__]
+            home = getattr(_module_of(type(obj)), "__file__", None)
+            if _is_installed(type(obj).__module__, home):
+                return [obj.__wrapped__]
+            return type(obj), obj.__wrapped__, getattr(obj, "__dict__", None)
         if inspect.isroutine(obj) and (module := _module_of(obj)):
             self._number(module)  # It is compiled.
         return None
@@ -125,6 +129,8 @@ class _CodeSurvey:
     def __init__(self) -> None:
         self._read: set[str] = set()
         self._written: set[str] = set()
+        self._handed_on: set[str] = set()
+        """The names that are used whole, and not only to reach an attribute."""
         self._in_modules: list[_Attribute] = []
         self._in_classes: list[_Attribute] = []
 
@@ -145,7 +151,8 @@ class _CodeSurvey:
         """
         logs, named = self._written - self._read, self._read
         if not named.isdisjoint(_LOOKUPS):
-            names = {a.name for a in self._in_modules if not a.name.startswith("__")}
+            whole = [a for a in self._in_modules if _tail(a.owner) in self._handed_on]
+            names = {a.name for a in whole if not a.name.startswith("__")}
             named = named | (names - logs)
         used = [a for a in self._in_classes if a.name not in logs]
         used += [a for a in self._in_modules if a.name in named]
@@ -163,9 +170,8 @@ class _CodeSurvey:
             scope = getattr(_module_of(item), "__dict__", {})
         module, path = scope.get("__name__", ""), scope.get("__file__")
         if _is_installed(module, path):
-            # A library's decorator may hold a function of the user's.
-            held = _enclosed(item).values() if isinstance(item, FunctionType) else ()
-            return _version_of(module, path), list(filter(inspect.isfunction, held))
+            held = _decorated_by(item) if isinstance(item, FunctionType) else []
+            return _version_of(module, path), held
         if isinstance(item, FunctionType):
             return _file_digest(path), self._describe_function(item)
         if isinstance(item, type):
@@ -197,8 +203,10 @@ class _CodeSurvey:
         values |= {k: v for k, v in _enclosed(function).items() if k not in logs}
         own = {name: value for name, value in vars(function).items() if name in read}
         modules = list(_imported_modules(steps, scope.get("__package__")))
+        self._handed_on |= _names_handed_on(steps, values)
         if "globals" in loaded or "eval" in loaded:
             modules.append(sys.modules[scope["__name__"]])
+            self._handed_on.add(_tail(scope["__name__"]))
         defaults = function.__defaults__, function.__kwdefaults__
         return code, defaults, values, own, modules
 
@@ -209,6 +217,34 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _instructions(constant)
+
+
+def _names_handed_on(
+    steps: list[dis.Instruction], values: dict[str, object]
+) -> set[str]:
+    """Return the names that no plain attribute follows, and modules' own for them."""
+    names = set()
+    for step, following in pairwise(steps):
+        is_dotted = following.opname in ("LOAD_ATTR", "LOAD_METHOD")
+        is_whole = not is_dotted or following.argval == "__dict__"
+        if is_whole and step.opcode in (*dis.hasname, *dis.hasfree):
+            value = values.get(step.argval)
+            name = value.__name__ if isinstance(value, ModuleType) else step.argval
+            names.add(_tail(name))
+    return names
+
+
+def _tail(dotted: str) -> str:
+    return dotted.rpartition(".")[2]
+
+
+def _decorated_by(function: FunctionType) -> list[object]:
+    """Return what a library's function holds that may be the user's code."""
+    held: list[object] = list(filter(inspect.isfunction, _enclosed(function).values()))
+    own = vars(function)
+    if "dispatch" in own:  # It comes from functools.singledispatch.
+        held.append(own.get("registry"))
+    return [*held, own.get("__wrapped__")]
 
 
 def _imported_modules(
