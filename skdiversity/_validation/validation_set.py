@@ -132,6 +132,14 @@ def _set_aside(data: Dataset, cv: Folds, seed: int) -> Split:
         ((kept, held),) = make_splits(cv, data, folds=False, seed=seed)
     except ValueError as error:
         raise _too_few(len(data.y), f" {error}") from error
+    # The splits pass over a class without weight, but its rows would still be scored.
+    classes_in = data.task.classes_in
+    if len(unseen := np.setdiff1d(classes_in(data.y), classes_in(data.y[kept]))):
+        raise ValueError(
+            f"A Tolerance would set aside every row of the classes {show(unseen)}, "
+            "which no model could then learn. Pass X_check and y_check, so that all "
+            "of X is trained on."
+        )
     return np.sort(kept), np.sort(held)
 
 

@@ -9,6 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import RandomForestClassifier, StackingRegressor
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from skdiversity import (
@@ -99,3 +100,10 @@ def test_a_stack_is_judged_by_its_own_answers():
     model = prune(stack)
     assert model.selected_names_ == ["all"]
     assert model.tolerance_.pool_score == pytest.approx(stack.score(*check.values()))
+
+
+def test_a_class_without_weight_is_not_set_aside_whole():
+    late = np.append(y[:-20], [2] * 20)
+    model = DiversityPruningClassifier(FOREST, n_estimators=LOOSE, cv=TimeSeriesSplit())
+    with pytest.raises(ValueError, match=r"set aside every row of the classes \[2\]"):
+        model.fit(X, late, sample_weight=1.0 * (late < 2))
