@@ -10,29 +10,41 @@ from ._core.utils.typing import Params
 
 _MOVED_MODULES = {
     "_classifier": "_prune.estimators",
+    "_compare": "_compare.run",
     "_comparison": "_compare.result",
     "_comparison.result": "_compare.result",
+    "_comparison.run": "_compare.run",
+    "_cover": "_prune.selection.cover",
     "_estimator.classifier": "_prune.estimators",
     "_estimator.regressor": "_prune.estimators",
+    "_estimator.report": "_report.report",
     "_estimator.report_table": "_report.table",
     "_estimator.shrunk.estimators": "_shrink.estimators",
     "_pool.inputs": "_core.models.inputs",
+    "_pool.make": "_prune.pool.make",
     "_pool.member": "_core.models.member",
     "_pool.members.inputs": "_core.models.inputs",
+    "_pool.members.make": "_prune.pool.make",
     "_pool.members.member": "_core.models.member",
+    "_predictions.matrix": "_core.predictions.matrix",
     "_predictions.rules": "_core.predictions.rules",
-    "_selection": "_prune.selection.result",
+    "_selection": "_prune.selection.select",
+    "_selection.cover": "_prune.selection.cover",
     "_selection.result": "_prune.selection.result",
+    "_selection.select": "_prune.selection.select",
     "_selection.tolerance": "_validation.tolerance",
     "_selection.weights": "_prune.selection.weights",
     "_weights": "_prune.selection.weights",
     "criteria._regression": "criteria",
+    "datasets._problems": "datasets",
+    "datasets._suites": "datasets",
+    "datasets._votes": "datasets",
     "metrics._further_measures": "metrics._measures",
     "metrics._pairwise": "metrics._measures",
     "plot._margins": "plot._path",
     "search._cluster": "search",
 }
-"""A pickle names the module that defined each class when it was written."""
+"""A pickle names the module that defined each class or function when it was written."""
 _RENAMED_CLASSES = {"Route": "Preprocessing"}
 
 
