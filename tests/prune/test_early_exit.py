@@ -262,3 +262,9 @@ def test_the_full_vote_exports_once_early_exit_is_off():
         model.to_sklearn()
     plain = model.set_params(early_exit=None).to_sklearn()
     assert_array_equal(plain.predict(X_test), model.predict(X_test))
+
+
+def test_a_budget_serves_a_pool_of_one_class():
+    pool = [DecisionTreeClassifier().fit(X, 0 * y) for _ in range(2)]
+    model = prune(pool, X_new, 0 * y_new, search=Budget(cost=[2, 1]), early_exit=0.03)
+    assert model.early_exit_.obstacle == "there is only one member or class"

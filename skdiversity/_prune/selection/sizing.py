@@ -132,10 +132,10 @@ def _prices_exits(problem: SelectionProblem) -> bool:
 
     The exchange judges by loss, so it would overrule a criterion such as diversity.
     """
-    plan = problem.plan
-    is_plain_vote = plan.weight_fitter is None and not problem.votes.masked
-    judges_loss = type(problem.criterion) in SCORE_THE_VOTE
-    return plan.early_exit is not None and is_plain_vote and judges_loss
+    plan, votes = problem.plan, problem.votes
+    may_exit = plan.early_exit is not None and votes.n_classes > 1
+    is_plain_vote = plan.weight_fitter is None and not votes.masked
+    return may_exit and is_plain_vote and type(problem.criterion) in SCORE_THE_VOTE
 
 
 def _good_size(problem: SelectionProblem, losses: Array) -> int:
