@@ -420,6 +420,10 @@ def test_a_criterion_for_hard_votes_serves_a_pool_that_votes_hard():
     assert_array_equal(found.selected_indices_, expected.selected_indices_)
     with pytest.raises(ValueError, match="cannot score this pool's soft vote"):
         prune(FOREST, X_new, y_new, criterion=HardOnly())
+    Counted.fits.clear()
+    with pytest.raises(ValueError, match="cannot score this pool's soft vote"):
+        prune([Counted(), Counted()], X, y, criterion=HardOnly())
+    assert Counted.fits == []
 
 
 def test_a_failed_fit_leaves_no_model():
@@ -474,3 +478,9 @@ def test_rounding_never_decides_a_soft_tie():
 def test_members_are_not_chosen_on_rows_of_one_class():
     with pytest.raises(ValueError, match="all of one class"):
         prune(fitted_library(X, y), X_new[y_new == 1], y_new[y_new == 1])
+
+
+def test_a_fault_in_cv_is_not_blamed_on_the_copies_of_a_fitted_pool():
+    pool, rows = [Counted().fit(X, y), Counted().fit(X, y)], np.arange(len(y))
+    with pytest.raises(ValueError, match=r"^Members would be judged on rows"):
+        prune(pool, X, y, cv=[(rows, rows)])

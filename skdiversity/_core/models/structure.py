@@ -1,5 +1,6 @@
 """What a pool argument is: its wrappers, its entries, and whether it is fitted."""
 
+import copy
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
@@ -101,6 +102,25 @@ def unwrap(model: Model) -> Unwrapped:
 def thaw(model: Model) -> Model:
     """Return the model inside any ``FrozenEstimator``."""
     return thaw(model.estimator) if isinstance(model, FrozenEstimator) else model
+
+
+def last_step(model: Model) -> Model:
+    """Return the model inside any pipelines and freezing."""
+    if isinstance(model, FrozenEstimator):
+        return last_step(model.estimator)
+    return last_step(model.steps[-1][1]) if isinstance(model, Pipeline) else model
+
+
+def with_last_step(model: Model, last: Model) -> Model:
+    """Return the same pipelines, unfrozen, around another `last_step`."""
+    if isinstance(model, FrozenEstimator):
+        return with_last_step(model.estimator, last)
+    if not isinstance(model, Pipeline):
+        return last
+    *steps, (name, end) = model.steps
+    pipeline = copy.copy(model)
+    pipeline.steps = [*steps, (name, with_last_step(end, last))]
+    return pipeline
 
 
 def is_search(model: Model) -> bool:
@@ -228,7 +248,7 @@ def refuse_other_task(
 def check_ensemble(model: Model) -> None:
     """Refuse a whole pool whose parts do not vote."""
     core = unwrap(model).core
-    if is_cv_booster(thaw(model)):
+    if is_cv_booster(last_step(model)):
         return
     stacked = core.estimators if isinstance(core, ensemble.StackingClassifier) else []
     if [name for name, _ in stacked] == [SHRUNK_TREES]:

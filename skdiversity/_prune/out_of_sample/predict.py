@@ -76,8 +76,10 @@ def _from_unfitted(
     trainer = Trainer(template, data, settings, routed)
     check_pairwise_size(template.size or 1, "The diversity report")
     if (plan := settings.plan) is not None:
-        n_rows = _least_rows(trainer)
-        plan.check_outline(template.size, n_rows, trainer.classes, template.lacks_proba)
+        plan.check_outline(template.size, _least_rows(trainer), trainer.classes)
+        # A parameter search may still change how the pool votes.
+        if template.inner is None or not template.inner.searched:
+            plan.rule(template.lacks_proba, template.votes_hard)
     if not (settings.cv_name in ("train", "fresh") or settings.keep_frozen):
         _refuse_frozen_parts(template, data)
     predicted = _predict_with_memory(trainer)
@@ -183,7 +185,8 @@ def _ask_fitted(
     check_pairwise_size(len(pool.members), "The diversity report")
     if (plan := settings.plan) is not None:
         n_rows = int(counted_rows(data).sum())
-        plan.check_outline(len(pool.members), n_rows, pool.classes, pool.lacks_proba)
+        plan.check_outline(len(pool.members), n_rows, pool.classes)
+        plan.rule(pool.lacks_proba, pool.votes_hard)
     if data.has_labels:
         data.task.encode(data.y, pool.classes, "y", "the pool")
     else:
@@ -244,8 +247,11 @@ def _from_copies(
     rows = replace(data, sample_weight=data.score_weight)
     template = copies_of(given, pool, settings.seed)
     _refuse_frozen_parts(template, rows)
+    trainer = Trainer(template, rows, settings, routed, pool)
+    if settings.cv_name is None:
+        _ = trainer.splits  # A fault in the user's splits is not one of the members.
     try:
-        copies = _predict_with_memory(Trainer(template, rows, settings, routed, pool))
+        copies = _predict_with_memory(trainer)
     except Exception as error:
         if is_lost_work(error):
             raise

@@ -26,8 +26,10 @@ from ..._core.models.structure import (
     is_fitted,
     is_list,
     is_search,
+    last_step,
     may_have,
     unwrap,
+    with_last_step,
 )
 from ..._core.models.training import (
     Routed,
@@ -55,7 +57,6 @@ from ..._core.utils.parallel import Progress, retrying, run_tasks
 from ..._core.utils.typing import Array, Data, Folds, Model, Params
 from ..._validation.splits import Split, make_splits
 from ..pool.agreement import check_parent, overrides_answers
-from ..pool.make import last_step, with_last_step
 from ..selection.plan import Plan
 
 
@@ -146,6 +147,13 @@ class SeededPool:
             if may_have(model, "predict_proba") or is_native(last_step(model)):
                 return None
         return lacking_proba(list(models))
+
+    @property
+    def votes_hard(self) -> bool:
+        """Whether the pool is an ensemble that counts its members' labels."""
+        core = None if self.inner is None else self.inner.core
+        is_boosted = isinstance(core, ensemble.AdaBoostClassifier)
+        return is_boosted or getattr(core, "voting", None) == "hard"
 
     def _copy(self, name: str, model: Model) -> Model:
         if _cannot_be_trained(model):

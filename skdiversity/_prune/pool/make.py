@@ -1,14 +1,11 @@
 """Build lists of members."""
 
-import copy
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import ParameterGrid, ParameterSampler
-from sklearn.pipeline import Pipeline
 
 from ..._core.models.member import wrap
 from ..._core.models.out_of_bag import packed_bags
@@ -20,7 +17,9 @@ from ..._core.models.structure import (
     entries_of,
     is_fitted,
     is_search,
+    last_step,
     unwrap,
+    with_last_step,
 )
 from ..._core.models.training import unfitted_copy
 from ..._core.models.unpack import unpack
@@ -243,22 +242,3 @@ def _described(
         (", ".join(f"{k}={text(v)}" for k, v in each.items()).replace("__", "."), each)
         for each in settings
     ]
-
-
-def last_step(model: Model) -> Model:
-    """Return the model inside any pipelines and freezing."""
-    if isinstance(model, FrozenEstimator):
-        return last_step(model.estimator)
-    return last_step(model.steps[-1][1]) if isinstance(model, Pipeline) else model
-
-
-def with_last_step(model: Model, last: Model) -> Model:
-    """Return the same pipelines, unfrozen, around another `last_step`."""
-    if isinstance(model, FrozenEstimator):
-        return with_last_step(model.estimator, last)
-    if not isinstance(model, Pipeline):
-        return last
-    *steps, (name, end) = model.steps
-    pipeline = copy.copy(model)
-    pipeline.steps = [*steps, (name, with_last_step(end, last))]
-    return pipeline

@@ -146,19 +146,11 @@ class Plan:
         search = clone(self.search).set_params(cost=costs)
         return dataclasses.replace(self, search=search)
 
-    def check_outline(
-        self,
-        n_members: int | None,
-        n_rows: int,
-        classes: Array,
-        lacks_proba: str | None,
-    ) -> None:
+    def check_outline(self, n_members: int | None, n_rows: int, classes: Array) -> None:
         """Refuse, before any member is trained or asked, what is sure to fail after.
 
         `n_members` may be unknown, and `n_rows` is a lower bound.
         """
-        if lacks_proba:
-            self.rule(lacks_proba)
         if self.tolerance is not None:
             self.tolerance.check_task(classes)
         if isinstance(self.criterion, Scorer) and len(classes) > 1:
