@@ -282,6 +282,17 @@ def test_a_bare_booster_may_be_frozen_or_end_a_pipeline(kind, role):
     assert role(model, X[NEW], y[NEW])[1] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_the_folds_of_lightgbm_may_end_a_pipeline(is_listed):
+    folds, expected, rows = MODELS["lightgbm_folds"]()
+    piped = make_pipeline(FunctionTransformer(), folds)
+    model = DiversityPruningClassifier(
+        [piped] if is_listed else piped, n_estimators=1.0
+    )
+    model.fit(rows[NEW], CODES[3][NEW])
+    assert model.predict_proba(rows[NEW]) == pytest.approx(expected)
+
+
 def test_an_intensity_is_not_taken_for_a_probability():
     booster = lightgbm_train(NUMBERS, SCORE > 2, objective="cross_entropy_lambda")
     with pytest.raises(ValueError, match="is a regressor"):

@@ -27,6 +27,7 @@ from .classes import (
     with_labels_said,
 )
 from .inputs import (
+    ColumnSelector,
     Inputs,
     Preprocessing,
     column_names,
@@ -44,9 +45,11 @@ from .structure import (
     entries_of,
     is_dropped,
     is_list,
+    last_step,
     refuse_other_task,
     thaw,
     unwrap,
+    with_last_step,
 )
 
 Result = TypeVar("Result")
@@ -185,8 +188,11 @@ def unpack(
 
     `y` adds classes if members declare none. `X` shows the order of the columns.
     """
-    if is_cv_booster(folds := thaw(pool)):
-        pool = {f"fold_{at}": booster for at, booster in enumerate(folds.boosters)}
+    if is_cv_booster(folds := last_step(pool)):
+        pool = {
+            f"fold_{at}": with_last_step(pool, booster)
+            for at, booster in enumerate(folds.boosters)
+        }
     if not is_list(pool):
         return _unpack_ensemble(pool, X)
     members = [_member_on(name, model, X) for name, model in entries_of(pool)]
@@ -292,11 +298,15 @@ def pool_of(members: list[Member], y: Array | None, task: Task) -> Pool:
 def as_member(name: str, model: Model, steps: tuple[Model, ...] = ()) -> Member:
     """Wrap a model that takes the output of `steps` and answers in its own labels."""
     model = thaw(model)
-    if isinstance(model, MemberWrapper) and not steps:
-        return model.as_member().changed(name=name)
-    if is_cv_booster(model):  # Or it hands the call on, and its copy is a list.
-        model = copy.copy(model)
-        model.__deepcopy__ = None
+    only_reorders = all(isinstance(step, ColumnSelector) for step in steps)
+    if isinstance(model, MemberWrapper) and only_reorders:
+        route = model.route
+        route = replace(route, steps=(*steps, *route.steps)) if steps else route
+        return model.as_member().changed(name=name, route=route)
+    if is_cv_booster(folds := last_step(model)):
+        folds = copy.copy(folds)
+        folds.__deepcopy__ = None  # Or it hands the call on, and its copy is a list.
+        model = with_last_step(model, folds)
     names = _leading_columns(unwrap(model))
     route = Preprocessing(steps, "given", None, None if steps else names, names)
     if is_plain_tree(model):

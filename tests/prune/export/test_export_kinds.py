@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from skdiversity import DiversityPruningRegressor
+from skdiversity import DiversityPruningRegressor, make_pool
 
 X, y, X_new, y_new = make_data()
 FRAME, FRAME_NEW = (pd.DataFrame(rows, columns=list("abcdefgh")) for rows in (X, X_new))
@@ -277,3 +277,13 @@ def test_rows_are_not_saved_and_an_unchecked_export_says_so():
     assert_same_vote(reloaded(model).to_sklearn(texts[:9]), model, texts)
     with pytest.raises(ValueError, match=r"cannot be checked.*to_sklearn\(X\)"):
         reloaded(model).to_sklearn()
+
+
+def test_a_vote_over_wrapped_trees_exports_with_reordered_columns():
+    trees = make_pool(ens.RandomForestClassifier(2, random_state=0).fit(FRAME, y))
+    pool = ens.VotingClassifier([("bayes", GaussianNB()), *trees], voting="soft")
+    rows = FRAME_NEW.iloc[:, ::-1]
+    model = prune(pool.fit(FRAME, y), rows, y_new, n_estimators=1.0)
+    assert_allclose(
+        model.to_sklearn().predict_proba(rows), pool.predict_proba(FRAME_NEW), atol=1e-9
+    )
