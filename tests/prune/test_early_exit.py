@@ -19,7 +19,10 @@ from sklearn.preprocessing import MaxAbsScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from skdiversity import DiversityPruningClassifier, Tolerance
+from skdiversity._core.predictions.matrix import PredictionMatrix
+from skdiversity._core.predictions.rules import SOFT
 from skdiversity._prune.exit_calibration import _bar
+from skdiversity._prune.selection.cost_curve import BrierBeyondChance
 from skdiversity.search import Budget
 
 X_all, y_all, X_test, y_test = make_data(4000)
@@ -168,6 +171,31 @@ def test_a_cheap_member_is_kept_if_it_spares_a_costly_one_most_rows():
 def test_no_member_is_added_past_a_cap_or_where_no_row_can_stop(options):
     model = prune_columns(early_exit=0.005, **options)[0]
     assert model.selected_names_ == ["exact"]
+
+
+def test_only_a_loss_that_is_clearly_higher_counts_as_higher():
+    rng = np.random.default_rng(0)
+    odds = rng.normal(0, 2.5, 300)
+    labels, weight = 1 * (rng.random(300) < expit(odds)), rng.uniform(1, 3, 300)
+    second = expit(odds + rng.normal(0, np.linspace(0, 1.5, 40)[:, None], (40, 300)))
+    proba = np.stack([1 - second, second], axis=1)
+    votes = PredictionMatrix(
+        labels, np.arange(2), SOFT, stored_proba=proba, sample_weight=weight
+    )
+    by_row, expected = 2 * (second - labels) ** 2, []
+    losses = np.average(by_row, axis=1, weights=weight)
+    for own, loss in zip(by_row, losses, strict=True):
+        excess = loss - losses[0]
+        error = (
+            np.sqrt(np.sum((weight * (own - by_row[0] - excess)) ** 2)) / weight.sum()
+        )
+        is_clear = excess > 2 * error or excess > 0.1 * losses[0]
+        expected.append(loss if is_clear else losses[0])
+    subsets = list(np.arange(40)[:, None])
+    assert_allclose(
+        BrierBeyondChance(subsets[0])(votes, subsets, np.ones(40)), expected
+    )
+    assert 5 < len(set(expected)) < 35
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, sparse.coo_matrix, np.ndarray.tolist])

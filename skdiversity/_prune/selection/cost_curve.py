@@ -1,5 +1,6 @@
 """The held-out loss of subsets at every cost, from which a `Budget` chooses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Self
@@ -7,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from ..._core.models.inputs import spread_rows
+from ..._core.predictions.aggregate import staged_votes
 from ..._core.predictions.matrix import PredictionMatrix
 from ..._core.utils.typing import Array
 from ...search import Budget, Trace
@@ -19,6 +21,8 @@ Folds = list[tuple[PredictionMatrix, PredictionMatrix]]
 _MOST_NEWCOMERS, _ROWS_PRICED = 32, 5000
 _LEAST_SAVING = 1.02
 """A subset must be cheaper by this factor to replace one that the search found."""
+_STANDARD_ERRORS, _MOST_BY_CHANCE = 2, 0.1
+"""A loss within both, the second as a share, is not told from the best."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +150,34 @@ class CostCurve:
             {"cv_loss": losses},
             frontier=[self.subsets[at].picks for at in self.frontier()],
         )
+
+
+@dataclass(frozen=True, eq=False)
+class BrierBeyondChance:
+    """Each subset's Brier loss, or that of `best` if the rows cannot tell them apart.
+
+    Where nearly every row is right, a share of the loss is far below its noise, and
+    would keep costly members for nothing.
+    """
+
+    best: Array
+
+    def __call__(
+        self, votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
+    ) -> Array:
+        truth, row_share = votes.ideal(), votes.row_weight / votes.total_weight
+        by_row = (
+            np.square(shares - truth).sum(axis=0)
+            for shares, _ in staged_votes(votes, [self.best, *subsets], weights)
+        )
+        best_by_row, losses = next(by_row), []
+        least = best_by_row @ row_share
+        for own in by_row:
+            excess = own @ row_share - least
+            error = np.linalg.norm((own - best_by_row - excess) * row_share)
+            chance = min(_STANDARD_ERRORS * error, _MOST_BY_CHANCE * least)
+            losses.append(least if excess <= chance else least + excess)
+        return np.array(losses)
 
 
 def _by_rank(beams: list[list[PricedSubset]]) -> list[PricedSubset]:

@@ -37,7 +37,7 @@ from ..._validation.tolerance import Kept, Verdict
 from ...criteria import Objective
 from ...criteria._scorer import score_vote
 from ...search import Budget, Forward, Trace
-from .cost_curve import CostCurve, Folds
+from .cost_curve import BrierBeyondChance, CostCurve, Folds
 from .problem import (
     SCORE_THE_VOTE,
     SearchResult,
@@ -118,13 +118,22 @@ def _cheapest_good(
     chosen = frontier[_first_good(problem, curve.losses[frontier])]
     if not _prices_exits(problem):
         return curve.result(chosen)
-    votes, weights = problem.votes, problem.weights
     found = [curve.subsets[at].picks for at in frontier]
-    limits = {loss: _good_limit(problem, loss(votes, found, weights))}
-    if _guards_log_loss(problem):
-        best = _log_losses(votes, found, weights).min()
-        limits[_log_losses] = (1 + LOG_LOSS_SLACK) * best
-    return curve.result_with_exits(chosen, limits)
+    return curve.result_with_exits(chosen, _exchange_limits(problem, loss, found))
+
+
+def _exchange_limits(
+    problem: SelectionProblem, loss: StagedLoss, found: list[Array]
+) -> dict[StagedLoss, float]:
+    """Return how high each loss may be for a subset to count as about the best."""
+    votes, weights = problem.votes, problem.weights
+    losses = loss(votes, found, weights)
+    if not _guards_log_loss(problem):
+        return {loss: _good_limit(problem, losses)}
+    return {
+        BrierBeyondChance(found[losses.argmin()]): _good_limit(problem, losses),
+        _log_losses: (1 + LOG_LOSS_SLACK) * _log_losses(votes, found, weights).min(),
+    }
 
 
 def _prices_exits(problem: SelectionProblem) -> bool:
