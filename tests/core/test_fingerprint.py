@@ -137,6 +137,8 @@ class Scaled:
     [
         "@functools.singledispatch\ndef pick(x): return VALUE",
         "pick = functools.singledispatch(abs)\npick.register(int, lambda x: VALUE)",
+        "import numpy\npick = numpy.vectorize(abs, otypes=['iVALUE'])",
+        "import reprlib\npick = reprlib.recursive_repr('VALUE')(abs)",
         DECORATOR + "pick = Scaled(abs, VALUE)",
         DECORATOR.replace("* self", "* VALUE * self") + "pick = Scaled(abs, 1)",
     ],

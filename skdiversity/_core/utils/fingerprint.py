@@ -15,7 +15,7 @@ import sysconfig
 import textwrap
 import tokenize
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from importlib.util import find_spec, resolve_name
@@ -103,7 +103,7 @@ class _Hasher(pickle.Pickler):
         if hasattr(obj, "__wrapped__"):
             home = getattr(_module_of(type(obj)), "__file__", None)
             if _is_installed(type(obj).__module__, home):
-                return [obj.__wrapped__]
+                return obj.__wrapped__, _options(getattr(obj, "__dict__", {}))
             return type(obj), obj.__wrapped__, getattr(obj, "__dict__", None)
         if inspect.isroutine(obj) and (module := _module_of(obj)):
             self._number(module)  # It is compiled.
@@ -170,7 +170,9 @@ class _CodeSurvey:
             scope = getattr(_module_of(item), "__dict__", {})
         module, path = scope.get("__name__", ""), scope.get("__file__")
         if _is_installed(module, path):
-            held = _decorated_by(item) if isinstance(item, FunctionType) else []
+            if not isinstance(item, FunctionType):
+                return _version_of(module, path)
+            held = _decorated_by(item), _options(_enclosed(item))
             return _version_of(module, path), held
         if isinstance(item, FunctionType):
             return _file_digest(path), self._describe_function(item)
@@ -290,6 +292,11 @@ def _enclosed(function: FunctionType) -> dict[str, object]:
         with suppress(ValueError):  # It has not been assigned yet.
             values[name] = cell.cell_contents
     return values
+
+
+def _options(held: Mapping[str, object]) -> dict[str, object]:
+    """Return the numbers and words that a library's wrapper holds for the user."""
+    return {k: v for k, v in held.items() if isinstance(v, str | int | float)}
 
 
 def _is_installed(module: str, path: str | None) -> bool:
