@@ -30,7 +30,7 @@ from sklearn.linear_model import LogisticRegression
 from skdiversity import DiversityPruningClassifier, ShrunkClassifier
 from skdiversity.search import Budget
 
-BATCH, SECONDS = 1000, 0.3
+BATCH, ROUNDS, SECONDS = 1000, 3, 0.15
 WHOLE, CHEAPEST, EXITING = "whole vote", "cheapest subset", "with early exit"
 BEST = "best single model"
 FOREST, EXITING_FOREST = "300 trees", "300 trees with early exit"
@@ -126,16 +126,27 @@ def seconds_per_call(model, X, batch_size):
     return (process_time() - start) / calls
 
 
-def measure(model, X, y):
-    """Return the seconds for a batch and for one row, and each model's accuracy."""
-    for_batch, for_row = model if isinstance(model, list) else (model, model)
-    accuracy = 100 * for_batch.score(X, y)
-    return (
-        seconds_per_call(for_batch, X, BATCH),
-        seconds_per_call(for_row, X, 1),
-        accuracy,
-        accuracy if for_row is for_batch else 100 * for_row.score(X, y),
-    )
+def fastest_rounds(calls, X):
+    """Time (model, batch size) pairs in turns, since a machine's speed drifts."""
+    rounds = [
+        [seconds_per_call(model, X, size) for model, size in calls]
+        for _ in range(ROUNDS)
+    ]
+    return np.min(rounds, axis=0)
+
+
+def measure(models, X, y):
+    """Return by name the seconds for a batch and for one row, and both accuracies."""
+    pairs = [own if isinstance(own, list) else [own, own] for own in models.values()]
+    calls = [call for pair in pairs for call in zip(pair, (BATCH, 1), strict=True)]
+    results = {}
+    for name, (for_batch, for_row), seconds in zip(
+        models, pairs, fastest_rounds(calls, X).reshape(-1, 2), strict=True
+    ):
+        accuracy = 100 * for_batch.score(X, y)
+        row_accuracy = accuracy if for_row is for_batch else 100 * for_row.score(X, y)
+        results[name] = *seconds, accuracy, row_accuracy
+    return results
 
 
 def share_changed(model, X):
@@ -172,8 +183,8 @@ def print_overhead():
     for n_kept in 1, 3, 10:
         pool = [Instant() for _ in range(25)]
         model = DiversityPruningClassifier(pool, n_estimators=n_kept).fit(X, y)
-        own = seconds_per_call(model, X, 1) - n_kept * seconds_per_call(pool[0], X, 1)
-        rows.append([n_kept, f"{1000 * own:.3f}"])
+        whole, member = fastest_rounds([(model, 1), (pool[0], 1)], X)
+        rows.append([n_kept, f"{1000 * (whole - n_kept * member):.3f}"])
     print_table(["Members kept of 25", "Own ms for one row"], rows)
 
 
@@ -194,8 +205,8 @@ def run_split(name, seed, cache, refit):
         models, forests = fit_models(X, y, cache / f"{name}-{seed}", refit)
         exiting, members = models[EXITING][0], models[WHOLE].estimators_
         return Run(
-            {key: measure(model, X_test, y_test) for key, model in models.items()},
-            {key: measure(model, X_test, y_test) for key, model in forests.items()},
+            measure(models, X_test, y_test),
+            measure(forests, X_test, y_test),
             ", ".join(chain(*exiting.early_exit_.asked)),
             100 * max(member.score(X_test, y_test) for member in members),
             share_changed(exiting, X_test),
