@@ -89,7 +89,7 @@ def main():
         broken = np.mean(changed > args.allowed)
         figures = f"{broken:.0%}", f"{changed.mean():.2%}", f"{changed.max():.2%}"
         rows.append([name, *figures, f"{cost.mean():.0%}"])
-    header = "Rows", "Runs above the limit", "Mean changed", "Most", "Members asked"
+    header = "Rows", "Runs above the limit", "Mean changed", "Most", "Share of cost"
     print_table(header, rows)
 
 
