@@ -22,7 +22,7 @@ from skdiversity import DiversityPruningClassifier, Tolerance
 from skdiversity._core.predictions.matrix import PredictionMatrix
 from skdiversity._core.predictions.rules import SOFT
 from skdiversity._prune.exit_calibration import _bar
-from skdiversity._prune.selection.cost_curve import BrierBeyondChance
+from skdiversity._prune.selection.losses import BrierBeyondChance
 from skdiversity.search import Budget
 
 X_all, y_all, X_test, y_test = make_data(4000)

@@ -1,6 +1,5 @@
 """The held-out loss of subsets at every cost, from which a `Budget` chooses."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Self
@@ -8,21 +7,16 @@ from typing import Self
 import numpy as np
 
 from ..._core.models.inputs import spread_rows
-from ..._core.predictions.aggregate import staged_votes
-from ..._core.predictions.matrix import PredictionMatrix
 from ..._core.utils.typing import Array
 from ...search import Budget, Trace
 from ...search._budget import PricedSubset, best_of_each
 from .cascade import FIRST_STAGE, expected_cost
-from .problem import SearchResult, SelectionProblem, StagedLoss
-
-Folds = list[tuple[PredictionMatrix, PredictionMatrix]]
+from .losses import Folds, StagedLoss, mean_over_folds
+from .problem import SearchResult, SelectionProblem
 
 _MOST_NEWCOMERS, _ROWS_PRICED = 32, 5000
 _LEAST_SAVING = 1.02
 """A subset must be cheaper by this factor to replace one that the search found."""
-_STANDARD_ERRORS, _MOST_BY_CHANCE = 2, 0.1
-"""A loss within both, the second as a share, is not told from the best."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +49,10 @@ class CostCurve:
             )
             held_out = loss(test, [subset.picks for subset in own], problem.weights)
             losses.append(held_out[_counterparts(subsets, own)])
-        weights = [test.total_weight for _, test in folds]
-        mean = np.ma.average(np.ma.masked_invalid(losses), axis=0, weights=weights)
         trace = best_of_each(beams, objective)
-        return cls(problem, budget, loss, subsets, np.ma.filled(mean, np.inf), trace)
+        return cls(
+            problem, budget, loss, subsets, mean_over_folds(losses, folds), trace
+        )
 
     @property
     def sizes(self) -> Array:
@@ -150,34 +144,6 @@ class CostCurve:
             {"cv_loss": losses},
             frontier=[self.subsets[at].picks for at in self.frontier()],
         )
-
-
-@dataclass(frozen=True, eq=False)
-class BrierBeyondChance:
-    """Each subset's Brier loss, or that of `best` if the rows cannot tell them apart.
-
-    Where nearly every row is right, a share of the loss is far below its noise, and
-    would keep costly members for nothing.
-    """
-
-    best: Array
-
-    def __call__(
-        self, votes: PredictionMatrix, subsets: Sequence[Array], weights: Array
-    ) -> Array:
-        truth, row_share = votes.ideal(), votes.row_weight / votes.total_weight
-        by_row = (
-            np.square(shares - truth).sum(axis=0)
-            for shares, _ in staged_votes(votes, [self.best, *subsets], weights)
-        )
-        best_by_row, losses = next(by_row), []
-        least = best_by_row @ row_share
-        for own in by_row:
-            excess = own @ row_share - least
-            error = np.linalg.norm((own - best_by_row - excess) * row_share)
-            chance = min(_STANDARD_ERRORS * error, _MOST_BY_CHANCE * least)
-            losses.append(least if excess <= chance else least + excess)
-        return np.array(losses)
 
 
 def _by_rank(beams: list[list[PricedSubset]]) -> list[PricedSubset]:

@@ -1,6 +1,5 @@
 """A plan applied to predictions: a search that is ready to run, and what it finds."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -36,10 +35,6 @@ AUTO_LIMIT, SLOW_AUTO_LIMIT = 1000, 50
 _HARM = 0.02
 """The share by which fitted weights may raise a loss; a score may also fall by 0.01."""
 _VOTES_PER_CALL = 16  # Some criteria compare every pair of what they are given.
-
-
-StagedLoss = Callable[[PredictionMatrix, Sequence[Array], Array], Array]
-"""Gives the loss of each subset's vote, from the subsets and the pool's weights."""
 
 
 class WeightedSubset(NamedTuple):

@@ -1,30 +1,20 @@
 """How many members to keep: a given number, "auto", or the fewest for a `Tolerance`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from math import isqrt
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.metrics import get_scorer
 
 from ..._core.predictions.aggregate import (
-    against_pool_winners,
-    compact,
-    original_codes,
     staged_brier,
-    staged_errors,
-    staged_losses,
-    staged_votes,
 )
 from ..._core.predictions.matrix import PredictionMatrix
-from ..._core.predictions.rules import SOFT, TOLERANCE, log_floored, shared_wins
+from ..._core.predictions.rules import SOFT, TOLERANCE
 from ..._core.predictions.tasks import CLASSIFICATION, REGRESSION
 from ..._core.utils.checks import warn
-from ..._core.utils.typing import Array, Scoring
-from ..._scoring.confusion import ConfusionMetric
-from ..._scoring.known_scorers import KnownScorer, recognise
+from ..._core.utils.typing import Array
 from ..._validation.size_search import (
     GRID_RATIO,
     Candidate,
@@ -35,14 +25,22 @@ from ..._validation.size_search import (
 from ..._validation.splits import N_FOLDS, Split, stratified_folds
 from ..._validation.tolerance import Kept, Verdict
 from ...criteria import Objective
-from ...criteria._scorer import score_vote
 from ...search import Budget, Forward, Trace
-from .cost_curve import BrierBeyondChance, CostCurve, Folds
+from .cost_curve import CostCurve
+from .losses import (
+    QUICK_LOSSES,
+    BrierBeyondChance,
+    Folds,
+    StagedLoss,
+    get_loss,
+    log_losses,
+    mean_over_folds,
+    needs_every_class,
+)
 from .problem import (
     SCORE_THE_VOTE,
     SearchResult,
     SelectionProblem,
-    StagedLoss,
     WeightedSubset,
 )
 from .result import Selection
@@ -55,10 +53,9 @@ FEW_MEMBERS, LOG_LOSS_SLACK = 10, 0.1
 LARGE_POOL, LARGE_SEARCH = 100, 4e7
 """Past both, in members and in members² times rows, "auto" takes short cuts."""
 SINGLE_STEPS, GROWTH = 10, 0.2
-_QUICK_LOSSES = "brier", "accuracy", "balanced_accuracy", "fidelity"
+
 
 Shrunk = TypeVar("Shrunk")
-Subsets = Sequence[Array]
 
 
 def choose_size(
@@ -109,7 +106,7 @@ def _smallest_good(problem: SelectionProblem, folds: Folds) -> SearchResult:
 def _cheapest_good(
     problem: SelectionProblem, budget: Budget, folds: Folds
 ) -> SearchResult:
-    loss = _loss(problem.criterion.sized_by)
+    loss = get_loss(problem.criterion.sized_by)
     curve = CostCurve.measure(problem, budget, folds, loss)
     usable = curve.sizes >= _smallest_trusted(problem.votes, curve.sizes.max())
     few = np.flatnonzero(curve.sizes <= FEW_MEMBERS)
@@ -132,7 +129,7 @@ def _exchange_limits(
         return {loss: _good_limit(problem, losses)}
     return {
         BrierBeyondChance(found[losses.argmin()]): _good_limit(problem, losses),
-        _log_losses: (1 + LOG_LOSS_SLACK) * _log_losses(votes, found, weights).min(),
+        log_losses: (1 + LOG_LOSS_SLACK) * log_losses(votes, found, weights).min(),
     }
 
 
@@ -181,7 +178,7 @@ def _overconfident(problem: SelectionProblem, subsets: list[Array]) -> Array:
     """
     if not _guards_log_loss(problem):
         return np.zeros(len(subsets), dtype=bool)
-    losses = _log_losses(problem.votes, subsets, problem.weights)
+    losses = log_losses(problem.votes, subsets, problem.weights)
     return losses > (1 + LOG_LOSS_SLACK) * losses.min() + TOLERANCE
 
 
@@ -192,13 +189,11 @@ def _guards_log_loss(problem: SelectionProblem) -> bool:
 
 def _held_out_losses(problem: SelectionProblem, folds: Folds) -> Array:
     """Select on some rows and measure every size on the others, for each fold."""
-    loss, curves = _loss(problem.criterion.sized_by), []
+    loss, curves = get_loss(problem.criterion.sized_by), []
     for train, test in folds:
         curves.append(loss(test, _subsets_by_size(problem, train), problem.weights))
     n_sizes = min(map(len, curves))
-    losses = np.ma.masked_invalid([curve[:n_sizes] for curve in curves])
-    fold_weights = [test.total_weight for _, test in folds]
-    return np.ma.filled(np.ma.average(losses, axis=0, weights=fold_weights), np.inf)
+    return mean_over_folds([curve[:n_sizes] for curve in curves], folds)
 
 
 def _subsets_by_size(problem: SelectionProblem, train: PredictionMatrix) -> list[Array]:
@@ -219,7 +214,7 @@ def _is_costly(problem: SelectionProblem) -> bool:
     """
     size = min(problem.n_voters, problem.auto_limit)
     is_large = size > LARGE_POOL and size**2 * problem.votes.n_rows > LARGE_SEARCH
-    is_quick = problem.criterion.sized_by in _QUICK_LOSSES
+    is_quick = problem.criterion.sized_by in QUICK_LOSSES
     return is_large and not is_quick and type(problem.search) is Forward
 
 
@@ -246,18 +241,10 @@ def _usable_folds(problem: SelectionProblem, splits: list[Split] | None) -> Fold
         folds = votes.derived(_folds)
     else:
         folds = [(votes.take(train), votes.take(test)) for train, test in splits]
-    if not _needs_every_class(problem.criterion.sized_by):
+    if not needs_every_class(problem.criterion.sized_by):
         return folds
     folds = _share_lone_rows(votes, folds)
     return folds if splits is None else _with_every_class(votes, folds)
-
-
-def _needs_every_class(sized_by: Scoring) -> bool:
-    """Tell whether a loss may be undefined on rows that lack one of the classes."""
-    if sized_by in (*_QUICK_LOSSES, "log_loss"):
-        return False
-    known = recognise(sized_by)
-    return known is None or known.reads_shares
 
 
 def _folds(votes: PredictionMatrix) -> Folds:
@@ -300,77 +287,6 @@ def _share_lone_rows(votes: PredictionMatrix, folds: Folds) -> Folds:
         return votes.take(np.flatnonzero(is_own | is_lone))
 
     return [(completed(train), completed(test)) for train, test in folds]
-
-
-def _loss(sized_by: Scoring) -> StagedLoss:
-    """Return the loss that a criterion's ``sized_by`` names."""
-    if sized_by in ("accuracy", "balanced_accuracy"):
-        return partial(staged_errors, balanced=sized_by != "accuracy")
-    if sized_by == "brier":
-        return staged_brier
-    if sized_by == "log_loss":
-        return _log_losses
-    return _infidelities if sized_by == "fidelity" else partial(_shortfalls, sized_by)
-
-
-def _log_losses(votes: PredictionMatrix, subsets: Subsets, weights: Array) -> Array:
-    true = votes.y, np.arange(votes.n_rows)
-    return staged_losses(votes, subsets, weights, lambda s: -log_floored(s[true]))
-
-
-def _infidelities(votes: PredictionMatrix, subsets: Subsets, weights: Array) -> Array:
-    judged = against_pool_winners(votes, weights)
-    if votes.task.has_classes:
-        return staged_errors(judged, subsets, weights)
-    variance = np.cov(judged.y, aweights=judged.row_weight, bias=True)
-    return staged_brier(judged, subsets, weights) / (variance or 1.0)
-
-
-def _shortfalls(
-    scoring: Scoring, votes: PredictionMatrix, subsets: Subsets, weights: Array
-) -> Array:
-    """Return how far each subset scores below a perfect vote."""
-    known = recognise(scoring)
-    if known and known.bind(votes.y, votes.classes, votes.sample_weight):
-        return 1 - _known_scores(known, votes, subsets, weights)
-    scorer, scores = get_scorer(scoring), np.full(len(subsets), np.nan)
-    for stage, rows, shares in _judged_stages(votes, votes, subsets, weights):
-        scores[stage] = score_vote(scorer, votes.take(rows), shares)
-    perfect = score_vote(scorer, votes, 1.0 * votes.ideal())
-    return (perfect if np.isfinite(perfect) else 0.0) - scores
-
-
-def _known_scores(
-    known: KnownScorer, votes: PredictionMatrix, subsets: Subsets, weights: Array
-) -> Array:
-    """Score each subset's vote without calling the scorer."""
-    scores, bound_rows = np.full(len(subsets), np.nan), np.arange(votes.n_rows)
-    metric = known.bind(votes.y, votes.classes, votes.sample_weight)
-    tallied = compact(votes) if isinstance(metric, ConfusionMetric) else votes
-    for stage, rows, shares in _judged_stages(votes, tallied, subsets, weights):
-        if not np.array_equal(rows, bound_rows):
-            judged, bound_rows = votes.take(rows), rows
-            metric = known.bind(judged.y, judged.classes, judged.sample_weight)
-        if isinstance(metric, ConfusionMetric):
-            at, codes, parts = shared_wins(shares)
-            codes = original_codes(votes, codes, rows[at])
-            scores[stage] = metric.score_wins(at, codes, parts)
-        elif metric is not None:
-            scores[stage] = metric(shares[None])[0]
-    return scores
-
-
-def _judged_stages(
-    votes: PredictionMatrix, tallied: PredictionMatrix, subsets: Subsets, weights: Array
-) -> Iterator[tuple[int, Array, Array]]:
-    """Yield the stages at which every class got a vote, those rows, and the vote."""
-    strata = votes.task.strata(votes.y)
-    for stage, (shares, voted) in enumerate(staged_votes(tallied, subsets, weights)):
-        rows = np.flatnonzero(voted)
-        if len(rows) == len(voted):
-            yield stage, rows, shares
-        elif len(np.unique(strata[rows])) > strata.max():
-            yield stage, rows, shares[:, rows]
 
 
 def smallest_tolerated(
