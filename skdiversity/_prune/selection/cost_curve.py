@@ -1,12 +1,14 @@
 """The held-out loss of subsets at every cost, from which a `Budget` chooses."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from typing import Self
 
 import numpy as np
 
 from ..._core.models.inputs import spread_rows
+from ..._core.predictions.matrix import PredictionMatrix
 from ..._core.utils.typing import Array
 from ...search import Budget, Trace
 from ...search._budget import PricedSubset, best_of_each
@@ -100,11 +102,15 @@ class CostCurve:
         subset = PricedSubset(picks, value, self.budget.costs.beyond_overhead(picks))
         return self._result(subset, self.losses[chosen] + (after - before))
 
+    @cached_property
+    def _priced_votes(self) -> PredictionMatrix:
+        votes = self.problem.votes
+        return votes.take(spread_rows(votes.n_rows, _ROWS_PRICED))
+
     def _cost_with_exits(self, picks: Array) -> float:
-        votes, allowed = self.problem.votes, self.problem.plan.early_exit
+        votes, allowed = self._priced_votes, self.problem.plan.early_exit
         assert allowed is not None
         members, weights, _ = self.problem.weighted(picks)
-        votes = votes.take(spread_rows(votes.n_rows, _ROWS_PRICED))
         return expected_cost(votes, members, weights, self.budget.costs, allowed)
 
     def _neighbours(self, picks: Array, limits: dict[StagedLoss, float]) -> list[Array]:
