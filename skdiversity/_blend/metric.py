@@ -1,6 +1,5 @@
 """The smooth loss that a blend fits in place of a scorer, and the step after it."""
 
-import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from .._core.predictions.tasks import NO_CLASSES
 from .._core.utils.typing import Array, Scoring
 from .._scoring.answers import Answers, score_answers
 from .._scoring.confusion import ConfusionMetric
-from .._scoring.known_scorers import as_printed, recognise
+from .._scoring.known_scorers import as_printed, recognise, scorer_call
 from .._scoring.paired import check_scoring
 from .combiner import Decision, Link
 
@@ -54,7 +53,6 @@ _OF_METRIC = {
     "mean_poisson_deviance": _POISSON,
     "mean_gamma_deviance": _GAMMA,
 }
-_PRINTED = re.compile(r"make_scorer\((\w+)(?:.*, (alpha|power)=([\d.e-]+))?.*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,19 +126,14 @@ def _metric_of_numbers(scoring: Scoring, values: Array) -> BlendMetric:
 
 def _own_loss(scoring: Scoring) -> SurrogateLoss | None:
     """Return the loss of a scorer that is made of one of scikit-learn's metrics."""
-    scorer = metrics.get_scorer(scoring)
-    # A scorer's parts are not public, but it prints as the call that made it.
-    printed = _PRINTED.fullmatch(re.sub(r"np\.\w+\(", "", as_printed(scorer)))
-    if printed is None or printed[1] not in _OF_METRIC:
+    call = scorer_call(scoring)
+    if call is None or call.function not in _OF_METRIC:
         return None
-    name, option, number = printed.groups()
-    if not any(part is getattr(metrics, name) for part in vars(scorer).values()):
-        return None
-    if option == "alpha":
-        return SurrogateLoss(float(np.clip(float(number), 0.001, 0.999)))
-    if option == "power" and (power := float(number)):
+    if "alpha" in call.options:
+        return SurrogateLoss(float(np.clip(call.options["alpha"], 0.001, 0.999)))
+    if power := float(call.options.get("power", 0)):
         return SurrogateLoss(power=power) if 1 <= power <= 2 else None
-    return _OF_METRIC[name]
+    return _OF_METRIC[call.function]
 
 
 def _score_numbers(

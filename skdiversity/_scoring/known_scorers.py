@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from sklearn import metrics
@@ -43,9 +44,18 @@ _CHOICES = {
     "multi_class": ("raise", "ovr", "ovo"),
 }
 _CALL = re.compile(
-    r"make_scorer\((?P<function>\w+), response_method=(?P<response>'\w+'|[(\[].*?[)\]])"
-    r"(?P<options>(, \w+=.*)?)\)"
+    r"make_scorer\((?P<function>\w+)(?P<is_loss>, greater_is_better=False)?"
+    r", response_method=(?P<response>'\w+'|[(\[].*?[)\]])(?P<options>(, \w+=.*)?)\)"
 )
+
+
+class ScorerCall(NamedTuple):
+    """What ``make_scorer`` was given. The function is one of :mod:`sklearn.metrics`."""
+
+    function: str
+    options: Params
+    response: Sequence[str]
+    is_loss: bool
 
 
 @dataclass(frozen=True)
@@ -127,37 +137,49 @@ def is_made_of_a_metric(scoring: Scoring) -> bool:
     return type(metrics.get_scorer(scoring)) is type(metrics.get_scorer("f1"))
 
 
-def recognise(scoring: Scoring) -> KnownScorer | None:
-    """Return what a scorer computes, if that is certain and there is a fast way.
+def scorer_call(scoring: Scoring) -> ScorerCall | None:
+    """Return the call that made a scorer of one of scikit-learn's own metrics.
 
-    A scorer's parts are not public, but it prints as the call that made it. That call
-    is repeated with scikit-learn's own function, and must give an identical object.
+    A scorer's parts are not public, but it prints as that call. The call is repeated
+    with scikit-learn's function, and must give the same parts.
     """
     if not is_made_of_a_metric(scoring):
         return None
     scorer = metrics.get_scorer(scoring)
     call = _CALL.fullmatch(as_printed(scorer))
-    if call is None or call["function"] not in _OPTIONS:
+    if call is None or call["function"] not in metrics.__all__:
         return None
-    name, response = call["function"], ast.literal_eval(call["response"])
+    name, is_loss = call["function"], bool(call["is_loss"])
+    response = ast.literal_eval(call["response"])
     _, *words = re.split(r", (\w+)=", call["options"])
-    keys, texts = words[::2], words[1::2]
-    if not set(keys) <= _OPTIONS[name] or not _reads(response, name):
-        return None
-    function = getattr(metrics, name)
-    for values in product(*map(_readings, texts)):
-        options = dict(zip(keys, values, strict=True))
-        twin = metrics.make_scorer(function, response_method=response, **options)
+    for values in product(*map(_readings, words[1::2])):
+        options = dict(zip(words[::2], values, strict=True))
+        twin = metrics.make_scorer(
+            getattr(metrics, name),
+            response_method=response,
+            greater_is_better=not is_loss,
+            **options,
+        )
         with suppress(ValueError):  # An array among the options has no truth value.
-            if vars(twin) == vars(scorer) and _are_covered(options, name):
-                return KnownScorer(name, options)
+            if vars(twin).items() <= vars(scorer).items():
+                return ScorerCall(name, options, response, is_loss)
     return None
+
+
+def recognise(scoring: Scoring) -> KnownScorer | None:
+    """Return what a scorer computes, if that is certain and there is a fast way."""
+    call = scorer_call(scoring)
+    if call is None or call.is_loss or call.function not in _OPTIONS:
+        return None
+    name, options = call.function, call.options
+    is_fast = _reads(call.response, name) and _are_covered(options, name)
+    return KnownScorer(name, options) if is_fast else None
 
 
 def _readings(text: str) -> list[object]:
     """Return the values that print as `text`; a string prints without its quotes."""
     try:
-        return [ast.literal_eval(text), text]
+        return [ast.literal_eval(re.sub(r"^np\.\w+", "", text)), text]
     except (ValueError, SyntaxError):
         return [text]
 
@@ -170,6 +192,8 @@ def _reads(response: Sequence[str], function: str) -> bool:
 
 
 def _are_covered(options: Params, function: str) -> bool:
+    if not options.keys() <= _OPTIONS[function]:
+        return False
     if function in _AREAS and options.get("average") in ("binary", "micro"):
         return False
     beta = options.get("beta")

@@ -149,6 +149,13 @@ def test_only_scikit_learns_own_functions_and_options_are_recognised():
         assert Scorer(scorer).is_slow
 
 
+def test_a_numpy_option_or_a_metadata_request_keeps_a_scorer_fast():
+    scorer = make_scorer(metrics.fbeta_score, beta=np.float64(2))
+    with config_context(enable_metadata_routing=True):
+        scorer.set_score_request(sample_weight=True)
+    assert_same_path(scorer, *make_case(2), n_estimators=2)
+
+
 def test_a_label_that_prints_like_a_number_stays_text():
     y, proba = make_case(2)
     scorer = make_scorer(metrics.recall_score, pos_label="0")
