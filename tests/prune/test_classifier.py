@@ -386,6 +386,7 @@ def test_pool_predictions_replay_the_selection():
             "'svc_1'.*no predict_proba",
         ),
         ({"pool": FOREST, "cv": 3}, (X, y), "cv=3 asks for copies"),
+        ({"pool": FOREST, "cv": [([0, 1], [2, 3])]}, (X, y), r"cv=\[\.\.\.\] asks"),
     ],
 )
 def test_bad_input_is_refused_before_any_training(options, data, message):

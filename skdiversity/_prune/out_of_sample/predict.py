@@ -1,6 +1,7 @@
 """Predictions of a fitted or unfitted pool, on rows that its members did not see."""
 
 import pickle
+from collections.abc import Sized
 from dataclasses import replace
 
 import numpy as np
@@ -158,12 +159,13 @@ def _from_fitted(
     """Take the rows as they are if they are fresh, and else look for a way around."""
     predicted, cv = _ask_fitted(given, data, settings), settings.cv_name
     if cv is None:
+        option = "cv=[...]" if isinstance(settings.cv, Sized) else f"cv={settings.cv!r}"
         if obstacle := _why_no_copies(given, predicted.pool, data):
             raise ValueError(
-                f"cv={settings.cv!r} asks for copies of the fitted pool. {obstacle}. "
+                f"{option} asks for copies of the fitted pool. {obstacle}. "
                 "Use cv='auto', or train it afresh with prefit=False."
             )
-        return _from_copies(given, predicted, routed, f"as cv={settings.cv!r} implies")
+        return _from_copies(given, predicted, routed, f"as {option} implies")
     if data.has_labels and cv == "train":
         predicted = replace(predicted, source="train")
     elif data.has_labels and cv != "fresh":
