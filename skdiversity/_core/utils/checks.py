@@ -102,7 +102,7 @@ def check_weights(values: ArrayLike, name: str, length: int, unit: str) -> Array
     if not np.isfinite(weights).all() or (weights < 0).any():
         raise ValueError(f"{name} must be finite and not negative.")
     if not weights.any():
-        raise ValueError(f"{name} is all zero. Give at least one {unit} some weight.")
+        raise ValueError(f"{name} is all zero. It must be positive for some {unit}.")
     return weights
 
 
