@@ -136,7 +136,7 @@ class Workspace:
         starts = np.arange(0, bins.size + 1, bins.shape[1], dtype=np.int32)
         shape = len(bins), width
         if shape not in self._matrices:  # Building one is slower than using it.
-            self._matrices[shape] = csr_array((data, bins.ravel(), starts), shape)
+            self._matrices[shape] = csr_array(shape, dtype=data.dtype)
         matrix = self._matrices[shape]
         matrix.data, matrix.indices, matrix.indptr = data, bins.ravel(), starts
         return matrix
