@@ -163,7 +163,7 @@ def print_results(results, names):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=8)
     parser.add_argument("--data-sets", nargs="+", default=DATA_SETS + IMBALANCED)
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument(
