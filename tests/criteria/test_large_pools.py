@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skdiversity import select_members
-from skdiversity._core.predictions.gram import ErrorsByRow
-from skdiversity._core.predictions.rules import HARD
+from skdiversity._core.predictions.gram import ErrorsByRow, joint_errors
+from skdiversity._core.predictions.rules import HARD, SOFT
 from skdiversity.criteria import PredictionMatrix
 
 
@@ -51,6 +51,18 @@ def test_joint_errors_of_a_tall_table(accuracy, words, monkeypatch):
     joint = ErrorsByRow(votes)
     assert_array_equal([joint.row(member) for member in range(70)], wrong @ wrong.T)
     assert_array_equal(joint.diagonal, wrong.sum(axis=1))
+
+
+def test_the_labels_of_folds_share_their_joint_errors():
+    rng = np.random.default_rng(0)
+    y, weight, fold_of = rng.integers(3, size=40), rng.random(40), np.arange(40) % 4
+    proba = rng.dirichlet(np.ones(3), (6, 40)).transpose(0, 2, 1)
+    votes = PredictionMatrix(y, np.arange(3), SOFT, None, proba, sample_weight=weight)
+    wrong = proba.argmax(axis=1) != y
+    for fold, (train, test) in enumerate(votes.split(fold_of)):
+        assert test.hard in votes.hard.parts
+        rows = [joint_errors(train.hard).row(member) for member in range(6)]
+        assert_allclose(rows, wrong * weight * (fold_of != fold) @ wrong.T)
 
 
 @pytest.mark.parametrize("n_classes", [2, 5, 20, 40])

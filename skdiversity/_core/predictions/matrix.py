@@ -106,7 +106,11 @@ class PredictionMatrix:
     @property
     def hard(self) -> PredictionMatrix:
         """The same predictions under majority voting."""
-        return self if self.rule.reads_labels else self.derived(_as_hard)
+        if self.rule.reads_labels:
+            return self
+        hard = self.derived(_as_hard)
+        hard.parts = [part.derived(_as_hard) for part in self.parts]
+        return hard
 
     def with_neutral_ties(self) -> PredictionMatrix:
         """Return the same predictions, with labels that no class's name decides.
@@ -420,7 +424,7 @@ def _as_hard(votes: PredictionMatrix) -> PredictionMatrix:
         votes,
         rule=HARD,
         stored_labels=_label_table(votes),
-        parent=votes.parent and votes.parent.hard,
+        parent=votes.parent and votes.parent.derived(_as_hard),
         has_neutral_ties=False,  # The stored labels are neutral already.
     )
 
