@@ -36,7 +36,7 @@ def seconds(function, *arguments):
     return time.process_time() - start
 
 
-class Tally:
+class PickleSize:
     """Count the bytes of a pickle without holding it."""
 
     def __init__(self, model):
@@ -99,7 +99,7 @@ def run_forest(n_rows, n_classes, n_trees):
     model = DiversityPruningClassifier(forest, max_nodes=0.01, random_state=0)
     shrinking = seconds(model.fit, X, y)
     small = model.to_sklearn()
-    sizes = [Tally(m).megabytes for m in (forest, small)]
+    sizes = [PickleSize(m).megabytes for m in (forest, small)]
     times = [
         min(seconds(m.predict_proba, X_test) for _ in range(3)) for m in (forest, small)
     ]

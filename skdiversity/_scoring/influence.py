@@ -162,17 +162,17 @@ class RowLogLoss(MeanLoss):
     """The negative logarithm of the true class's share."""
 
     def losses(self, answers: Answers) -> Array:
-        return self._surprise(answers)[self.rows.y, np.arange(len(self.rows))]
+        return self._log_losses(answers)[self.rows.y, np.arange(len(self.rows))]
 
     def worst_gap(self, reference: Answers, answers: Answers) -> float:
         # A model that ever rules a class out may do so where that class is true.
         if answers.shares.min() <= _floor(answers):
             return float(-np.log(_floor(answers)))
         # Otherwise, suppose the worst label on any row, or a share of one in n.
-        under_any_label = self._surprise(answers) - self._surprise(reference)
+        under_any_label = self._log_losses(answers) - self._log_losses(reference)
         return float(max(under_any_label.max(), np.log1p(len(self.rows))))
 
-    def _surprise(self, answers: Answers) -> Array:
+    def _log_losses(self, answers: Answers) -> Array:
         shares = answers.probabilities().copy()
         if len(shares) == 2:  # scikit-learn reads the greater label's share alone.
             lesser, greater = np.argsort(self.rows.classes)

@@ -41,7 +41,7 @@ class AccuracyObjective(Objective):
 
     def update(self, member: int, amount: float) -> None:
         one = np.array([member])
-        if self.votes.is_ballot:
+        if self.votes.has_hard_labels:
             labels = self.votes.labels(members=one)[0]
             self._true += amount * (labels == self.votes.y)
             cells = labels.astype(np.intp) * self.votes.n_rows + self._rows
@@ -52,7 +52,7 @@ class AccuracyObjective(Objective):
             self._rivals += support
 
     def score_steps(self, candidates: Array, step: int) -> Array:
-        if self.votes.is_ballot and step > 0:
+        if self.votes.has_hard_labels and step > 0:
             right = self._right_after_label()
         else:
             right = np.sum([self._right_after(*b, step) for b in self._leads], axis=0)

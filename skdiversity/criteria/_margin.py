@@ -46,7 +46,8 @@ class MinMargin(Criterion):
     def bind(self, votes: PredictionMatrix, weights: Array, seed: int) -> Objective:
         if not _is_linear(votes, self.kind):
             return _AnyMinMargin(compact(votes), weights, self.kind)
-        if votes.is_ballot and votes.sample_weight is None and (weights == 1).all():
+        is_unweighted = votes.sample_weight is None and (weights == 1).all()
+        if votes.has_hard_labels and is_unweighted:
             return _PackedMinMargin(votes, weights)
         return LinearMinMargin(votes, weights)
 

@@ -184,8 +184,8 @@ class _ManyClasses(Objective):
         super().__init__(votes, weights)
         self._metric, self._compact = metric, compact(votes)
         self._totals = np.zeros((self._compact.n_classes, votes.n_rows))
-        kind = _LabelGains if votes.is_ballot else _Gains
-        width = votes.n_members * (1 if votes.is_ballot else len(self._totals))
+        kind = _LabelGains if votes.has_hard_labels else _Gains
+        width = votes.n_members * (1 if votes.has_hard_labels else len(self._totals))
         read = partial(kind, self._compact, weights)
         self._gains = BlockStream(read, votes.n_rows, width, BLAS_SIZED)
 

@@ -115,6 +115,6 @@ def _program(
             LinearConstraint(np.column_stack([support, -np.ones(len(support))]), lb=0),
             LinearConstraint(is_pick, size, size),
         ],
-        integrality=np.ones_like(is_pick) if objective.votes.is_ballot else is_pick,
+        integrality=np.append(is_pick[:-1], objective.votes.has_hard_labels),
         bounds=Bounds(0, np.append(objective.weights * (size if replace else 1), size)),
     )

@@ -110,7 +110,7 @@ def add_member(
     totals: Array, votes: PredictionMatrix, member: int, amount: float
 ) -> None:
     """Add one member's weighted support to contiguous totals, (classes, rows)."""
-    if votes.is_ballot:
+    if votes.has_hard_labels:
         totals.reshape(-1)[_cells(votes, ALL, np.array([member]))[0]] += amount
     else:
         totals += amount * votes.support(members=np.array([member]))[0]
@@ -207,7 +207,7 @@ def staged_brier(
 ) -> Array:
     """Return the Brier loss of each subset's vote; NaN if no row got a vote."""
     votes = compact(votes)
-    if votes.is_ballot:
+    if votes.has_hard_labels:
         changes = list(_changes(subsets, votes.n_members))
         order = [change[0][0] for change in changes if len(change) == 1]
         is_chain = len(order) == len(changes) and all(c[0][1] == 1 for c in changes)

@@ -199,7 +199,7 @@ class LabelGram(Gram):
 
 def residual_gram(votes: PredictionMatrix) -> Gram:
     """Return the fastest source of the products of the members' residuals."""
-    is_faster = votes.is_ballot and has_many_labels(votes)
+    is_faster = votes.has_hard_labels and has_many_labels(votes)
     return votes.derived(LabelGram if is_faster else ResidualGram)
 
 

@@ -93,7 +93,7 @@ class PredictionMatrix:
         return self._derived[compute]
 
     @property
-    def is_ballot(self) -> bool:
+    def has_hard_labels(self) -> bool:
         """Whether each entry is one whole vote for one class."""
         return self.rule.reads_labels and not self.masked
 

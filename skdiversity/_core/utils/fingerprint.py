@@ -45,7 +45,7 @@ def fingerprint(settings: object, data: object) -> str | None:
     """
     config = [get_config()[name] for name in _CONFIG_THAT_COUNTS]
     try:
-        code = _CodeSurvey().digest(settings)
+        code = _CodeWalker().digest(settings)
         parts = [__version__, config, settings, code, data]
         return str(joblib.hash(parts, coerce_mmap=True))
     except Exception:  # An object that refuses to be pickled may raise anything.
@@ -123,7 +123,7 @@ class _Attribute(NamedTuple):
     value: object
 
 
-class _CodeSurvey:
+class _CodeWalker:
     """Follows code to all the code and values that it can reach."""
 
     def __init__(self) -> None:

@@ -92,8 +92,8 @@ def _known_scores(
     """Score each subset's vote without calling the scorer."""
     scores, bound_rows = np.full(len(subsets), np.nan), np.arange(votes.n_rows)
     metric = known.bind(votes.y, votes.classes, votes.sample_weight)
-    tallied = compact(votes) if isinstance(metric, ConfusionMetric) else votes
-    for stage, rows, shares in _judged_stages(votes, tallied, subsets, weights):
+    counted = compact(votes) if isinstance(metric, ConfusionMetric) else votes
+    for stage, rows, shares in _judged_stages(votes, counted, subsets, weights):
         if not np.array_equal(rows, bound_rows):
             judged, bound_rows = votes.take(rows), rows
             metric = known.bind(judged.y, judged.classes, judged.sample_weight)
@@ -107,11 +107,11 @@ def _known_scores(
 
 
 def _judged_stages(
-    votes: PredictionMatrix, tallied: PredictionMatrix, subsets: Subsets, weights: Array
+    votes: PredictionMatrix, counted: PredictionMatrix, subsets: Subsets, weights: Array
 ) -> Iterator[tuple[int, Array, Array]]:
     """Yield the stages at which every class got a vote, those rows, and the vote."""
     strata = votes.task.strata(votes.y)
-    for stage, (shares, voted) in enumerate(staged_votes(tallied, subsets, weights)):
+    for stage, (shares, voted) in enumerate(staged_votes(counted, subsets, weights)):
         rows = np.flatnonzero(voted)
         if len(rows) == len(voted):
             yield stage, rows, shares
