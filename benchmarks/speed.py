@@ -1,6 +1,6 @@
 """Time each piece of work beside its rival or yardstick, in one run.
 
-Run it on a quiet machine, where it takes about fifteen minutes.
+Run it on a quiet machine, where it takes about ten minutes.
 Name sections to run only those, and pick among their rows with --rows. Times are CPU
 times, but for the rows about workers, so keep BLAS to one thread: OMP_NUM_THREADS=1.
 """
