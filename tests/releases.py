@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
 
 DATA = Path(__file__).parent / "data"
 
@@ -17,3 +18,11 @@ def stored_by(release):
     if not path.exists():
         pytest.skip("A pickle opens only under the scikit-learn that wrote it.")
     return pickle.loads(lzma.decompress(path.read_bytes()))
+
+
+def assert_same(found, expected, name):
+    """Compare labels exactly. The last bit of a number varies with the BLAS kernel."""
+    if expected.dtype.kind == "f":
+        assert_allclose(found, expected, atol=1e-9, err_msg=name)
+    else:
+        assert_array_equal(found, expected, err_msg=name)

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from releases import DATA, stored_by
+from releases import DATA, assert_same, stored_by
 from sklearn.base import clone
 
 from skdiversity import Comparison, DiversityPruningRegressor, pruning_report
@@ -52,7 +52,7 @@ def test_selections_predict_as_they_did(release):
     for name, found in stored["selections"].items():
         table = answers["tables"][name.partition(",")[0]]
         for opened in found, pickle.loads(pickle.dumps(found)):
-            assert_array_equal(opened.predict(table), answers["blends"][name])
+            assert_same(opened.predict(table), answers["blends"][name], name)
         assert repr(found).startswith("Selection")
     assert "Allowed" in repr(stored["selections"]["classifier, tolerance"].tolerance)
 

@@ -9,8 +9,8 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from releases import DATA, stored_by
+from numpy.testing import assert_allclose
+from releases import DATA, assert_same, stored_by
 from sklearn.base import clone
 
 from skdiversity import Comparison
@@ -23,13 +23,6 @@ def release():
 
 def as_stored_and_again(item):
     return item, pickle.loads(pickle.dumps(item))
-
-
-def assert_same(found, expected, name):
-    if expected.dtype.kind == "f":
-        assert_allclose(found, expected, atol=1e-9, err_msg=name)
-    else:
-        assert_array_equal(found, expected, err_msg=name)
 
 
 def test_models_answer_as_they_did(release):
