@@ -35,7 +35,9 @@ def assert_refit_matches(name, stored, X, y, X_new, expected, **options):
     picks = pruner_in(model.fit(X, y)).selected_indices_
     assert_array_equal(picks, old.selected_indices_, err_msg=name)
     answer = getattr(model, "predict_proba", model.predict)
-    assert_allclose(answer(X_new), expected, atol=1e-6, err_msg=name)
+    # Where a blend's solver stops depends on the rounding of the BLAS kernel.
+    slack = 2e-5 if old.weights == "blend" else 1e-6
+    assert_allclose(answer(X_new), expected, atol=slack, err_msg=name)
 
 
 def test_the_classifiers_of_the_first_release():
