@@ -147,7 +147,7 @@ def scorer_call(scoring: Scoring) -> ScorerCall | None:
         return None
     scorer = metrics.get_scorer(scoring)
     call = _CALL.fullmatch(as_printed(scorer))
-    if call is None or call["function"] not in metrics.__all__:
+    if call is None or not callable(getattr(metrics, call["function"], None)):
         return None
     name, is_loss = call["function"], bool(call["is_loss"])
     response = ast.literal_eval(call["response"])

@@ -137,8 +137,12 @@ def test_only_scikit_learns_own_functions_and_options_are_recognised():
     def namesake(y_true, y_pred):
         return 0.0
 
+    def cluster(y_true, y_pred):  # A module of sklearn.metrics has this name.
+        return 0.0
+
     for scorer in [
         make_scorer(namesake),
+        make_scorer(cluster),
         make_scorer(metrics.f1_score, greater_is_better=False),
         make_scorer(metrics.f1_score, labels=[0], average="macro"),
         make_scorer(metrics.f1_score, zero_division=np.nan),
