@@ -109,12 +109,13 @@ def _program(
     # Variables: the picks of each member, then the least support on any row.
     support = distinct_rows(support[rows])[0]
     is_pick = np.append(np.ones(support.shape[1]), 0.0)
+    counts_votes = objective.votes.has_hard_labels
     return Program(
         cost=is_pick - 1,
         constraints=[
             LinearConstraint(np.column_stack([support, -np.ones(len(support))]), lb=0),
             LinearConstraint(is_pick, size, size),
         ],
-        integrality=np.append(is_pick[:-1], objective.votes.has_hard_labels),
+        integrality=np.ones_like(is_pick) if counts_votes else is_pick,
         bounds=Bounds(0, np.append(objective.weights * (size if replace else 1), size)),
     )

@@ -109,6 +109,7 @@ class PredictionMatrix:
         if self.rule.reads_labels:
             return self
         hard = self.derived(_as_hard)
+        # `split` may have run since, and each part refers back to its parent.
         hard.parts = [part.derived(_as_hard) for part in self.parts]
         return hard
 
